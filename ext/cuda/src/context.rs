@@ -49,9 +49,23 @@ impl Context {
     }
 
     #[inline(always)]
+    pub fn is_current(&self) -> bool {
+        current() == self.raw()
+    }
+
+    #[inline(always)]
     pub fn enter(&'static self) -> Result<Current> {
         Ok(Current { context: self, switch: Switch::to(self.raw())? })
     }
+}
+
+/// Null if this thread has none, or if the driver fails, as it then does in the next call too.
+#[inline(always)]
+fn current() -> CUcontext {
+    let mut current = null_mut();
+    // SAFETY: the pointer is to a local.
+    unsafe { sys::cuCtxGetCurrent(&mut current) };
+    current
 }
 
 /// Proof that a context is current on this thread.
@@ -79,9 +93,7 @@ impl Switch {
     /// Another library's context is put back afterwards. A thread that had none keeps ours.
     #[inline(always)]
     fn to(context: CUcontext) -> Result<Self> {
-        let mut current = null_mut();
-        // SAFETY: the pointer is to a local.
-        unsafe { driver!(cuCtxGetCurrent(&mut current))? };
+        let current = current();
         let is_pushed = current != context && Self::replace(current, context)?;
         Ok(Self { is_pushed, previous_mode: None, _this_thread_only: PhantomData })
     }

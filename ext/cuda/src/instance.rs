@@ -7,7 +7,7 @@ use engine::Result;
 use engine::backend::{Handle, Instance, Object};
 use engine::graph::Test;
 use engine::plan::{Action, Step, StepId};
-use engine::work::Work;
+use engine::work::{Launch, Work};
 
 use crate::builder::{DriverGraph, Lowered, host_params};
 use crate::call::Call;
@@ -32,25 +32,22 @@ impl DriverInstance {
         self.instance as CUgraphExec
     }
 
-    /// A launch that stays active is the common case, and has a short way.
-    #[inline]
-    fn try_change(&self, lowered: &Lowered, step: &Step, was_active: bool) -> Result<bool> {
-        // With no context current, the driver crashes in these calls.
-        let _current = self.graph.context.enter()?;
-        match (lowered, &step.action) {
-            (Lowered::Launch(node), Action::Work(Work::Launch(launch))) if step.is_active() => {
-                Call::of(launch, &self.graph.conditions, |call| call.put_into(self.raw(), *node as _))?;
-                if was_active { Ok(true) } else { self.enable(*node, true).map(|()| true) }
-            }
-            _ => self.change_otherwise(lowered, step, was_active),
-        }
+    #[inline(always)]
+    fn lowered(&self, id: StepId) -> &Lowered {
+        &self.graph.lowered[id.level as usize][id.index as usize]
     }
 
-    #[inline(never)]
-    fn change_otherwise(&self, lowered: &Lowered, step: &Step, was_active: bool) -> Result<bool> {
+    /// The context must be current: without one, the driver crashes in these calls.
+    fn try_change(&self, lowered: &Lowered, step: &Step, was_active: bool) -> Result<bool> {
         let context = self.graph.context;
         match (lowered, &step.action) {
             (Lowered::Launch(node) | Lowered::Command(node, _), _) if !step.is_active() => self.enable(*node, false)?,
+            (Lowered::Launch(node), Action::Work(Work::Launch(launch))) => {
+                Call::of(launch, &self.graph.conditions, |call| call.put_into(self.raw(), *node as _))?;
+                if !was_active {
+                    self.enable(*node, true)?;
+                }
+            }
             (Lowered::Command(node, variant), Action::Work(work)) => {
                 let command = context.builtins.command(work)?;
                 if std::mem::discriminant(&command) != *variant {
@@ -121,10 +118,15 @@ impl Object for DriverInstance {
 }
 
 impl Instance for DriverInstance {
-    fn launch(&self, stream: Handle) -> Result<()> {
+    fn launch(&self, stream: Handle, times: u64) -> Result<u64> {
         let _current = self.graph.context.enter()?;
-        // SAFETY: live handles.
-        unsafe { driver!(cuGraphLaunch(self.raw(), stream as _)) }
+        for queued in 0..times {
+            // SAFETY: live handles.
+            if let Err(error) = unsafe { driver!(cuGraphLaunch(self.raw(), stream as _)) } {
+                return if queued == 0 { Err(error) } else { Ok(queued) };
+            }
+        }
+        Ok(times)
     }
 
     fn upload(&self, stream: Handle) -> Result<()> {
@@ -134,7 +136,19 @@ impl Instance for DriverInstance {
     }
 
     fn change(&self, id: StepId, step: &Step, was_active: bool) -> bool {
-        self.try_change(&self.graph.lowered[id.level as usize][id.index as usize], step, was_active).unwrap_or(false)
+        let current = self.graph.context.enter();
+        current.and_then(|_current| self.try_change(self.lowered(id), step, was_active)).unwrap_or(false)
+    }
+
+    fn change_arguments(&self, id: StepId, launch: &Launch) -> bool {
+        let (node, function) = match self.lowered(id) {
+            Lowered::Launch(node) => (*node, Some(launch.kernel().function())),
+            Lowered::Waiting(node) => (*node, launch.kernel().waiting_function()),
+            _ => return false,
+        };
+        let (Some(function), Some(bytes)) = (function, launch.complete_bytes()) else { return false };
+        let call = Call { function: function.handle, geometry: launch.geometry(), bytes };
+        self.graph.context.is_current() && call.put_into(self.raw(), node as _).is_ok()
     }
 }
 

@@ -32,7 +32,7 @@ use cudarc::driver::sys;
 use engine::backend::{Card, EventOptions, Function, Handle, Image, Instance, Object, Resource};
 use engine::foreign::{Mode, Segment};
 use engine::plan::{Action, Plan};
-use engine::work::{Launch, Work};
+use engine::work::{Draft, Work};
 use engine::{Backend, DType, Device, Placement, Result};
 pub use probe::{driver_release, is_driver_installed};
 
@@ -146,9 +146,10 @@ impl Backend for Cuda {
         }
     }
 
-    fn launch_kernel(&self, device: Device, stream: Handle, launch: &Launch) -> Result<()> {
+    fn launch_kernel(&self, device: Device, stream: Handle, draft: &Draft) -> Result<()> {
         let _current = self.enter(device)?;
-        call::Call::of(launch, &[], |call| call.enqueue(stream as _))
+        let (function, geometry) = (draft.form().kernel().function().handle, draft.form().geometry());
+        call::Call { function, geometry, bytes: draft.bytes() }.enqueue(stream as _)
     }
 
     fn runs_foreign_work(&self) -> bool {

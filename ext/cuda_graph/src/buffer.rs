@@ -9,6 +9,7 @@ use crate::claim::{self, Claim, Native, this};
 use crate::convert;
 use crate::error::Result;
 use crate::host_data::{self, HostData};
+use crate::still::Still;
 use crate::weight::Weight;
 use crate::{device, gvl, host, releasing, roots, waiting};
 
@@ -52,6 +53,11 @@ impl BufferClaim {
     #[inline]
     pub fn get(&self) -> Result<Buffer> {
         self.claim.get(Self::NAME)
+    }
+
+    #[inline(always)]
+    pub fn lend<'a>(&'a self, still: &'a Still) -> Option<&'a Buffer> {
+        self.claim.lend(still)
     }
 }
 

@@ -11,6 +11,7 @@ use magnus::{RClass, RModule, RObject, RTypedData, Ruby, TryConvert, TypedData, 
 use crate::convert::class_name;
 use crate::error::Result;
 use crate::natives::{self, NATIVE};
+use crate::still::Still;
 
 /// Defines the class of a native object. It has no methods.
 ///
@@ -105,6 +106,19 @@ impl<T: Clone> Claim<T> {
     #[inline(always)]
     pub fn look<P>(&self, looking: impl FnOnce(&T) -> Option<P>) -> Option<P> {
         self.0.borrow().as_ref().and_then(looking)
+    }
+
+    /// Like [`Self::look`], to change it.
+    #[inline(always)]
+    pub fn touch<P>(&self, touching: impl FnOnce(&mut T) -> Option<P>) -> Option<P> {
+        self.0.borrow_mut().as_mut().and_then(touching)
+    }
+
+    /// Like [`Self::look`], for as long as all is still.
+    #[inline(always)]
+    pub fn lend<'a>(&'a self, _: &'a Still) -> Option<&'a T> {
+        // SAFETY: while there is a `Still`, no claim that has lent is given up or touched.
+        unsafe { self.0.try_borrow_unguarded() }.ok()?.as_ref()
     }
 
     pub fn take(&self) -> Option<T> {

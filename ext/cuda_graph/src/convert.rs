@@ -21,17 +21,18 @@ pub fn optional(value: Value) -> Option<Value> {
     (!value.is_nil()).then_some(value)
 }
 
-/// Runs no Ruby code.
-#[inline(always)]
+#[inline]
 pub fn try_number(value: Value) -> Option<Number> {
-    Fixnum::from_value(value).map(|small| Number::Signed(small.to_i64())).or_else(|| try_other_number(value))
+    plain_number(value).or_else(|| RBignum::from_value(value).map(big_number))
 }
 
-fn try_other_number(value: Value) -> Option<Number> {
-    if let Some(float) = Float::from_value(value) {
+/// Any but a large Integer, over which Ruby may warn. It runs no Ruby code.
+#[inline(always)]
+pub fn plain_number(value: Value) -> Option<Number> {
+    if let Some(small) = Fixnum::from_value(value) {
+        Some(Number::Signed(small.to_i64()))
+    } else if let Some(float) = Float::from_value(value) {
         Some(Number::Float(float.to_f64()))
-    } else if let Some(big) = RBignum::from_value(value) {
-        Some(big_number(big))
     } else {
         Qtrue::from_value(value).map(|_| true).or(Qfalse::from_value(value).map(|_| false)).map(Number::Bool)
     }

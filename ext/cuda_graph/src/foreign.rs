@@ -13,7 +13,7 @@ use crate::capture::NativeCursor;
 use crate::claim::{find, this};
 use crate::error::Result;
 use crate::stream::StreamClaim;
-use crate::{buffer, convert, gvl, host, location, node, stream, value};
+use crate::{buffer, convert, gvl, host, location, place, stream, value};
 
 pub fn init(native: RModule) -> std::result::Result<(), magnus::Error> {
     functions!(native;
@@ -99,5 +99,5 @@ fn add_foreign(ruby: &Ruby, sink: Value, label: Value, buffers: Value) -> Result
     let note = Note { label: value::label(label)?, location: location::caller(ruby) };
     let foreign = gvl::quickly(ruby, || tap.cut_holding(buffers))?;
     let id = cursor.record_as_is(Addition::Operation(Operation::Foreign(Arc::new(foreign))), note)?;
-    node::publish(ruby, cursor.graph(ruby), id)
+    Ok(place::new_node(ruby, cursor.graph(ruby), id))
 }

@@ -5,15 +5,16 @@ use std::sync::OnceLock;
 
 use engine::bail;
 use engine::graph::{Addition, Note, Operation};
-use engine::work::Launch;
+use engine::work::{Draft, Launch, Work};
 use magnus::prelude::*;
-use magnus::rb_sys::{AsRawValue, FromRawValue};
+use magnus::rb_sys::AsRawValue;
 use magnus::{RHash, RModule, RObject, Ruby, StaticSymbol, Value};
 
 use crate::claim::this;
 use crate::error::Result;
+use crate::still::Still;
 use crate::stream::StreamClaim;
-use crate::{changes, function, location, node, program, scopes, value, verbs};
+use crate::{function, location, pairs, place, program, scopes, value, verbs};
 
 const KEYWORDS: [&str; 5] = ["grid", "block", "threads", "shared_memory", "label"];
 
@@ -46,61 +47,68 @@ fn launch(ruby: &Ruby, stream: Value, mut args: &[Value]) -> Result<Value> {
         symbols.read_keywords(hash, &mut given)?;
         args = rest;
     }
-    let [grid, block, threads, shared_memory, label] = given;
+    let [shape @ .., label] = given;
     let [kernel, args @ ..] = args else { bail!(Argument, "wrong number of arguments (given 0, expected 1+)") };
 
-    let mut launch = Launch::begin(program::form(*kernel, [grid, block, threads, shared_memory])?);
-    for (index, arg) in args.iter().enumerate() {
-        let arg = value::argument(*arg).map_err(|error| value::about_argument(error, Some(launch.kernel()), index))?;
-        launch.push(arg);
+    let mut work = None;
+    let queued = program::with_form(*kernel, shape, |form| {
+        // SAFETY: what follows calls no Ruby, keeps the GVL, and only reads claims.
+        let still = unsafe { Still::begin() };
+        let claim = still.native::<StreamClaim>(stream)?;
+        Draft::with(form, args.iter().map(|arg| value::plain_argument(&still, *arg)), |draft| {
+            if claim.cursor.get().is_none()
+                && scopes::are_none_open(ruby)
+                && let Some(stream) = claim.ready(&still)
+            {
+                return Some(stream.launch_kernel(draft));
+            }
+            work = Some(Work::Launch(draft.to_launch()));
+            None
+        })?
+    })?;
+    match queued {
+        Some(queued) => Ok(queued.map(|()| stream)?),
+        None => submit(ruby, stream, label, work.map_or_else(|| check(*kernel, shape, args), Ok)?),
     }
-    launch.finish()?;
-
-    let claim = this::<StreamClaim>(stream)?;
-    if let Some(cursor) = claim.cursor.get().map(|cursor| ruby.get_inner(cursor)) {
-        let note = Note { label: value::label(label)?, location: location::direct_caller(ruby) };
-        let id = cursor.record(ruby, Addition::Operation(Operation::Work(launch.into())), note)?;
-        return node::publish(ruby, cursor.graph(ruby), id);
-    }
-    if scopes::are_none_open(ruby)
-        && let Some(queued) = claim.at_once(|stream| stream.launch_kernel(&launch))
-    {
-        return Ok(queued.map(|()| stream)?);
-    }
-    launch_carefully(ruby, stream, label, launch)
 }
 
-/// Lets the stream's state say where the work goes, and waits for room if need be.
+/// For a launch that can have no draft.
 #[inline(never)]
-fn launch_carefully(ruby: &Ruby, stream: Value, label: Value, launch: Launch) -> Result<Value> {
+fn check(kernel: Value, shape: [Value; 4], args: &[Value]) -> Result<Work> {
+    let form = program::with_form(kernel, shape, Clone::clone)?;
+    let args = args.iter().enumerate().map(|(index, arg)| value::argument(*arg, Some(form.kernel()), index));
+    let args = args.collect::<Result<_>>()?;
+    Ok(Launch::new(form, args)?.into())
+}
+
+#[inline(never)]
+fn submit(ruby: &Ruby, stream: Value, label: Value, work: Work) -> Result<Value> {
+    if let Some(cursor) = this::<StreamClaim>(stream)?.cursor.get().map(|cursor| ruby.get_inner(cursor)) {
+        let note = Note { label: value::label(label)?, location: location::direct_caller(ruby) };
+        let id = cursor.record(ruby, Addition::Operation(Operation::Work(work)), note)?;
+        return Ok(place::new_node(ruby, cursor.graph(ruby), id));
+    }
+    if scopes::are_none_open(ruby) {
+        return verbs::submit_work(ruby, stream, label, work);
+    }
     let sink = RObject::try_convert(stream)?.ivar_get::<_, Value>("@state")?.funcall("sink", ())?;
-    verbs::submit_work(ruby, sink, label, launch)
+    verbs::submit_work(ruby, sink, label, work)
 }
 
 impl Symbols {
-    /// A few lookups cost less than iterating over the Hash.
     #[inline(always)]
     fn read_keywords(&self, hash: RHash, given: &mut [Value; 5]) -> Result<()> {
-        let mut left = hash.len();
-        for (keyword, place) in self.0.iter().zip(given) {
-            if left == 0 {
-                return Ok(());
-            }
-            // SAFETY: the GVL is held. Looking up a static Symbol runs no Ruby code and cannot raise, and what is
-            // found stays alive in the Hash, which is an argument.
-            unsafe {
-                let found = rb_sys::rb_hash_lookup2(hash.as_raw(), *keyword, rb_sys::Qundef.into());
-                if found != rb_sys::Qundef as rb_sys::VALUE {
-                    (*place, left) = (Value::from_raw(found), left - 1);
-                }
-            }
-        }
-        if left == 0 { Ok(()) } else { self.refuse_unknown(hash) }
+        let mut read = |keyword: Value, value| {
+            given[self.0.iter().position(|known| *known == keyword.as_raw())?] = value;
+            Some(())
+        };
+        // SAFETY: `read` calls no Ruby and cannot panic.
+        if unsafe { pairs::all(hash, &mut read) } { Ok(()) } else { self.refuse_unknown(hash) }
     }
 
     #[cold]
     fn refuse_unknown(&self, hash: RHash) -> Result<()> {
-        changes::each_pair(hash.as_value(), "the keywords", |keyword, _| {
+        pairs::each(hash.as_value(), "the keywords", |keyword, _| {
             if !self.0.contains(&keyword.as_raw()) {
                 bail!(Argument, "unknown keyword: {}", keyword.funcall::<_, _, String>("inspect", ())?);
             }

@@ -29,10 +29,6 @@ fn define_node(ruby: &Ruby, class: Value) -> Result<()> {
 }
 
 #[inline]
-pub fn publish(ruby: &Ruby, graph: Obj<GraphClaim>, id: NodeId) -> Result<Value> {
-    Ok(place::new_node(ruby, graph, id))
-}
-
 /// The node behind one of an executable's steps. It carries a summary, since `graph` may have been edited
 /// or destroyed; if it can no longer be found there, that summary is all that can be read.
 pub fn publish_trace(ruby: &Ruby, graph: Value, trace: &Trace) -> Result<Value> {
@@ -46,7 +42,7 @@ pub fn publish_trace(ruby: &Ruby, graph: Value, trace: &Trace) -> Result<Value> 
         Some(nested) => ruby.obj_wrap(nested.into()),
         None => ruby.obj_wrap(GraphClaim::destroyed(trace.graph)),
     };
-    let node = publish(ruby, owner, trace.node)?;
+    let node = place::new_node(ruby, owner, trace.node);
     node.funcall::<_, _, Value>("instance_variable_set", ("@snapshot", summary(ruby, trace.kind, &trace.note)?))?;
     Ok(node)
 }
@@ -141,7 +137,7 @@ fn node_settings(ruby: &Ruby, node: Value) -> Result<RHash> {
 
 fn neighbours(ruby: &Ruby, node: Value, ids: impl IntoIterator<Item = NodeId>) -> Result<RArray> {
     let (graph, _) = place(node)?;
-    convert::array(ruby, ids, |id| publish(ruby, graph, id))
+    convert::array(ruby, ids, |id| Ok(place::new_node(ruby, graph, id)))
 }
 
 fn node_dependencies(ruby: &Ruby, node: Value) -> Result<RArray> {

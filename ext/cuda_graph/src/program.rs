@@ -1,13 +1,13 @@
 //! `Program` and `Kernel`.
 
-use std::cell::Cell;
-use std::sync::Arc;
+use std::cell::{Ref, RefCell};
 
 use engine::work::Form;
 use engine::{Kernel, Preflight, Program};
 use magnus::prelude::*;
 use magnus::rb_sys::AsRawValue;
 use magnus::{DataTypeFunctions, Fixnum, RArray, RModule, Ruby, TypedData, Value};
+use triomphe::Arc;
 
 use crate::claim::{self, Claim, Native, this};
 use crate::error::Result;
@@ -40,8 +40,8 @@ struct KernelClaim {
     claim: Claim<Kernel>,
     name: String,
     identity: (u64, usize),
-    /// The shape of its latest launch, if the keywords were small Integers or nil. Most launches repeat it.
-    last_form: Cell<Option<([rb_sys::VALUE; 4], Arc<Form>)>>,
+    /// The keywords and shape of its latest launch, if those were small Integers or nil. Most launches repeat them.
+    last_form: RefCell<Option<([rb_sys::VALUE; 4], Arc<Form>)>>,
 }
 
 impl DataTypeFunctions for KernelClaim {}
@@ -55,23 +55,28 @@ pub fn unwrap_kernel(kernel: Value) -> Result<Kernel> {
     claim::unwrap::<KernelClaim>(kernel, "the kernel")?.claim.get(KernelClaim::NAME)
 }
 
-/// `shape` is `grid:`, `block:`, `threads:` and `shared_memory:`.
-#[inline]
-pub fn form(kernel: Value, shape: [Value; 4]) -> Result<Arc<Form>> {
+/// `shape` is `grid:`, `block:`, `threads:` and `shared_memory:`. `using` must not call Ruby or give up the GVL.
+#[inline(always)]
+pub fn with_form<T>(kernel: Value, shape: [Value; 4], using: impl FnOnce(&Arc<Form>) -> T) -> Result<T> {
     let claim = claim::unwrap::<KernelClaim>(kernel, "the kernel")?;
-    let key = shape.map(AsRawValue::as_raw);
-    let form = match claim.last_form.take() {
-        Some((last, form)) if last == key => form,
-        _ => {
-            let form = Form::new(claim.claim.get(KernelClaim::NAME)?, value::shape(shape)?)?;
-            if !shape.iter().all(|given| given.is_nil() || Fixnum::from_value(*given).is_some()) {
-                return Ok(form);
-            }
-            form
-        }
+    let claim = &*claim;
+    let is_repeated = |(key, _): &&([rb_sys::VALUE; 4], _)| (0..4).all(|index| key[index] == shape[index].as_raw());
+    let last = Ref::filter_map(claim.last_form.borrow(), |last| last.as_ref().filter(is_repeated)).ok();
+    let form = match &last {
+        Some(last) => &last.1,
+        None => &claim.new_form(shape)?,
     };
-    claim.last_form.set(Some((key, form.clone())));
-    Ok(form)
+    Ok(using(form))
+}
+
+impl KernelClaim {
+    #[inline(never)]
+    fn new_form(&self, shape: [Value; 4]) -> Result<Arc<Form>> {
+        let form = Form::new(self.claim.get(Self::NAME)?, value::shape(shape)?)?;
+        let is_plain = shape.iter().all(|given| given.is_nil() || Fixnum::from_value(*given).is_some());
+        self.last_form.replace(is_plain.then(|| (shape.map(AsRawValue::as_raw), form.clone())));
+        Ok(form)
+    }
 }
 
 pub fn publish_kernel(ruby: &Ruby, kernel: &Kernel) -> Result<Value> {
@@ -79,7 +84,7 @@ pub fn publish_kernel(ruby: &Ruby, kernel: &Kernel) -> Result<Value> {
     claim::publish(
         ruby,
         KernelClaim::NAME,
-        KernelClaim { claim: Claim::new(kernel.clone()), name, identity, last_form: Cell::default() },
+        KernelClaim { claim: Claim::new(kernel.clone()), name, identity, last_form: RefCell::default() },
     )
 }
 

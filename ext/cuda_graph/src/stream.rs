@@ -14,6 +14,7 @@ use magnus::{DataTypeFunctions, RModule, Ruby, TypedData, Value};
 use crate::capture::NativeCursor;
 use crate::claim::{self, Claim, Native, this};
 use crate::error::Result;
+use crate::still::Still;
 use crate::{convert, device, gvl, releasing, waiting};
 
 pub fn init(native: RModule) -> std::result::Result<(), magnus::Error> {
@@ -71,10 +72,10 @@ impl StreamClaim {
         Ok(slot.get_or_init(|| stream).clone())
     }
 
-    /// Runs `queue` with the GVL if that cannot block. It must not call Ruby.
+    /// The stream, if queueing on it with the GVL cannot block.
     #[inline(always)]
-    pub fn at_once<T>(&self, queue: impl FnOnce(&Stream) -> T) -> Option<T> {
-        self.claim.look(|slot| slot.get().filter(|stream| is_ready(stream)).map(queue))
+    pub fn ready<'a>(&'a self, still: &'a Still) -> Option<&'a Stream> {
+        self.claim.lend(still)?.get().filter(|stream| is_ready(stream))
     }
 
     /// The stream, if other libraries can reach it.

@@ -4,12 +4,13 @@ use engine::graph::{Label, Test};
 use engine::work::{self, Arguments, Condition, Extent, Name, Scalar, Shape};
 use engine::{Kernel, bail};
 use magnus::prelude::*;
-use magnus::{DataTypeFunctions, RArray, RModule, RString, Ruby, Symbol, TypedData, Value};
+use magnus::{DataTypeFunctions, RArray, RModule, RObject, RString, Ruby, Symbol, TypedData, Value};
 
 use crate::buffer::{self, BufferClaim};
 use crate::claim::{self, Native, cast, find, this};
 use crate::convert::{self, class_name, optional};
-use crate::error::{Failure, Result};
+use crate::error::Result;
+use crate::still::Still;
 
 pub fn init(native: RModule) -> std::result::Result<(), magnus::Error> {
     claim::define::<NativeParam>(native, "Param")?;
@@ -82,24 +83,29 @@ pub fn publish_scalar(ruby: &Ruby, scalar: Scalar) -> Result<Value> {
 }
 
 /// `kernel` is only for messages.
-#[inline]
 pub fn arguments(args: Value, kernel: Option<&Kernel>) -> Result<Arguments> {
     let Some(args) = RArray::from_value(args) else { bail!(Type, "args: must be an Array, not {}", class_name(args)) };
-    let mut values = Arguments::new();
-    for index in 0..args.len() {
-        values.push(argument(args.entry(index as isize)?).map_err(|error| about_argument(error, kernel, index))?);
-    }
-    Ok(values)
+    convert::each(args, |index, arg| argument(arg, kernel, index))
 }
 
-#[cold]
-pub fn about_argument(error: Failure, kernel: Option<&Kernel>, index: usize) -> Failure {
-    let name = kernel.map(|kernel| format!("{}: ", kernel.name())).unwrap_or_default();
-    error.about(format_args!("{name}argument {}", index + 1))
+pub fn argument(value: Value, kernel: Option<&Kernel>, index: usize) -> Result<work::Value> {
+    convert_argument(value).map_err(|error| {
+        let name = kernel.map(|kernel| format!("{}: ", kernel.name())).unwrap_or_default();
+        error.about(format_args!("{name}argument {}", index + 1))
+    })
 }
 
+/// `None` for all but a plain number and a buffer that has not been destroyed.
 #[inline(always)]
-pub fn argument(value: Value) -> Result<work::Value> {
+pub fn plain_argument(still: &Still, value: Value) -> Option<work::Argument<'_>> {
+    if RObject::from_value(value).is_some() {
+        still.native::<BufferClaim>(value)?.lend(still).map(work::Argument::Buffer)
+    } else {
+        convert::plain_number(value).map(work::Argument::Number)
+    }
+}
+
+fn convert_argument(value: Value) -> Result<work::Value> {
     let native = crate::natives::of(value);
     Ok(if let Some(buffer) = cast::<BufferClaim>(native) {
         work::Value::Buffer(buffer.get()?)

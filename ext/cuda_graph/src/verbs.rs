@@ -14,7 +14,8 @@ use crate::claim::{find, this};
 use crate::error::Result;
 use crate::graph::GraphClaim;
 use crate::{
-    buffer, convert, device, event, graph, gvl, host, location, node, program, releasing, roots, stream, value, waiting,
+    buffer, convert, device, event, graph, gvl, host, location, node, place, program, releasing, roots, stream, value,
+    waiting,
 };
 
 pub fn init(native: RModule) -> std::result::Result<(), magnus::Error> {
@@ -34,13 +35,13 @@ fn submit(ruby: &Ruby, sink: Value, label: Value, addition: Addition) -> Result<
         || Ok::<_, crate::error::Failure>(Note { label: value::label(label)?, location: location::caller(ruby) });
     if let Some(cursor) = find::<NativeCursor>(sink) {
         let id = cursor.record(ruby, addition, note()?)?;
-        return node::publish(ruby, cursor.graph(ruby), id);
+        return Ok(place::new_node(ruby, cursor.graph(ruby), id));
     }
     if let Some(pair) = RArray::from_value(sink) {
         graph::check_not_frozen(pair.entry(0)?)?;
         let graph = this::<GraphClaim>(pair.entry(0)?)?;
         let id = graph.get()?.add(addition, note()?, &node::references(pair.entry(1)?)?)?;
-        return node::publish(ruby, graph, id);
+        return Ok(place::new_node(ruby, graph, id));
     }
     let Addition::Operation(operation) = addition else { bail!(Capture, "control flow exists only inside a capture") };
     let stream = stream::unwrap(ruby, sink)?;
@@ -74,7 +75,7 @@ fn add_kernel(
     threads: Value,
     shared_memory: Value,
 ) -> Result<Value> {
-    let form = program::form(kernel, [grid, block, threads, shared_memory])?;
+    let form = program::with_form(kernel, [grid, block, threads, shared_memory], Clone::clone)?;
     let args = value::arguments(args, Some(form.kernel()))?;
     submit_work(ruby, sink, label, Launch::new(form, args)?)
 }

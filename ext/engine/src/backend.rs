@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use crate::foreign::{Mode, Segment};
 use crate::plan::{Action, Plan, Step, StepId};
-use crate::work::Launch;
+use crate::work::{Draft, Launch, Work};
 use crate::{DType, Device, Placement, Result};
 
 /// A back end's name for a stream, event, module, function or graph. On a GPU, the driver's pointer.
@@ -106,8 +106,8 @@ pub trait Backend: Send + Sync {
     /// Queues work, a host call, or an event's record or wait.
     fn enqueue(&self, device: Device, stream: Handle, action: &Action) -> Result<()>;
     /// The same for a kernel, which a back end may manage without a copy.
-    fn launch_kernel(&self, device: Device, stream: Handle, launch: &Launch) -> Result<()> {
-        self.enqueue(device, stream, &Action::Work(launch.clone().into()))
+    fn launch_kernel(&self, device: Device, stream: Handle, draft: &Draft) -> Result<()> {
+        self.enqueue(device, stream, &Action::Work(Work::Launch(draft.to_launch())))
     }
 
     /// Whether other libraries can queue work on its streams. If not, the next three are never called.
@@ -159,8 +159,11 @@ pub trait Object: Send + Sync {
 
 /// An instantiated plan.
 pub trait Instance: Object {
-    fn launch(&self, stream: Handle) -> Result<()>;
+    /// Queues up to `times` replays, at least one, and returns how many. It stops short only at a failure.
+    fn launch(&self, stream: Handle, times: u64) -> Result<u64>;
     fn upload(&self, stream: Handle) -> Result<()>;
     /// Makes later launches run `step` in place `id`, with the edges that it has; false if this instance cannot.
     fn change(&self, id: StepId, step: &Step, was_active: bool) -> bool;
+    /// [`Self::change`] in short, for an active kernel that differs only in its scalars. False leaves it to that.
+    fn change_arguments(&self, id: StepId, launch: &Launch) -> bool;
 }

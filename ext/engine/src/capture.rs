@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::graph::{Addition, Location, NodeId, NodeIds, NodeRef, Note, Operation, Savepoint};
+use crate::graph::{Addition, Location, NodeId, NodeIds, NodeRef, Note, Operation, Savepoint, one};
 use crate::{Graph, Result};
 
 /// One stream's place in a capture.
@@ -61,12 +61,6 @@ impl Lane {
         graph.peek(|dag| dag.keep_latest(&mut self.frontier));
         self.unmerged = 0;
     }
-}
-
-/// Unlike `from_slice`, this calls no `memcpy`.
-#[inline]
-fn one(id: NodeId) -> NodeIds {
-    NodeIds::from_buf_and_len([id; 4], 1)
 }
 
 impl Cursor {

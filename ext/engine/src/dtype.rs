@@ -102,6 +102,7 @@ pub(crate) fn unsigned_range(bytes: usize) -> RangeInclusive<i128> {
 }
 
 impl From<ptx::Element> for DType {
+    #[inline]
     fn from(element: ptx::Element) -> Self {
         use ptx::Element;
         match element {

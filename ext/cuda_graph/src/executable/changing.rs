@@ -8,11 +8,12 @@ use magnus::prelude::*;
 use magnus::{IntoValue, RHash, RModule, Ruby, Value};
 
 use super::{ExecutableClaim, unwrap};
-use crate::changes::Params;
 use crate::claim::this;
 use crate::error::Result;
+use crate::params::Params;
 use crate::roots::Transit;
-use crate::{buffer, changes, convert, graph, gvl, host, node, optimized, releasing};
+use crate::still::Still;
+use crate::{buffer, changes, convert, graph, gvl, host, node, optimized, pairs, releasing};
 
 pub fn init(native: RModule) -> std::result::Result<(), magnus::Error> {
     functions!(native;
@@ -32,23 +33,29 @@ fn define_set(_: &Ruby, module: Value) -> Result<()> {
 
 #[inline(always)]
 fn set(ruby: &Ruby, executable: Value, args: &[Value]) -> Result<()> {
-    let claim = this::<ExecutableClaim>(executable)?;
-    if let [values] = args
-        && gvl::is_clear()
-        && let Some(value) = claim.last_keys.single(*values)
-        && let Some(outcome) = claim.claim.look(|executable| Some(executable.set(&[value])))
-    {
-        return Ok(outcome?);
+    // SAFETY: `set_at_once` calls no Ruby, keeps the GVL, and has no claim lend.
+    if set_at_once(&unsafe { Still::begin() }, executable, args).is_some() {
+        return Ok(());
     }
-    set_carefully(ruby, &claim, args)
+    set_carefully(ruby, executable, args)
+}
+
+#[inline(always)]
+fn set_at_once(still: &Still, executable: Value, args: &[Value]) -> Option<()> {
+    let [values] = args else { return None };
+    let (key, value) = pairs::only(RHash::from_value(*values)?)?;
+    let claim = still.native::<ExecutableClaim>(executable).filter(|_| gvl::is_clear())?;
+    let (name, number) = (claim.names.find(key)?, convert::plain_number(value)?);
+    claim.alone(|executable| executable.try_set(name, number).then_some(()))
 }
 
 #[inline(never)]
-fn set_carefully(ruby: &Ruby, claim: &ExecutableClaim, args: &[Value]) -> Result<()> {
+fn set_carefully(ruby: &Ruby, executable: Value, args: &[Value]) -> Result<()> {
+    let claim = this::<ExecutableClaim>(executable)?;
     let executable = claim.get()?;
     let values = match args {
         [] => Params::new(),
-        [values] => claim.last_keys.params(*values)?,
+        [values] => claim.names.params(*values)?,
         _ => engine::bail!(Argument, "wrong number of arguments (given {}, expected 0..1)", args.len()),
     };
     gvl::quickly(ruby, || executable.set(&values))
@@ -64,7 +71,7 @@ fn executable_params(ruby: &Ruby, executable: Value) -> Result<RHash> {
 
 fn executable_rebind(ruby: &Ruby, executable: Value, pairs: Value) -> Result<()> {
     let (executable, mut buffers) = (unwrap(executable)?, Vec::new());
-    changes::each_pair(pairs, "the buffers", |old, new| {
+    pairs::each(pairs, "the buffers", |old, new| {
         buffers.push((buffer::unwrap(old, "a key")?, buffer::unwrap(new, "a replacement")?));
         Ok(())
     })?;

@@ -6,11 +6,12 @@ use magnus::prelude::*;
 use magnus::{Fixnum, RArray, RClass, RModule, Ruby, Value};
 
 use super::{ExecutableClaim, unwrap};
-use crate::changes::Params;
-use crate::claim::{find, this};
+use crate::claim::this;
 use crate::convert::{self, optional};
 use crate::error::Result;
+use crate::params::Params;
 use crate::roots::Transit;
+use crate::still::Still;
 use crate::stream::StreamClaim;
 use crate::{function, gvl, host, node, releasing, scopes, stream, waiting};
 
@@ -39,28 +40,28 @@ fn define_replay(_: &Ruby, class: Value) -> Result<()> {
 
 #[inline(always)]
 fn replay(ruby: &Ruby, executable: Value, stream: Value, times: Value, params: Value) -> Result<()> {
-    let claim = this::<ExecutableClaim>(executable)?;
     let is_plain = params.is_nil() && Fixnum::from_value(times).is_some_and(|times| times.to_i64() == 1);
     if is_plain
         && scopes::are_none_open(ruby)
-        && let Some(outcome) = claim.claim.look(|executable| launch_at_once(executable, stream))
+        // SAFETY: `launch_at_once` calls no Ruby and keeps the GVL. Only the stream's claim lends, and it is only read.
+        && let Some(outcome) = launch_at_once(&unsafe { Still::begin() }, executable, stream)
     {
-        return Ok(outcome.map(drop)?);
+        return Ok(outcome?);
     }
     launch_carefully(ruby, executable, stream, times, params)
 }
 
 /// One replay, with no reference counted, if it cannot block.
 #[inline(always)]
-fn launch_at_once(executable: &Executable, stream: Value) -> Option<engine::Result<u64>> {
-    if executable.has_blocks() {
-        None
-    } else if stream.is_nil() {
-        let stream = executable.device().existing_default_stream().filter(|stream| stream::is_ready(stream))?;
-        Some(executable.launch(stream, 1, &[]))
-    } else {
-        find::<StreamClaim>(stream)?.at_once(|stream| executable.launch(stream, 1, &[]))
-    }
+fn launch_at_once(still: &Still, executable: Value, stream: Value) -> Option<engine::Result<()>> {
+    still.native::<ExecutableClaim>(executable)?.alone(|executable| {
+        let stream = if stream.is_nil() {
+            executable.device().existing_default_stream().filter(|stream| stream::is_ready(stream))
+        } else {
+            still.native::<StreamClaim>(stream)?.ready(still)
+        };
+        stream.filter(|_| !executable.has_blocks()).map(|stream| executable.replay(stream))
+    })
 }
 
 /// Each batch sets `params` again, so another thread's `set` cannot reach these launches.
@@ -72,7 +73,7 @@ fn launch_carefully(ruby: &Ruby, receiver: Value, mut stream: Value, times: Valu
     let claim = this::<ExecutableClaim>(receiver)?;
     let executable = claim.get()?;
     let mut left = convert::count(times, "times:", 0..=u64::MAX)?;
-    let params = if params.is_nil() { Params::new() } else { claim.last_keys.params(params)? };
+    let params = if params.is_nil() { Params::new() } else { claim.names.params(params)? };
     // The driver may hold up each launch until an earlier host block has run.
     let batch = if executable.has_blocks() { 1 } else { BATCH };
     with_stream(ruby, &executable, stream, |stream| {

@@ -4,7 +4,6 @@ mod changing;
 mod launching;
 
 use std::cell::Cell;
-use std::sync::Arc;
 
 use engine::executable::Blocks;
 use engine::plan::Plan;
@@ -12,10 +11,11 @@ use engine::{Executable, runtime};
 use magnus::gc::Marker;
 use magnus::prelude::*;
 use magnus::{DataTypeFunctions, RModule, Ruby, TypedData, Value};
+use triomphe::Arc;
 
-use crate::changes::LastKeys;
 use crate::claim::{Claim, Native, this};
 use crate::error::Result;
+use crate::params::Names;
 use crate::weight::Weight;
 use crate::{convert, device, graph, gvl, optimized, releasing, roots, waiting};
 
@@ -37,7 +37,7 @@ struct ExecutableClaim {
     /// Marked even after `destroy!`, when another thread may still be in the middle of a launch.
     blocks: Blocks,
     final_launch_count: Cell<u64>,
-    last_keys: LastKeys,
+    names: Names,
     weight: Weight,
 }
 
@@ -58,6 +58,12 @@ impl ExecutableClaim {
     fn get(&self) -> Result<Arc<Executable>> {
         runtime::check_process()?;
         self.claim.get(Self::NAME)
+    }
+
+    /// `None` while any other call has the executable. `using` must not call Ruby or give up the GVL.
+    #[inline(always)]
+    fn alone<T>(&self, using: impl FnOnce(&mut Executable) -> Option<T>) -> Option<T> {
+        self.claim.touch(|executable| using(Arc::get_mut(executable)?))
     }
 }
 
@@ -84,7 +90,7 @@ fn executable_new(ruby: &Ruby, graph: Value, flags: Value, optimize: Value, devi
             claim: Claim::new(Arc::new(executable)),
             blocks,
             final_launch_count: Cell::new(0),
-            last_keys: LastKeys::default(),
+            names: Names::default(),
             weight,
         })
         .as_value())

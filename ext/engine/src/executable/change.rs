@@ -54,6 +54,8 @@ impl Executable {
         let params = |step: &Step| step.action.params().map(|(name, _)| name).collect::<Vec<_>>();
         if params(old) != params(new) {
             state.params.regather(&state.plan);
+        } else {
+            state.params.relocate(*id, new);
         }
         if update.label.is_some() {
             state.lookup.note_relabelled();

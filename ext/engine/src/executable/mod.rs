@@ -121,7 +121,6 @@ impl Executable {
 
     /// Sets `params`, then queues up to `times` launches, stopping when the stream is full.
     /// Returns how many it queued.
-    #[inline]
     pub fn launch(&self, stream: &Stream, times: u64, params: &[(Name, Number)]) -> Result<u64> {
         self.device.expect("the executable", stream.device(), "the stream")?;
         let mut state = self.state.lock();
@@ -130,17 +129,27 @@ impl Executable {
         }
         let mut queued = 0;
         while queued < times && (queued == 0 || !stream.is_full()) {
-            state.submit(stream, |state| stream.launch(state.built.instance.as_ref(), &state.holdings))?;
-            self.count_launch(&state);
-            queued += 1;
+            state.submit(stream, |state| {
+                let (number, count) = stream.launch(state.built.instance.as_ref(), &state.holdings, times - queued)?;
+                self.launches.fetch_add(count, Ordering::Relaxed);
+                queued += count;
+                Ok(number)
+            })?;
         }
         Ok(queued)
     }
 
-    /// The state's lock already keeps other writers out, and a plain store is cheaper than an atomic add.
-    #[inline]
-    fn count_launch(&self, _locked: &State) {
-        self.launches.store(self.launch_count() + 1, Ordering::Relaxed);
+    /// One [`Self::launch`], by the only thread that has the executable, which needs no lock.
+    #[inline(always)]
+    pub fn replay(&mut self, stream: &Stream) -> Result<()> {
+        match self.state.get_mut() {
+            State { last: Some((last, number)), is_stale: false, built, holdings, .. } if last.is(stream) => {
+                (*number, _) = stream.launch(built.instance.as_ref(), holdings, 1)?;
+                *self.launches.get_mut() += 1;
+                Ok(())
+            }
+            _ => self.launch(stream, 1, &[]).map(drop),
+        }
     }
 
     pub fn upload(&self, stream: &Stream) -> Result<()> {

@@ -1,13 +1,14 @@
 //! Named parameters: their values, the steps that use each, and setting them.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
+use ptx::Parameter;
 use smallvec::SmallVec;
+use triomphe::Arc;
 
 use super::{Executable, State};
 use crate::plan::{Action, Plan, Step, StepId};
-use crate::work::{Name, Work};
+use crate::work::{Launch, Name, Work};
 use crate::{Error, Number, Result};
 
 #[derive(Default)]
@@ -22,8 +23,31 @@ pub(super) struct Param {
     pub value: Number,
     pub default: Number,
     pub steps: Vec<StepId>,
-    /// The kernel and the argument, if that is its only use.
-    only_use: Option<(StepId, usize)>,
+    only_use: Option<Use>,
+}
+
+/// One argument of one kernel.
+struct Use {
+    step: StepId,
+    index: usize,
+    parameter: Parameter,
+}
+
+impl Use {
+    fn find(name: Name, id: StepId, step: &Step) -> Option<Self> {
+        let launch = step.action.launch()?;
+        let index = launch.position_of(name)?;
+        Some(Self { step: id, index, parameter: launch.kernel().signature().parameters[index].clone() })
+    }
+}
+
+impl Param {
+    /// Gives its only use its value back, and declines.
+    #[cold]
+    fn restore(&self, launch: &mut Launch) -> Option<()> {
+        let Use { index, parameter, .. } = self.only_use.as_ref()?;
+        launch.assign_argument(*index, parameter, self.value).and(None)
+    }
 }
 
 impl Params {
@@ -33,10 +57,7 @@ impl Params {
             for (name, value) in step.action.params() {
                 let position = *all.positions.entry(name.as_str()).or_insert(all.params.len());
                 if position == all.params.len() {
-                    let only_use = match &step.action {
-                        Action::Work(Work::Launch(launch)) => launch.position_of(name).map(|index| (id, index)),
-                        _ => None,
-                    };
+                    let only_use = Use::find(name, id, step);
                     all.params.push(Param { name, value, default: value, steps: vec![id], only_use });
                     continue;
                 }
@@ -55,6 +76,16 @@ impl Params {
         let old = std::mem::replace(self, Self::new(plan));
         for param in &mut self.params {
             param.default = old.find(param.name).map_or(param.default, |old| old.default);
+        }
+    }
+
+    /// For a step that has the uses that it had, but perhaps in other arguments or of another kernel.
+    pub fn relocate(&mut self, id: StepId, step: &Step) {
+        for (name, _) in step.action.params() {
+            if let Some(Param { only_use: only_use @ Some(_), .. }) = self.position(name).map(|at| &mut self.params[at])
+            {
+                *only_use = Use::find(name, id, step);
+            }
         }
     }
 
@@ -87,13 +118,18 @@ impl Params {
     }
 
     /// Comparing a few pointers is faster than hashing one name.
-    #[inline]
+    #[inline(always)]
     fn position(&self, name: Name) -> Option<usize> {
         if self.params.len() <= 16 {
             self.params.iter().position(|param| param.name == name)
         } else {
-            self.positions.get(name.as_str()).copied()
+            self.look_up(name)
         }
+    }
+
+    #[inline(never)]
+    fn look_up(&self, name: Name) -> Option<usize> {
+        self.positions.get(name.as_str()).copied()
     }
 }
 
@@ -102,41 +138,45 @@ impl Executable {
         self.state.lock().params.iter().map(|param| (param.name, param.value)).collect()
     }
 
-    #[inline]
     pub fn set(&self, values: &[(Name, Number)]) -> Result<()> {
         self.state.lock().set(values)
+    }
+
+    /// The usual [`Self::set`], by the only thread that has the executable. False, with no value changed, for any other.
+    #[inline(always)]
+    pub fn try_set(&mut self, name: Name, value: Number) -> bool {
+        self.state.get_mut().set_argument(name, value).is_some()
     }
 }
 
 impl State {
-    /// Assigns in place, since this is called once for each launch in a hot loop. The old values are known to
-    /// be valid, so assigning them again undoes it.
-    #[inline]
     pub(super) fn set(&mut self, values: &[(Name, Number)]) -> Result<()> {
-        let &[(name, value)] = values else { return self.set_many(values) };
-        let Some(position) = self.params.position(name) else { return self.set_many(values) };
-        let Param { only_use: Some((id, index)), value: old, .. } = self.params.params[position] else {
-            return self.set_many(values);
+        match values {
+            &[(name, value)] if self.set_argument(name, value).is_some() => Ok(()),
+            _ => self.set_many(values),
+        }
+    }
+
+    /// For a param that is one argument of one kernel, a value that fits it, and a back end that takes the change. The
+    /// first `set` goes the long way, which gives the plan its own copy of a launch that it shared with its graph.
+    #[inline(always)]
+    fn set_argument(&mut self, name: Name, value: Number) -> Option<()> {
+        let position = self.params.position(name).filter(|_| !self.is_stale)?;
+        let param = self.params.params.get_mut(position)?;
+        let Use { step, index, parameter } = param.only_use.as_ref()?;
+        let Step { action: Action::Work(Work::Launch(launch)), is_enabled: true, .. } = &mut self.plan[*step] else {
+            return None;
         };
-        let step = &mut self.plan[id];
-        let uses = [(id, step.is_active())];
-        let Action::Work(Work::Launch(launch)) = &mut step.action else { return self.set_many(values) };
-        if !Arc::make_mut(launch).assign_argument(index, name, value) {
-            return self.set_many(values);
+        let launch = Arc::get_mut(launch).filter(|launch| launch.geometry().grid[0] != 0)?;
+        launch.assign_argument(*index, parameter, value)?;
+        if !self.built.instance.change_arguments(*step, launch) {
+            return param.restore(launch);
         }
-        if let Err(error) = self.publish(uses.into_iter()) {
-            return self.undo(&uses, &[(name, old)], error);
-        }
-        self.params.params[position].value = value;
-        Ok(())
+        param.value = value;
+        Some(())
     }
 
-    #[cold]
-    fn undo(&mut self, uses: &[(StepId, bool)], old: &[(Name, Number)], error: Error) -> Result<()> {
-        self.assign(uses, old).and(Err(error))
-    }
-
-    /// For all but one param that is one argument of one kernel.
+    /// Assigns in place. The old values are known to be valid, so assigning them again undoes it.
     #[inline(never)]
     fn set_many(&mut self, values: &[(Name, Number)]) -> Result<()> {
         let (mut uses, mut old) = (SmallVec::<[(StepId, bool); 4]>::new(), SmallVec::<[(Name, Number); 4]>::new());
@@ -150,7 +190,7 @@ impl State {
             uses.dedup();
         }
         if let Err(error) = self.assign(&uses, values).and_then(|()| self.publish(uses.iter().copied())) {
-            return self.undo(&uses, &old, error);
+            return self.assign(&uses, &old).and(Err(error));
         }
         values.iter().for_each(|(name, value)| self.params.store(*name, *value));
         Ok(())

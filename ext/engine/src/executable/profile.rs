@@ -56,9 +56,9 @@ impl Profiler {
 
     /// Queues one run, in order with the executable's own launches.
     pub fn launch(&self, executable: &Executable, stream: &Stream) -> Result<()> {
-        let mut state = executable.state.lock();
-        state.submit(stream, |_| stream.launch(self.built.instance.as_ref(), &self.holdings))?;
-        executable.count_launch(&state);
+        let launch = |_: &_| stream.launch(self.built.instance.as_ref(), &self.holdings, 1).map(|(number, _)| number);
+        executable.state.lock().submit(stream, launch)?;
+        executable.launches.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
         Ok(())
     }
 

@@ -16,6 +16,7 @@ use parking_lot::Mutex;
 
 pub use dag::Dag;
 pub use edit::Addition;
+pub(crate) use node::one;
 pub use node::{Label, Location, Node, NodeId, NodeIds, NodeRef, Note};
 use operation::Contents;
 pub use operation::{Child, Conditional, Flow, Kind, Operation, Test, Update};

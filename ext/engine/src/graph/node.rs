@@ -11,6 +11,12 @@ use crate::work::Name;
 pub type NodeId = u32;
 pub type NodeIds = SmallVec<[NodeId; 4]>;
 
+/// Unlike `from_slice`, this calls no `memcpy`.
+#[inline]
+pub(crate) fn one(id: NodeId) -> NodeIds {
+    NodeIds::from_buf_and_len([id; 4], 1)
+}
+
 #[derive(Clone)]
 pub struct Node {
     pub operation: Operation,

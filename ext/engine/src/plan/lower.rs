@@ -2,7 +2,7 @@
 
 use super::lifetimes::{Lifetime, match_frees};
 use super::{Action, Level, Plan, Resolver, Step, StepId, scratch};
-use crate::graph::{Dag, Node, NodeIds, Operation, Test, check_size};
+use crate::graph::{Dag, Node, NodeIds, Operation, Test, check_size, one};
 use crate::queue::host;
 use crate::work::{Name, Work};
 use crate::{Buffer, DType, Graph, Number, Result};
@@ -72,7 +72,7 @@ impl Lowering {
                     frees.push((index, buffer));
                 }
                 let after = match node.dependencies[..] {
-                    [only] => NodeIds::from_buf_and_len([indices[only as usize]; 4], 1),
+                    [only] => one(indices[only as usize]),
                     _ => sorted_indices(&node.dependencies, &indices),
                 };
                 let (kind, note) = (node.operation.kind(), node.note.clone());

@@ -92,6 +92,7 @@ impl Program {
         Ok(Build::new(self.0.build.input.clone(), &destination)?.signatures)
     }
 
+    #[inline]
     pub(crate) fn id(&self) -> u64 {
         self.0.id
     }
@@ -199,6 +200,7 @@ impl Kernel {
     }
 
     /// The module that holds it. For a template instance that is not the program that was asked for it.
+    #[inline]
     pub fn program(&self) -> &Program {
         &self.program
     }

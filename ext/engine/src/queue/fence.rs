@@ -62,8 +62,7 @@ impl Fence {
                 return Ok(false);
             }
             drop(event);
-            stream.with_timeline(|timeline| timeline.retire(marked));
-            stream.unlist_if_finished();
+            stream.retire(marked);
         }
         Ok(true)
     }

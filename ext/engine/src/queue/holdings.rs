@@ -8,7 +8,6 @@ use rustc_hash::FxHashMap as HashMap;
 use super::{Event, host};
 use crate::memory::Allocation;
 use crate::plan::{Action, Plan};
-use crate::work::Work;
 use crate::{Buffer, Program};
 
 /// The places in the driver's queue, of about 1,020, that one replay takes; a plain one takes 1.
@@ -40,7 +39,7 @@ impl Holdings {
                     holdings.hold(buffer);
                 }
             };
-            if let Action::Work(Work::Launch(launch)) = &step.action {
+            if let Some(launch) = step.action.launch() {
                 launch.buffers().for_each(&mut hold);
                 let program = launch.kernel().program();
                 if last_program.replace(program.id()) != Some(program.id()) {

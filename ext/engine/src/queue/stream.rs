@@ -12,11 +12,8 @@ use crate::backend::{Handle, Instance, Resource};
 use crate::graph::Operation;
 use crate::plan::Action;
 use crate::release::Owned;
-use crate::work::{Launch, Work};
+use crate::work::{Draft, Work};
 use crate::{Buffer, DType, Device, Placement, Result};
-
-/// The driver blocks a launch, beyond any interrupt, once 1,021 are queued. Callers wait short of that.
-const MAX_BACKLOG: u64 = 960;
 
 /// Streams with unfinished work. The list keeps them, and so all that the work uses, alive.
 static BUSY: Mutex<Vec<Stream>> = Mutex::new(Vec::new());
@@ -137,9 +134,8 @@ impl Stream {
             self.device().expect("the stream", device, "the work")?;
         }
         let action = match operation {
-            Operation::Work(Work::Launch(launch)) => return self.launch_kernel(&launch),
             Operation::Work(work) => {
-                work.buffers().try_for_each(Buffer::check_real)?;
+                work.check_direct()?;
                 if work.is_empty() {
                     return Ok(());
                 }
@@ -157,16 +153,15 @@ impl Stream {
         self.enqueue_action(action)
     }
 
-    #[inline]
-    pub fn launch_kernel(&self, launch: &Launch) -> Result<()> {
+    #[inline(always)]
+    pub fn launch_kernel(&self, draft: &Draft) -> Result<()> {
         let device = self.device();
-        device.expect("the stream", launch.kernel().program().device(), "the work")?;
-        launch.check_direct()?;
-        if launch.geometry().grid[0] == 0 {
+        device.expect("the stream", draft.form().kernel().program().device(), "the work")?;
+        if draft.form().geometry().grid[0] == 0 {
             return Ok(());
         }
         self.submit(&[], |timeline| {
-            device.backend().launch_kernel(device, self.handle(), launch).map(|()| timeline.hold_launch(launch))
+            device.backend().launch_kernel(device, self.handle(), draft).map(|()| timeline.hold_launch(draft))
         })
         .map(drop)
     }
@@ -212,20 +207,25 @@ impl Stream {
         .map(drop)
     }
 
-    /// Returns the submission's number.
-    #[inline]
-    pub(crate) fn launch(&self, instance: &dyn Instance, holdings: &Arc<Holdings>) -> Result<u64> {
-        self.submit(&holdings.calls, |timeline| {
-            instance.launch(self.handle())?;
+    /// Queues one replay, and up to `times` if they need no upkeep between them. Returns the number of the last
+    /// submission, and how many it queued.
+    #[inline(always)]
+    pub(crate) fn launch(&self, instance: &dyn Instance, holdings: &Arc<Holdings>, times: u64) -> Result<(u64, u64)> {
+        let mut queued = 0;
+        let number = self.submit(&holdings.calls, |timeline| {
+            let room = || timeline.upkeep_at.saturating_sub(timeline.submitted).div_ceil(holdings.places);
+            let times = if times > 1 && holdings.calls.is_empty() { room().clamp(1, times) } else { 1 };
+            queued = instance.launch(self.handle(), times)?;
             holdings.recorded.iter().for_each(|event| event.note_recorded(self.handle()));
-            timeline.hold_plan(holdings);
+            timeline.hold_plan(holdings, queued);
             Ok(())
-        })
+        })?;
+        Ok((number, queued))
     }
 
     /// Returns the submission's number.
     pub(crate) fn upload(&self, instance: &dyn Instance, holdings: &Arc<Holdings>) -> Result<u64> {
-        self.submit(&[], |timeline| instance.upload(self.handle()).map(|()| timeline.hold_plan(holdings)))
+        self.submit(&[], |timeline| instance.upload(self.handle()).map(|()| timeline.hold_plan(holdings, 1)))
     }
 
     /// Makes later work here wait for submission `number` of `other`.
@@ -236,49 +236,57 @@ impl Stream {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn submit(&self, calls: &[host::Call], queue: impl FnOnce(&mut Timeline) -> Result<()>) -> Result<u64> {
-        self.with_timeline(|timeline| {
-            if self.is_driver_capturing() {
-                bail!(Capture, "this stream is being captured elsewhere, so work queued on it here would not run");
-            }
-            if !calls.is_empty() {
-                self.announce(calls, timeline)?;
-            }
-            queue(timeline).inspect_err(|_| calls.iter().for_each(|call| host::cancel(call.id)))?;
-            // Another library's stream may be gone by the time a mark is needed.
-            if !timeline.is_listed || timeline.is_due_a_mark() || !self.is_owned() {
-                self.keep_track(timeline);
-            }
-            Ok(timeline.submitted)
-        })
+        let timeline = &mut *self.0.timeline.lock();
+        if self.is_shared() || !calls.is_empty() {
+            self.prepare(calls, timeline)?;
+        }
+        queue(timeline).inspect_err(|_| calls.iter().for_each(|call| host::cancel(call.id)))?;
+        if timeline.submitted >= timeline.upkeep_at {
+            self.keep_up(timeline);
+        }
+        Ok(timeline.submitted)
     }
 
-    #[cold]
-    fn announce(&self, calls: &[host::Call], timeline: &mut Timeline) -> Result<()> {
-        // A block can take any time, so waiting for earlier work must not mean waiting for it.
-        timeline.mark(timeline.submitted)?;
-        calls.iter().for_each(|call| host::expect(*call, Sender::here(self.handle())));
+    #[inline(never)]
+    fn prepare(&self, calls: &[host::Call], timeline: &mut Timeline) -> Result<()> {
+        if self.is_driver_capturing() {
+            bail!(Capture, "this stream is being captured elsewhere, so work queued on it here would not run");
+        }
+        if !calls.is_empty() {
+            // A block can take any time, so waiting for earlier work must not mean waiting for it.
+            timeline.mark(timeline.submitted)?;
+            calls.iter().for_each(|call| host::expect(*call, Sender::here(self.handle())));
+        }
         Ok(())
     }
 
     #[inline(never)]
-    fn keep_track(&self, timeline: &mut Timeline) {
+    fn keep_up(&self, timeline: &mut Timeline) {
         if !std::mem::replace(&mut timeline.is_listed, true) {
             BUSY.lock().push(self.clone());
         }
-        if timeline.is_due_a_mark() || !self.is_owned() {
+        // Another library's stream may be gone by the time a mark is needed.
+        if timeline.submitted >= timeline.next_mark() || !self.is_owned() {
             // The work is queued. A failure here is a fault, which the next wait reports.
             let _ = timeline.poll().and_then(|()| timeline.mark(timeline.submitted));
         }
+        self.take_stock(timeline);
     }
 
     #[inline]
     pub(super) fn with_timeline<T>(&self, using: impl FnOnce(&mut Timeline) -> T) -> T {
         let mut timeline = self.0.timeline.lock();
         let result = using(&mut timeline);
-        self.0.is_full.store(timeline.submitted - timeline.completed >= MAX_BACKLOG, Ordering::Relaxed);
+        self.take_stock(&mut timeline);
         result
+    }
+
+    fn take_stock(&self, timeline: &mut Timeline) {
+        self.0.is_full.store(timeline.submitted >= timeline.limit(), Ordering::Relaxed);
+        let is_routine = timeline.is_listed && self.is_owned();
+        timeline.upkeep_at = if is_routine { timeline.next_mark().min(timeline.limit()) } else { 0 };
     }
 
     pub(super) fn busy() -> Vec<Self> {
@@ -289,9 +297,10 @@ impl Stream {
         SHARED.lock().iter().filter_map(Weak::upgrade).map(Self).filter(Self::is_shared).collect()
     }
 
-    /// Takes a stream whose work has all finished off the busy list, and says whether it had.
-    pub(super) fn unlist_if_finished(&self) -> bool {
+    /// Notes that work up to `number` has finished. If that is all, it takes the stream off the busy list and says so.
+    pub(super) fn retire(&self, number: u64) -> bool {
         self.with_timeline(|timeline| {
+            timeline.retire(number);
             let is_finished = timeline.completed == timeline.submitted;
             if is_finished && std::mem::take(&mut timeline.is_listed) {
                 BUSY.lock().retain(|stream| !stream.is(self));
@@ -308,7 +317,7 @@ pub fn retire_finished_work() -> bool {
         if !(stream.is_owned() && stream.is_idle().unwrap_or(false)) {
             let _ = stream.with_timeline(Timeline::poll);
         }
-        !stream.unlist_if_finished()
+        !stream.retire(0)
     });
     unfinished.count() == 0
 }

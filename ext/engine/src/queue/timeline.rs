@@ -14,10 +14,12 @@ use super::{Event, Holdings};
 use crate::backend::{EventOptions, Handle};
 use crate::memory::Allocation;
 use crate::plan::Action;
-use crate::work::Launch;
+use crate::work::Draft;
 use crate::{Device, Placement, Program, Result};
 
 const MARK_EVERY: u64 = 128;
+/// The driver blocks a launch, beyond any interrupt, once 1,021 are queued. Callers wait short of that.
+const MAX_BACKLOG: u64 = 960;
 
 /// What a submission keeps alive until it has finished.
 pub(crate) enum Held {
@@ -49,12 +51,14 @@ pub(super) struct Timeline {
     held: VecDeque<(u64, Held)>,
     /// Whether the stream is in the list of those with unfinished work.
     pub is_listed: bool,
+    /// Submissions below this number call for no mark, no listing and no wait for room.
+    pub upkeep_at: u64,
 }
 
 impl Timeline {
     pub fn new(device: Device, stream: Handle) -> Self {
         let (marks, spare_events, held) = Default::default();
-        Self { device, stream, submitted: 0, completed: 0, marks, spare_events, held, is_listed: false }
+        Self { device, stream, submitted: 0, completed: 0, marks, spare_events, held, is_listed: false, upkeep_at: 0 }
     }
 
     pub fn hold_action(&mut self, action: Action) {
@@ -63,37 +67,50 @@ impl Timeline {
     }
 
     /// Launches in a row that use the same program and memory share an entry.
-    #[inline]
-    pub fn hold_launch(&mut self, launch: &Launch) {
+    #[inline(always)]
+    pub fn hold_launch(&mut self, draft: &Draft) {
         self.submitted += 1;
-        let (program, used) = (launch.kernel().program(), || launch.buffers().map(|buffer| &buffer.allocation));
         match self.held.back_mut() {
-            Some((number, Held::Launch(last, held)))
-                if last.id() == program.id() && held.iter().map(Arc::as_ptr).eq(used().map(Arc::as_ptr)) =>
-            {
+            Some((number, Held::Launch(program, used))) if is_all_that_it_uses(draft, program, used) => {
                 *number = self.submitted;
             }
-            _ => self.held.push_back((self.submitted, Held::Launch(program.clone(), used().cloned().collect()))),
+            _ => self.hold_new_launch(draft),
         }
     }
 
+    #[inline(never)]
+    fn hold_new_launch(&mut self, draft: &Draft) {
+        let used = draft.buffers().map(|buffer| buffer.allocation.clone()).collect();
+        self.held.push_back((self.submitted, Held::Launch(draft.form().kernel().program().clone(), used)));
+    }
+
     /// Replays of one executable share an entry. Each takes as many numbers as it fills places in the driver's queue.
-    #[inline]
-    pub fn hold_plan(&mut self, holdings: &Arc<Holdings>) {
-        self.submitted += holdings.places;
+    #[inline(always)]
+    pub fn hold_plan(&mut self, holdings: &Arc<Holdings>, times: u64) {
+        self.submitted += holdings.places * times;
         match self.held.back_mut() {
             Some((number, Held::Plan(last))) if Arc::ptr_eq(last, holdings) => *number = self.submitted,
-            _ => self.held.push_back((self.submitted, Held::Plan(holdings.clone()))),
+            _ => self.hold_new_plan(holdings),
         }
+    }
+
+    #[inline(never)]
+    fn hold_new_plan(&mut self, holdings: &Arc<Holdings>) {
+        self.held.push_back((self.submitted, Held::Plan(holdings.clone())));
     }
 
     pub fn last_use(&self, allocation: &Allocation) -> Option<u64> {
         self.held.iter().rev().find(|(_, held)| held.may_use(allocation)).map(|(number, _)| *number)
     }
 
-    #[inline]
-    pub fn is_due_a_mark(&self) -> bool {
-        self.submitted - self.marks.back().map_or(self.completed, |(number, _)| *number) >= MARK_EVERY
+    /// The number at which the next mark is due.
+    pub fn next_mark(&self) -> u64 {
+        self.marks.back().map_or(self.completed, |(number, _)| *number) + MARK_EVERY
+    }
+
+    /// The number at which the stream is full.
+    pub fn limit(&self) -> u64 {
+        self.completed + MAX_BACKLOG
     }
 
     /// The earliest mark that covers `number`, recorded now if there is none; `None` if it has finished.
@@ -134,4 +151,12 @@ impl Timeline {
             self.spare_events.extend(self.marks.pop_front().map(|(_, event)| event).filter(Event::is_unshared));
         }
     }
+}
+
+#[inline(always)]
+fn is_all_that_it_uses(draft: &Draft, program: &Program, allocations: &[Arc<Allocation>]) -> bool {
+    let mut rest = allocations.iter();
+    program.id() == draft.form().kernel().program().id()
+        && draft.buffers().all(|buffer| rest.next().is_some_and(|next| Arc::ptr_eq(next, &buffer.allocation)))
+        && rest.len() == 0
 }

@@ -1,12 +1,12 @@
 //! A kernel with its arguments and shape.
 
 use std::borrow::Cow;
-use std::sync::Arc;
 
 use ptx::Parameter;
 use smallvec::SmallVec;
+use triomphe::Arc;
 
-use super::value::scalar_bits;
+use super::value::{scalar_bits, try_scalar_bits};
 use super::{Condition, Geometry, Name, Rewrite, Scalar, Shape, Value};
 use crate::{Buffer, Error, Kernel, Number, Result};
 
@@ -45,34 +45,41 @@ impl Form {
     pub fn kernel(&self) -> &Kernel {
         &self.kernel
     }
+
+    #[inline]
+    pub fn geometry(&self) -> Geometry {
+        self.geometry
+    }
 }
 
 impl Launch {
-    #[inline]
     pub fn new(form: Arc<Form>, args: Arguments) -> Result<Self> {
-        let mut launch = Self::begin(form);
-        launch.args = args;
-        launch.finish().map(|()| launch)
+        let bytes = ParameterBytes::from_elem(0, form.kernel.signature().parameter_bytes);
+        let mut launch = Self { has_placeholders: form.has_params, form, args, bytes, has_gaps: false };
+        launch.lay_out().map(|()| launch)
     }
 
-    /// A launch to give its arguments with [`Self::push`] and then [`Self::finish`], all without moving it.
-    #[inline]
-    pub fn begin(form: Arc<Form>) -> Self {
-        let bytes = match form.kernel.signature().parameter_bytes {
-            length @ 0..=INLINE_BYTES => ParameterBytes::from_buf_and_len([0; INLINE_BYTES], length),
-            length => ParameterBytes::from_elem(0, length),
+    /// For arguments that have been checked, and that leave no gap in `bytes`.
+    #[inline(always)]
+    pub(super) fn laid_out<const ROOM: usize>(
+        form: Arc<Form>,
+        args: impl Iterator<Item = Value>,
+        bytes: &[u8; ROOM],
+    ) -> Arc<Self> {
+        let length = form.kernel.signature().parameter_bytes;
+        // A copy of fixed size calls no `memcpy`.
+        let bytes = match bytes.first_chunk() {
+            Some(inline) if length <= INLINE_BYTES => ParameterBytes::from_buf_and_len(*inline, length),
+            _ => ParameterBytes::from_slice(&bytes[..length]),
         };
-        Self { has_placeholders: form.has_params, form, args: Arguments::new(), bytes, has_gaps: false }
+        let empty = Self { has_placeholders: form.has_params, form, args: Arguments::new(), bytes, has_gaps: false };
+        let mut launch = triomphe::UniqueArc::new(empty);
+        args.for_each(|arg| launch.args.push(arg));
+        launch.shareable()
     }
 
-    #[inline]
-    pub fn push(&mut self, arg: Value) {
-        self.args.push(arg);
-    }
-
-    /// Checks and lays out the arguments. After an error the launch is fit only to be dropped.
-    #[inline]
-    pub fn finish(&mut self) -> Result<()> {
+    /// Checks the arguments, and puts them in `bytes`.
+    fn lay_out(&mut self) -> Result<()> {
         let kernel = &self.form.kernel;
         let (parameters, bytes) = (&kernel.signature().parameters, &mut self.bytes[..]);
         if self.args.len() != parameters.len() {
@@ -129,7 +136,13 @@ impl Launch {
     /// `conditions` has the back end's handle for each of the plan's conditions.
     #[inline]
     pub fn parameter_bytes(&self, conditions: &[u64]) -> Cow<'_, [u8]> {
-        if self.has_gaps { self.filled_in(conditions).into() } else { self.bytes[..].into() }
+        self.complete_bytes().map_or_else(|| self.filled_in(conditions).into(), Cow::from)
+    }
+
+    /// [`Self::parameter_bytes`], unless it takes scratch memory or a Condition.
+    #[inline(always)]
+    pub fn complete_bytes(&self) -> Option<&[u8]> {
+        (!self.has_gaps).then(|| &self.bytes[..])
     }
 
     fn filled_in(&self, conditions: &[u64]) -> Vec<u8> {
@@ -142,16 +155,6 @@ impl Launch {
             }
         }
         bytes
-    }
-
-    /// Refuses what has meaning only inside a graph.
-    #[inline]
-    pub(crate) fn check_direct(&self) -> Result<()> {
-        if !self.has_gaps {
-            return Ok(());
-        }
-        self.buffers().try_for_each(Buffer::check_real)?;
-        bail!(Capture, "a Condition can be passed to a kernel only inside a capture or a graph")
     }
 
     #[inline]
@@ -207,17 +210,14 @@ impl Launch {
         self.args.iter().position(|arg| matches!(arg, Value::Scalar(scalar) if scalar.param == Some(name)))
     }
 
-    /// Gives an argument a new value. False, with nothing changed, if `name` is not there or the value does not fit.
+    /// Gives the scalar at `index`, which is for `parameter`, a new value. `None`, with nothing changed, if it does not fit.
     #[inline(always)]
-    pub(crate) fn assign_argument(&mut self, index: usize, name: Name, number: Number) -> bool {
-        let Some(Value::Scalar(scalar)) = self.args.get_mut(index) else { return false };
-        let parameter = &self.form.kernel.signature().parameters[index];
-        let Some(bits) = scalar_bits(number, parameter).ok().filter(|_| scalar.param == Some(name)) else {
-            return false;
-        };
+    pub(crate) fn assign_argument(&mut self, index: usize, parameter: &Parameter, number: Number) -> Option<()> {
+        let bits = try_scalar_bits(number, parameter)?;
+        let Value::Scalar(scalar) = self.args.get_mut(index)? else { return None };
         scalar.number = number;
         put(&mut self.bytes, parameter, bits);
-        true
+        Some(())
     }
 
     #[inline(never)]
@@ -245,14 +245,21 @@ impl Launch {
 }
 
 /// The common sizes are spelled out, so that they compile to one store each.
-#[inline]
-fn put(bytes: &mut [u8], parameter: &Parameter, bits: u64) {
-    let (place, bits) = (&mut bytes[parameter.offset..], bits.to_le_bytes());
-    match parameter.size {
-        8 => place[..8].copy_from_slice(&bits),
-        4 => place[..4].copy_from_slice(&bits[..4]),
-        size => place[..size].copy_from_slice(&bits[..size]),
+#[inline(always)]
+pub(super) fn put(bytes: &mut [u8], parameter: &Parameter, bits: u64) {
+    let place = &mut bytes[parameter.offset..][..parameter.size];
+    if let Ok(word) = <&mut [u8; 8]>::try_from(&mut *place) {
+        *word = bits.to_le_bytes();
+    } else if let Ok(word) = <&mut [u8; 4]>::try_from(&mut *place) {
+        *word = (bits as u32).to_le_bytes();
+    } else {
+        put_any(place, bits);
     }
+}
+
+#[cold]
+fn put_any(place: &mut [u8], bits: u64) {
+    place.copy_from_slice(&bits.to_le_bytes()[..place.len()]);
 }
 
 #[cold]

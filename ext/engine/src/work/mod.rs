@@ -1,5 +1,6 @@
 //! What a device does by itself: kernels, copies, fills and matrix products. Every value here has been validated.
 
+mod draft;
 mod gemm;
 mod geometry;
 mod launch;
@@ -7,13 +8,13 @@ mod name;
 mod transfer;
 mod value;
 
-use std::sync::Arc;
-
+pub use draft::{Argument, Draft};
 pub use gemm::{Gemm, GemmChanges, Product};
 pub use geometry::{Extent, Geometry, Shape};
 pub use launch::{Arguments, Form, Launch};
 pub use name::Name;
 pub use transfer::{Copy, Direction, Fill};
+use triomphe::Arc;
 pub use value::{Condition, Scalar, Value};
 
 use crate::{Buffer, Device, Kernel, Number, Result};
@@ -79,6 +80,15 @@ impl Work {
             Self::Gemm(gemm) => (&[], gemm.buffers()),
         };
         args.iter().filter_map(Value::buffer).chain(others)
+    }
+
+    /// Refuses what has meaning only inside a graph.
+    pub(crate) fn check_direct(&self) -> Result<()> {
+        self.buffers().try_for_each(Buffer::check_real)?;
+        if matches!(self, Self::Launch(launch) if launch.conditions().next().is_some()) {
+            bail!(Capture, "a Condition can be passed to a kernel only inside a capture or a graph");
+        }
+        Ok(())
     }
 
     /// Whether it has a param, scratch memory or a Condition. Most work has none, and lowering skips it.

@@ -65,13 +65,11 @@ impl Value {
         use ParameterKind::{Bits, Integer, Opaque, Pointer, Struct, Unsigned};
         let is_wide = parameter.size == 8;
         match (self, parameter.kind) {
-            (Self::Buffer(buffer), Pointer(Some(element)))
-                if ![DType::U8, element.into()].contains(&buffer.dtype()) =>
-            {
+            (Self::Buffer(buffer), _) if takes_buffer(parameter, buffer) => Ok(()),
+            (Self::Buffer(buffer), Pointer(Some(element))) => {
                 bail!(Type, "must be a buffer of {}, not {buffer}", DType::from(element))
             }
-            (Self::Buffer(_) | Self::Null, Pointer(_)) => Ok(()),
-            (Self::Buffer(_) | Self::Null, Integer | Bits | Opaque) if is_wide => Ok(()),
+            (Self::Null, _) if takes_address(parameter) => Ok(()),
             (Self::Condition(_), Unsigned | Integer | Bits | Opaque) if is_wide => Ok(()),
             (Self::Bytes(bytes), Struct | Opaque) if bytes.len() == parameter.size => Ok(()),
             (Self::Bytes(bytes), Struct | Opaque) => {
@@ -88,18 +86,37 @@ impl Value {
     }
 }
 
-/// An `int` or a `float` takes no call.
-#[inline]
-pub(super) fn scalar_bits(number: Number, parameter: &Parameter) -> Result<u64> {
-    use ParameterKind::{Float, Integer, Signed};
-    match (parameter.kind, parameter.size, number) {
-        (Signed | Integer, 4, Number::Signed(value)) if i32::try_from(value).is_ok() => Ok(value as u64),
-        (Float, 4, Number::Float(value)) => Ok((value as f32).to_bits().into()),
-        _ => any_scalar_bits(number, parameter),
+#[inline(always)]
+pub(super) fn takes_buffer(parameter: &Parameter, buffer: &Buffer) -> bool {
+    match parameter.kind {
+        ParameterKind::Pointer(Some(element)) => buffer.dtype() == element.into() || buffer.dtype() == DType::U8,
+        _ => takes_address(parameter),
     }
 }
 
-fn any_scalar_bits(number: Number, parameter: &Parameter) -> Result<u64> {
+#[inline(always)]
+fn takes_address(parameter: &Parameter) -> bool {
+    use ParameterKind::{Bits, Integer, Opaque, Pointer};
+    matches!((parameter.kind, parameter.size), (Pointer(_), _) | (Integer | Bits | Opaque, 8))
+}
+
+/// [`scalar_bits`] without the reason for a refusal. An `int` or a `float` takes no call.
+#[inline(always)]
+pub(super) fn try_scalar_bits(number: Number, parameter: &Parameter) -> Option<u64> {
+    #[inline(never)]
+    fn any(number: Number, parameter: &Parameter) -> Option<u64> {
+        scalar_bits(number, parameter).ok()
+    }
+
+    use ParameterKind::{Float, Integer, Signed};
+    match (number, parameter.size, parameter.kind) {
+        (Number::Signed(value), 4, Signed | Integer) => i32::try_from(value).ok().map(|_| value as u64),
+        (Number::Float(value), 4, Float) => Some((value as f32).to_bits().into()),
+        _ => any(number, parameter),
+    }
+}
+
+pub(super) fn scalar_bits(number: Number, parameter: &Parameter) -> Result<u64> {
     use ParameterKind::{BFloat, Bits, Bool, Float, Half, Integer, Opaque, Pointer, Signed, Struct, Unsigned};
     let size = parameter.size;
     let range = match (parameter.kind, number) {
