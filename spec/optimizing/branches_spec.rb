@@ -136,7 +136,7 @@ RSpec.describe "Optimizing into branches" do
   end
 
   it "makes no branch that would cost more than it saves, and no more than eight" do
-    pair = optimized { |stream| 2.times { step(stream, cells) } }.optimized_graph
+    pair = optimized { |stream| step(stream, cells) && stream.memcpy(from: cells, to: cells) }.optimized_graph
     many = optimized { |stream| 200.times { step(stream, cells) } }.optimized_graph
     expect(pair.reasons.map(&:kind)).to eq([:no_gain])
     expect([many.root_node_count, many.reasons.map(&:kind).uniq]).to eq([8, [:shared_branch]])

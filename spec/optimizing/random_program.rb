@@ -16,11 +16,11 @@ class RandomProgram
 
   attr_reader :buffers, :executable
 
-  def initialize(seed, width, optimize:)
+  def initialize(seed, width, optimize:, length:)
     @random = Random.new(seed)
     @width = width
     @buffers = Array.new(@random.rand(3..16)) { cells(width) }
-    @items = Array.new(@random.rand(2..50)) { random_item }
+    @items = Array.new(@random.rand(length)) { random_item }
     @executable = capture { |stream| record(stream) }.instantiate(optimize:)
   end
 

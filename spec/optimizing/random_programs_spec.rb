@@ -4,17 +4,30 @@ require_relative "random_program"
 
 # The simulator runs both in the captured order, so what finds a missing edge there is its check for hazards.
 RSpec.describe "Random programs with aliasing, changed at random" do
-  it "give the same results optimized and plain, without a hazard" do
+  include OptimizingHelpers
+
+  # Returns what the optimizer made of each program after each change.
+  def compare(length)
     seeds, width = CudaGraph.backend == :cuda ? [100, 8192] : [40, 4]
-    seen = Array.new(seeds) do |seed|
-      plain, fast = [false, true].map { |optimize| RandomProgram.new(seed, width, optimize:) }
+    Array.new(seeds) do |seed|
+      plain, fast = [false, true].map { |optimize| RandomProgram.new(seed, width, optimize:, length:) }
       Array.new(8) do
         [plain, fast].each { |program| program.executable.launch(times: 2) && program.change }
         expect([seed, fast.buffers.map(&:to_binary)]).to eq([seed, plain.buffers.map(&:to_binary)])
         fast.executable.optimized_graph
       end
     end.flatten
+  end
+
+  it "give the same results optimized and plain, without a hazard" do
+    seen = compare(2..50)
     expect(seen.count { |graph| graph.root_node_count > 2 }).to be > seen.length / 10
     expect(seen.flat_map(&:reasons).map(&:kind)).to include(:memory, :may_alias, :opaque, :fixed, :scratch)
+  end
+
+  it "do so too when they are so short that many need no edge at all" do
+    skip "it needs compute capability 9.0" unless programmatic_card?
+    seen = compare(1..3)
+    expect(seen.count { |graph| graph.edges.empty? }).to be_between(seen.length / 10, seen.length * 9 / 10)
   end
 end

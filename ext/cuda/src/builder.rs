@@ -5,7 +5,9 @@
 use std::mem::Discriminant;
 use std::ptr::{null, null_mut};
 
-use cudarc::driver::sys::{self, CUgraph, CUgraphConditionalNodeType as ConditionalType, CUgraphNode};
+use cudarc::driver::sys::{
+    self, CUgraph, CUgraphConditionalNodeType as ConditionalType, CUgraphDependencyType as Dependency, CUgraphNode,
+};
 use engine::Result;
 use engine::backend::{Handle, Object};
 use engine::graph::{Flow, Test};
@@ -127,6 +129,17 @@ impl DriverGraph {
                 _ => self.add_step(plan, step, graph, after.into())?,
             };
         }
+        if level.is_abreast {
+            for pair in level.order.windows(2) {
+                let [earlier, later] = [pair[0], pair[1]].map(|index| ends[index as usize][0]);
+                add_edge(
+                    graph,
+                    [earlier, later],
+                    sys::CU_GRAPH_KERNEL_NODE_PORT_LAUNCH_ORDER,
+                    Dependency::CU_GRAPH_DEPENDENCY_TYPE_DEFAULT,
+                )?;
+            }
+        }
         Ok(if level.order.is_empty() {
             entry.into()
         } else {
@@ -237,15 +250,20 @@ impl DriverGraph {
 /// Adds a kernel behind a programmatic edge.
 fn add_waiting(launch: &Launch, graph: CUgraph, earlier: CUgraphNode) -> Result<(Ends, Lowered)> {
     let node = Call::waiting(launch, |call| call.add_to(graph, &[]))?;
-    let edge = sys::CUgraphEdgeData {
-        from_port: sys::CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC as u8,
-        to_port: 0,
-        type_: sys::CUgraphDependencyType::CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC as u8,
-        reserved: [0; 5],
-    };
-    // SAFETY: live handles, and pointers to one local each, which the driver copies from during the call.
-    unsafe { driver!(cuGraphAddDependencies_v2(graph, &earlier, &node, &edge, 1))? };
+    add_edge(
+        graph,
+        [earlier, node],
+        sys::CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
+        Dependency::CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC,
+    )?;
     Ok((smallvec![node], Lowered::Waiting(node as Handle)))
+}
+
+/// Adds an edge between kernels that is not an ordinary one.
+fn add_edge(graph: CUgraph, [from, to]: [CUgraphNode; 2], port: u32, type_: Dependency) -> Result<()> {
+    let edge = sys::CUgraphEdgeData { from_port: port as u8, to_port: 0, type_: type_ as u8, reserved: [0; 5] };
+    // SAFETY: live handles, and pointers to one local each, which the driver copies from during the call.
+    unsafe { driver!(cuGraphAddDependencies_v2(graph, &from, &to, &edge, 1)) }
 }
 
 /// Adds a host or event node, or for any other action an empty one.

@@ -3,6 +3,7 @@
 //! An executable keeps its plan as it was captured. A [`Schedule`] is derived from that, and only the back end sees
 //! the two combined. So a change is checked and made as for any executable, and then derives the schedule again.
 
+mod abreast;
 mod footprint;
 mod order;
 mod programmatic;
@@ -22,6 +23,8 @@ use crate::work::{Value, Work};
 pub(crate) struct Schedule {
     /// By level and index. `None` for a join that is left out.
     levels: Vec<Vec<Option<Place>>>,
+    /// See [`Level::is_abreast`].
+    is_abreast: bool,
     caution: Caution,
 }
 
@@ -30,7 +33,7 @@ pub(crate) struct Schedule {
 pub(crate) struct Caution {
     /// Steps that have been disabled or empty. Their edges stay ordinary, so that they can be switched in place.
     have_been_idle: FxHashSet<StepId>,
-    /// The driver would not instantiate the plan with programmatic edges.
+    /// The driver would not instantiate the plan with programmatic edges, or with kernels abreast.
     is_refused: bool,
 }
 
@@ -49,8 +52,11 @@ impl Schedule {
     pub fn derive(plan: &Plan, mut caution: Caution) -> Self {
         caution.have_been_idle.extend(plan.steps().filter(|(_, step)| !step.is_active()).map(|(id, _)| id));
         let survey = Survey::new(plan);
+        if let Some(places) = abreast::places(plan, &survey, &caution) {
+            return Self { levels: vec![places], is_abreast: true, caution };
+        }
         let levels = (0..).zip(&plan.levels).map(|(id, level)| places(level, id, &survey)).collect();
-        let mut schedule = Self { levels, caution };
+        let mut schedule = Self { levels, is_abreast: false, caution };
         schedule.link(plan, &survey);
         schedule
     }
@@ -59,9 +65,9 @@ impl Schedule {
         self.caution.clone()
     }
 
-    /// The same without programmatic edges; `None` if it has none.
+    /// The same with only ordinary edges; `None` if it has no others.
     pub fn ordinary(&self, plan: &Plan) -> Option<Self> {
-        let has_any = self.levels.iter().flatten().flatten().any(|place| place.waits);
+        let has_any = self.is_abreast || self.levels.iter().flatten().flatten().any(|place| place.waits);
         has_any.then(|| Self::derive(plan, Caution { is_refused: true, ..self.caution() }))
     }
 
@@ -71,19 +77,21 @@ impl Schedule {
             schedule.levels.iter().flatten().map(|place| place.as_ref().map(|place| (&place.after, place.waits)))
         }
         let derived = Self::derive(plan, self.caution());
-        edges(self).eq(edges(&derived))
+        self.is_abreast == derived.is_abreast && edges(self).eq(edges(&derived))
     }
 
-    /// A kernel that does not run does not wait either, so it could not pass a programmatic edge's order on.
+    /// A kernel that does not run does not wait either, so it could not pass a programmatic edge's order on. Nor
+    /// does it begin, which the next of kernels abreast looks for.
     #[inline]
     pub fn admits(&self, id: StepId, step: &Step) -> bool {
-        step.is_active() || !self.place(id).is_some_and(|place| place.waits || place.is_awaited)
+        step.is_active() || !(self.is_abreast || self.place(id).is_some_and(|place| place.waits || place.is_awaited))
     }
 
     /// The plan for the back end. Every step keeps its id.
     pub fn apply(&self, plan: &Plan) -> Plan {
         let mut plan = plan.clone();
         for (level, places) in plan.levels.iter_mut().zip(&self.levels) {
+            level.is_abreast = self.is_abreast;
             level.order.retain(|index| places[*index as usize].is_some());
             for (index, (step, place)) in (0..).zip(level.steps.iter_mut().zip(places)) {
                 step.after = place.as_ref().map(|place| place.after.clone()).unwrap_or_default();

@@ -73,14 +73,17 @@ impl Survey {
             Action::Empty | Action::Join => return None,
             _ if self.is_frozen => Err(Barrier::Frozen),
             Action::Child(level) => Ok(self.sum(*level)),
-            Action::Work(work) => self.weigh(work),
+            Action::Work(work) => {
+                self.weigh(work).and_then(|it| if is_large(work) { Err(Barrier::Large) } else { Ok(it) })
+            }
             _ => Err(Barrier::Kind(plan[id].kind)),
         };
         let barring = |barrier| Finding { footprint: Footprint::barrier(), length: 1, barrier: Some((barrier, id)) };
         Some(finding.unwrap_or_else(barring))
     }
 
-    fn weigh(&self, work: &Work) -> Result<Finding, Barrier> {
+    /// Whatever its size.
+    pub fn weigh(&self, work: &Work) -> Result<Finding, Barrier> {
         let mut length = u32::from(!takes_turns(work));
         let entry = |(buffer, is_written)| (self.region(buffer), is_written);
         let regions = match work {
@@ -94,8 +97,7 @@ impl Survey {
             Work::Fill(_) => work.buffers().zip([true]).map(entry).collect(),
             Work::Gemm(_) => work.buffers().zip([false, false, true, true]).map(entry).collect(),
         };
-        let footprint = Footprint { regions, is_barrier: false };
-        if is_large(work) { Err(Barrier::Large) } else { Ok(Finding { footprint, length, barrier: None }) }
+        Ok(Finding { footprint: Footprint { regions, is_barrier: false }, length, barrier: None })
     }
 
     fn sum(&self, level: u32) -> Finding {

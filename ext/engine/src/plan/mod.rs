@@ -45,6 +45,8 @@ pub struct Level {
     pub order: Vec<u32>,
     /// The kernels whose one edge, from another kernel, is programmatic. Each runs as its `waiting_function`.
     pub waiting: HashSet<u32>,
+    /// Its steps are active kernels with no edges, which run best if each starts once the one before in `order` has begun.
+    pub is_abreast: bool,
     /// The identity of the graph that it came from.
     pub(crate) graph: u64,
     /// The step that holds it.
