@@ -89,6 +89,35 @@ RSpec.describe "Changing an executable" do
       expect(to.to_a).to eq([15, 15, 10])
     end
 
+    it "follow an update that gives them a kernel with another type in their place" do
+      scale = CudaGraph.compile("__global__ void scale(int* x, double by) { *x *= by; }")[:scale]
+      changed = executable { |stream| add(stream, x, param(:a, 1), label: :it) }.set(a: 2).set(a: 4).run
+      changed.update_node(:it, kernel: scale).set(a: 3).run.set(a: 2.5).run
+      expect([changed.params, x[0]]).to eq([{ a: 2.5 }, 30])
+    end
+
+    it "keep their value when a later one is refused, however often they have been set" do
+      set = executable { |stream| add(stream, x, param(:a, 1)) }.set(a: 2).set(a: 3)
+      expect { set.set(a: 2**31) }.to raise_error(RangeError, /cannot set :a/)
+      expect { set.set(a: 10**400) }.to raise_error(RangeError, /cannot set :a/)
+      expect { set.set(a: 0.5) }.to raise_error(TypeError, /cannot set :a/)
+      expect([set.params, set.run && x[0]]).to eq([{ a: 3 }, 3])
+    end
+
+    it "reach a kernel that is disabled while they are set" do
+      set = executable { |stream| add(stream, x, param(:a, 1), label: :it) }.set(a: 2).set(a: 3)
+      set.disable(:it).set(a: 4).run.enable(:it).run
+      expect(x[0]).to eq(4)
+    end
+
+    it "may be many, set together or one by one" do
+      names = String.instance_methods(false).sort.grep(/\A\w+\z/).first(40) # Static Symbols, as literals are.
+      set = executable { |stream| names.each { |name| add(stream, x, param(name, 0)) } }
+      2.times { set.set(names.to_h { |name| [name, 1] }).run }
+      2.times { |turn| names.each_with_index { |name, index| set.set(name => index + turn) } }
+      expect(set.run && x[0]).to eq(80 + (1..40).sum)
+    end
+
     it "stand for parts of a shape" do
       sizes = CudaGraph::Buffer.new(7, dtype: :uint32)
       shape = { grid: [1, param(:rows, 1)], block: param(:width, 1), shared_memory: param(:bytes, 0) }

@@ -18,6 +18,18 @@ RSpec.describe CudaGraph::GraphExecutable do
     expect(x[0]).to eq(2501)
   end
 
+  it "makes a read wait for the last of many replays in a row, whatever was queued among them" do
+    busy = CudaGraph::Buffer.new(1, dtype: :uint32)
+    turns = CudaGraph.backend == :cuda ? 20_000 : 500
+    slow = capture { |stream| stream.launch(kernel(:churn), busy, turns, threads: 1) && add(stream, x, 1) }.instantiate
+    between = [-> {}, -> { add(CudaGraph::Stream.default, ints(0), 1) }, -> { capture { nil }.instantiate.launch }]
+    counts = between.product([3, 150]).map do |other, count|
+      2.times { count.times { slow.launch } && other.call }
+      x[0].tap { x.write([0]) }
+    end
+    expect([counts, slow.launch_count]).to eq([[6, 300] * 3, 918])
+  end
+
   it "only queues" do
     stream = CudaGraph::Stream.new
     holding(stream) { expect(executable.launch(stream:) && stream).not_to be_completed }

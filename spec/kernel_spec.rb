@@ -32,6 +32,19 @@ RSpec.describe CudaGraph::Kernel do
       expect(out.to_a).to eq([-128, 65_535, -7, 2.0**63, 3, 0.1, 1, 2.5, -1])
     end
 
+    it "arrive whole however many there are, queued or captured" do
+      { "char" => [15, 16], "long long" => [7, 8, 15, 16] }.each do |type, counts|
+        counts.each do |count|
+          weighed = (1..count).map { |index| "#{index} * a#{index}" }.join(" + ")
+          parameters = (1..count).map { |index| ", #{type} a#{index}" }.join
+          sum = CudaGraph.compile("__global__ void sum(int* out#{parameters}) { *out += #{weighed}; }")[:sum]
+          sum.launch(total = ints(0), *1..count, threads: 1)
+          replay { sum.launch(total, *1..count, threads: 1) }
+          expect([type, count, total[0]]).to eq([type, count, 2 * (1..count).sum { |index| index**2 }])
+        end
+      end
+    end
+
     it "are described by parameters" do
       expect(kernel(:saxpy).parameters.map(&:to_a)).to eq([["int", 4], ["float", 4], ["const float*", 8],
                                                            ["float*", 8]])

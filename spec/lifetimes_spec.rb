@@ -86,6 +86,16 @@ RSpec.describe "Lifetimes" do
     expect(used).to eq([1, 1, 0])
   end
 
+  it "frees what a captured graph held as soon as it is destroyed, without the collector", :alone do
+    before = free_memory
+    GC.disable
+    buffer = CudaGraph::Buffer.new(large)
+    [buffer, capture { |stream| stream.memset(buffer, 1) }].each(&:destroy!)
+    expect(before - CudaGraph::Device.current.synchronize.free_memory).to be < large / 2
+  ensure
+    GC.enable
+  end
+
   it "collects dropped buffers rather than run out" do
     # A new thread inherits an old one's stack, where stale words can keep two or three of these alive.
     eighth = CudaGraph::Device.current.total_memory / 8

@@ -7,6 +7,7 @@ use engine::Device;
 use engine::capture::{Checkpoint, Cursor};
 use engine::foreign::Tap;
 use engine::graph::{Addition, NodeId, Note, Operation};
+use engine::work::Work;
 use magnus::gc::Marker;
 use magnus::prelude::*;
 use magnus::typed_data::Obj;
@@ -102,18 +103,28 @@ impl NativeCursor {
         ruby.get_inner(self.graph)
     }
 
-    #[inline]
     pub fn record(&self, ruby: &Ruby, addition: Addition, note: Note) -> Result<NodeId> {
-        self.cut(ruby)?;
-        self.record_as_is(addition, note)
+        match addition {
+            Addition::Operation(Operation::Work(work)) => self.record_work(ruby, work, note),
+            addition => self.cut(ruby).and_then(|()| self.record_as_is(addition, note)),
+        }
     }
 
-    #[inline]
+    #[inline(always)]
+    pub fn record_work(&self, ruby: &Ruby, work: Work, note: Note) -> Result<NodeId> {
+        self.cut(ruby)?;
+        self.check_device(Some(work.device()))?;
+        Ok(self.cursor.record_work(work, note)?)
+    }
+
     pub fn record_as_is(&self, addition: Addition, note: Note) -> Result<NodeId> {
-        if let (Some(ours), Some(theirs)) = (self.device, addition.device()) {
-            ours.expect("the stream", theirs, "the work")?;
-        }
+        self.check_device(addition.device())?;
         Ok(self.cursor.record(addition, note)?)
+    }
+
+    #[inline(always)]
+    fn check_device(&self, theirs: Option<Device>) -> engine::Result<()> {
+        self.device.zip(theirs).map_or(Ok(()), |(ours, theirs)| ours.expect("the stream", theirs, "the work"))
     }
 }
 
@@ -142,7 +153,7 @@ fn capture_abort(_: &Ruby, cursor: Value) -> Result<()> {
 }
 
 fn cursor_device(_: &Ruby, cursor: Value) -> Result<Option<usize>> {
-    Ok(this::<NativeCursor>(cursor)?.cursor.graph().device().map(Device::index))
+    Ok(this::<NativeCursor>(cursor)?.cursor.device().map(Device::index))
 }
 
 fn cursor_retract(_: &Ruby, cursor: Value, id: Value) -> Result<()> {

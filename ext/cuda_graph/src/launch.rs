@@ -4,7 +4,7 @@
 use std::sync::OnceLock;
 
 use engine::bail;
-use engine::graph::{Addition, Note, Operation};
+use engine::graph::Note;
 use engine::work::{Draft, Launch, Work};
 use magnus::prelude::*;
 use magnus::rb_sys::AsRawValue;
@@ -85,7 +85,7 @@ fn check(kernel: Value, shape: [Value; 4], args: &[Value]) -> Result<Work> {
 fn submit(ruby: &Ruby, stream: Value, label: Value, work: Work) -> Result<Value> {
     if let Some(cursor) = this::<StreamClaim>(stream)?.cursor.get().map(|cursor| ruby.get_inner(cursor)) {
         let note = Note { label: value::label(label)?, location: location::direct_caller(ruby) };
-        let id = cursor.record(ruby, Addition::Operation(Operation::Work(work)), note)?;
+        let id = cursor.record_work(ruby, work, note)?;
         return Ok(place::new_node(ruby, cursor.graph(ruby), id));
     }
     if scopes::are_none_open(ruby) {

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::graph::{Addition, Location, NodeId, NodeIds, NodeRef, Note, Operation, Savepoint, one};
-use crate::{Graph, Result};
+use crate::graph::{Addition, Location, NodeId, NodeIds, NodeRef, Note, Savepoint, one};
+use crate::work::Work;
+use crate::{Device, Graph, Result};
 
 /// One stream's place in a capture.
 #[derive(Clone)]
@@ -22,11 +23,14 @@ pub struct Checkpoint {
     frontier: NodeIds,
 }
 
-struct Capture {
+/// `None` once it has ended. Cursors outlive that until Ruby collects them, and must not keep the graph meanwhile.
+struct Capture(Mutex<Option<Open>>);
+
+struct Open {
     graph: Graph,
     savepoint: Savepoint,
-    /// One for each stream, the first for the one that began the capture. Empty once it has ended.
-    lanes: Mutex<Vec<Lane>>,
+    /// One for each stream, the first for the one that began the capture.
+    lanes: Vec<Lane>,
 }
 
 struct Lane {
@@ -66,40 +70,48 @@ impl Lane {
 impl Cursor {
     pub fn begin(graph: &Graph, after: &[NodeRef]) -> Result<Self> {
         let (savepoint, frontier) = graph.begin_capture(after)?;
-        let lanes = Mutex::new(vec![Lane::new(frontier, None)]);
-        Ok(Self { capture: Arc::new(Capture { graph: graph.clone(), savepoint, lanes }), lane: 0 })
+        let open = Open { graph: graph.clone(), savepoint, lanes: vec![Lane::new(frontier, None)] };
+        Ok(Self { capture: Arc::new(Capture(Mutex::new(Some(open)))), lane: 0 })
     }
 
-    pub fn graph(&self) -> &Graph {
-        &self.capture.graph
+    /// That of the work so far; `None` once the capture has ended.
+    pub fn device(&self) -> Option<Device> {
+        self.capture.0.lock().as_ref()?.graph.device()
     }
 
-    #[inline]
     pub fn record(&self, addition: Addition, note: Note) -> Result<NodeId> {
-        self.with_lane(|lane| {
-            let (graph, after) = (self.graph(), lane.merged_frontier(self.graph()));
-            let id = match addition {
-                Addition::Operation(Operation::Work(work)) => graph.record_work(work, note, after),
-                addition => graph.record(addition, note, after),
-            }?;
-            lane.frontier = one(id);
-            Ok(id)
-        })
+        self.advance(|graph, after| graph.record(addition, note, after))
+    }
+
+    /// [`Self::record`], in short.
+    #[inline(always)]
+    pub fn record_work(&self, work: Work, note: Note) -> Result<NodeId> {
+        self.advance(|graph, after| graph.record_work(work, note, after))
+    }
+
+    #[inline(always)]
+    fn advance(&self, record: impl FnOnce(&Graph, NodeIds) -> Result<NodeId>) -> Result<NodeId> {
+        let mut open = self.capture.0.lock();
+        let (graph, lane) = self.enter(&mut open)?;
+        let id = record(graph, lane.merged_frontier(graph))?;
+        lane.frontier = one(id);
+        Ok(id)
     }
 
     /// Takes back the node that was just recorded, such as a conditional whose body raised.
     pub fn retract(&self, id: NodeId) {
-        if let Some(lane) = self.capture.lanes.lock().get_mut(self.lane).filter(|lane| lane.frontier[..] == [id])
-            && let Some(dependencies) = self.graph().retract(id)
+        if let Some(Open { graph, lanes, .. }) = &mut *self.capture.0.lock()
+            && lanes[self.lane].frontier[..] == [id]
+            && let Some(dependencies) = graph.retract(id)
         {
-            lane.frontier = dependencies;
+            lanes[self.lane].frontier = dependencies;
         }
     }
 
     pub fn checkpoint(&self) -> Result<Checkpoint> {
-        self.graph().check_recordable()?;
-        self.with_lane(|lane| {
-            Ok(Checkpoint { capture: self.capture.clone(), frontier: lane.merged_frontier(self.graph()) })
+        self.with_lane(|graph, lane| Checkpoint {
+            capture: self.capture.clone(),
+            frontier: lane.merged_frontier(graph),
         })
     }
 
@@ -108,13 +120,11 @@ impl Cursor {
         if !Arc::ptr_eq(&self.capture, &checkpoint.capture) {
             bail!(Capture, "this event was recorded in another capture or body, and an edge cannot join two graphs");
         }
-        self.graph().check_recordable()?;
-        self.with_lane(|lane| {
+        self.with_lane(|graph, lane| {
             lane.join(&checkpoint.frontier);
             if lane.unmerged > lane.frontier.len() / 2 {
-                lane.merge(self.graph());
+                lane.merge(graph);
             }
-            Ok(())
         })
     }
 
@@ -122,31 +132,24 @@ impl Cursor {
     pub fn branch(&self, count: usize, location: Option<Location>) -> Result<Vec<Self>> {
         let checkpoint = self.checkpoint()?;
         let branches = (0..count).map(|_| checkpoint.fork(location)).collect::<Result<_>>()?;
-        self.with_lane(|lane| {
-            lane.is_branching = true;
-            Ok(branches)
-        })
+        self.with_lane(|_, lane| lane.is_branching = true).map(|()| branches)
     }
 
     pub fn join_branches(&self, branches: &[Self]) {
-        let mut lanes = self.capture.lanes.lock();
-        if lanes.is_empty() {
-            return;
-        }
+        let Some(Open { graph, lanes, .. }) = &mut *self.capture.0.lock() else { return };
         let ours = branches.iter().filter(|branch| Arc::ptr_eq(&branch.capture, &self.capture));
         let frontier = ours.chain([self]).flat_map(|cursor| &lanes[cursor.lane].frontier).copied().collect();
         let lane = &mut lanes[self.lane];
         (lane.frontier, lane.is_branching) = (frontier, false);
-        lane.merge(self.graph());
+        lane.merge(graph);
     }
 
     /// Ends the capture. On an error it is still open, for [`Self::abort`].
     pub fn finish(&self) -> Result<()> {
-        self.with_lane(|_| self.graph().check_recordable())?;
-        let mut lanes = self.capture.lanes.lock();
-        self.check_joined(&lanes)?;
-        lanes.clear();
-        self.graph().end_capture(None);
+        let mut open = self.capture.0.lock();
+        self.enter(&mut open)?.0.check_recordable()?;
+        open.iter().try_for_each(Open::check_joined)?;
+        open.take().inspect(|ended| ended.graph.end_capture(None));
         Ok(())
     }
 
@@ -155,12 +158,48 @@ impl Cursor {
         self.capture.abort();
     }
 
-    fn check_joined(&self, lanes: &[Lane]) -> Result<()> {
-        let [origin, forks @ ..] = lanes else { return Ok(()) };
+    fn with_lane<T>(&self, using: impl FnOnce(&Graph, &mut Lane) -> T) -> Result<T> {
+        let mut open = self.capture.0.lock();
+        open.iter().try_for_each(|open| open.graph.check_recordable())?;
+        self.enter(&mut open).map(|(graph, lane)| using(graph, lane))
+    }
+
+    #[inline(always)]
+    fn enter<'a>(&self, open: &'a mut Option<Open>) -> Result<(&'a Graph, &'a mut Lane)> {
+        let Some(Open { graph, lanes, .. }) = open else { bail!(Capture, "this stream's capture has ended") };
+        let lane = &mut lanes[self.lane];
+        if lane.is_branching {
+            bail!(
+                Capture,
+                "the outer stream cannot be used inside a branch of parallel; use the stream that the branch was given"
+            );
+        }
+        Ok((graph, lane))
+    }
+}
+
+impl Checkpoint {
+    /// Brings another stream into the capture.
+    pub fn fork(&self, location: Option<Location>) -> Result<Cursor> {
+        let Some(Open { graph, lanes, .. }) = &mut *self.capture.0.lock() else {
+            bail!(
+                Capture,
+                "this event was recorded in a capture that has ended; there it was only an edge, so record it again"
+            );
+        };
+        graph.check_recordable()?;
+        lanes.push(Lane::new(self.frontier.clone(), location));
+        Ok(Cursor { capture: self.capture.clone(), lane: lanes.len() - 1 })
+    }
+}
+
+impl Open {
+    fn check_joined(&self) -> Result<()> {
+        let [origin, forks @ ..] = &self.lanes[..] else { return Ok(()) };
         if forks.is_empty() {
             return Ok(());
         }
-        self.graph().peek(|dag| {
+        self.graph.peek(|dag| {
             let joined: HashSet<_> = dag.walk(origin.frontier.clone(), |node| &node.dependencies).collect();
             for fork in forks {
                 if let Some(loose) = fork.frontier.iter().find(|id| !joined.contains(id)) {
@@ -176,42 +215,13 @@ impl Cursor {
             Ok(())
         })
     }
-
-    #[inline]
-    fn with_lane<T>(&self, using: impl FnOnce(&mut Lane) -> Result<T>) -> Result<T> {
-        match self.capture.lanes.lock().get_mut(self.lane) {
-            None => bail!(Capture, "this stream's capture has ended"),
-            Some(lane) if lane.is_branching => {
-                bail!(
-                    Capture,
-                    "the outer stream cannot be used inside a branch of parallel; use the stream that the branch was given"
-                )
-            }
-            Some(lane) => using(lane),
-        }
-    }
-}
-
-impl Checkpoint {
-    /// Brings another stream into the capture.
-    pub fn fork(&self, location: Option<Location>) -> Result<Cursor> {
-        self.capture.graph.check_recordable()?;
-        let mut lanes = self.capture.lanes.lock();
-        if lanes.is_empty() {
-            bail!(
-                Capture,
-                "this event was recorded in a capture that has ended; there it was only an edge, so record it again"
-            );
-        }
-        lanes.push(Lane::new(self.frontier.clone(), location));
-        Ok(Cursor { capture: self.capture.clone(), lane: lanes.len() - 1 })
-    }
 }
 
 impl Capture {
     fn abort(&self) {
-        if !std::mem::take(&mut *self.lanes.lock()).is_empty() {
-            self.graph.end_capture(Some(&self.savepoint));
+        let open = self.0.lock().take();
+        if let Some(Open { graph, savepoint, .. }) = open {
+            graph.end_capture(Some(&savepoint));
         }
     }
 }

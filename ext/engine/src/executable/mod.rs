@@ -139,12 +139,12 @@ impl Executable {
         Ok(queued)
     }
 
-    /// One [`Self::launch`], by the only thread that has the executable, which needs no lock.
+    /// One [`Self::launch`], with no lock taken. No other thread may be in the engine.
     #[inline(always)]
     pub fn replay(&mut self, stream: &Stream) -> Result<()> {
         match self.state.get_mut() {
             State { last: Some((last, number)), is_stale: false, built, holdings, .. } if last.is(stream) => {
-                (*number, _) = stream.launch(built.instance.as_ref(), holdings, 1)?;
+                *number = stream.replay(built.instance.as_ref(), holdings)?;
                 *self.launches.get_mut() += 1;
                 Ok(())
             }

@@ -90,7 +90,7 @@ impl Dag {
     }
 
     /// `dependencies` must be distinct nodes of this graph.
-    #[inline]
+    #[inline(always)]
     pub(super) fn push(&mut self, operation: Operation, note: Note, dependencies: NodeIds) -> NodeId {
         let id = self.next_id();
         for &dependency in &dependencies {

@@ -35,7 +35,7 @@ impl Graph {
     }
 
     /// [`Self::record`], in short. Work fits anywhere, and more of it for the same device tells the family nothing new.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn record_work(&self, work: Work, note: Note, dependencies: NodeIds) -> Result<NodeId> {
         let (device, operation) = (Some(work.device()), Operation::Work(work));
         let mut state = self.0.state.lock();

@@ -5,6 +5,7 @@ pub mod failures;
 mod fence;
 mod holdings;
 pub mod host;
+mod streak;
 mod stream;
 mod timeline;
 

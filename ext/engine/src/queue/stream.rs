@@ -3,9 +3,10 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::failures::Sender;
+use super::streak::Streak;
 use super::timeline::Timeline;
 use super::{Holdings, host};
 use crate::backend::{Handle, Instance, Resource};
@@ -31,6 +32,7 @@ struct Inner {
     is_shared: AtomicBool,
     is_full: AtomicBool,
     timeline: Mutex<Timeline>,
+    streak: Streak,
     /// For gemms that are queued on it, and so run one at a time.
     workspace: OnceLock<Buffer>,
 }
@@ -60,6 +62,7 @@ impl Stream {
             is_shared,
             is_full,
             timeline: Mutex::new(Timeline::new(device, handle)),
+            streak: Streak::default(),
             workspace: OnceLock::new(),
         }))
     }
@@ -209,10 +212,10 @@ impl Stream {
 
     /// Queues one replay, and up to `times` if they need no upkeep between them. Returns the number of the last
     /// submission, and how many it queued.
-    #[inline(always)]
+    #[inline(never)]
     pub(crate) fn launch(&self, instance: &dyn Instance, holdings: &Arc<Holdings>, times: u64) -> Result<(u64, u64)> {
-        let mut queued = 0;
-        let number = self.submit(&holdings.calls, |timeline| {
+        let (mut timeline, mut queued) = (self.lock(), 0);
+        let number = self.submit_to(&mut timeline, &holdings.calls, |timeline| {
             let room = || timeline.upkeep_at.saturating_sub(timeline.submitted).div_ceil(holdings.places);
             let times = if times > 1 && holdings.calls.is_empty() { room().clamp(1, times) } else { 1 };
             queued = instance.launch(self.handle(), times)?;
@@ -220,7 +223,19 @@ impl Stream {
             timeline.hold_plan(holdings, queued);
             Ok(())
         })?;
+        self.0.streak.begin(holdings, &timeline);
         Ok((number, queued))
+    }
+
+    /// One [`Self::launch`], while no other thread is in the engine. Returns its number.
+    #[inline(always)]
+    pub(crate) fn replay(&self, instance: &dyn Instance, holdings: &Arc<Holdings>) -> Result<u64> {
+        let Some(number) = self.0.streak.next(holdings).filter(|_| !self.is_shared()) else {
+            return self.launch(instance, holdings, 1).map(|(number, _)| number);
+        };
+        instance.launch(self.handle(), 1)?;
+        self.0.streak.extend(number);
+        Ok(number)
     }
 
     /// Returns the submission's number.
@@ -238,7 +253,16 @@ impl Stream {
 
     #[inline(always)]
     fn submit(&self, calls: &[host::Call], queue: impl FnOnce(&mut Timeline) -> Result<()>) -> Result<u64> {
-        let timeline = &mut *self.0.timeline.lock();
+        self.submit_to(&mut self.lock(), calls, queue)
+    }
+
+    #[inline(always)]
+    fn submit_to(
+        &self,
+        timeline: &mut Timeline,
+        calls: &[host::Call],
+        queue: impl FnOnce(&mut Timeline) -> Result<()>,
+    ) -> Result<u64> {
         if self.is_shared() || !calls.is_empty() {
             self.prepare(calls, timeline)?;
         }
@@ -277,10 +301,17 @@ impl Stream {
 
     #[inline]
     pub(super) fn with_timeline<T>(&self, using: impl FnOnce(&mut Timeline) -> T) -> T {
-        let mut timeline = self.0.timeline.lock();
+        let mut timeline = self.lock();
         let result = using(&mut timeline);
         self.take_stock(&mut timeline);
         result
+    }
+
+    #[inline(always)]
+    fn lock(&self) -> MutexGuard<'_, Timeline> {
+        let mut timeline = self.0.timeline.lock();
+        self.0.streak.end(&mut timeline);
+        timeline
     }
 
     fn take_stock(&self, timeline: &mut Timeline) {

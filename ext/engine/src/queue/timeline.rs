@@ -99,6 +99,12 @@ impl Timeline {
         self.held.push_back((self.submitted, Held::Plan(holdings.clone())));
     }
 
+    /// Counts the submissions up to `number`, which use what the last one did.
+    pub fn prolong_last(&mut self, number: u64) {
+        self.submitted = number;
+        self.held.back_mut().expect("nothing is retired during a streak").0 = number;
+    }
+
     pub fn last_use(&self, allocation: &Allocation) -> Option<u64> {
         self.held.iter().rev().find(|(_, held)| held.may_use(allocation)).map(|(number, _)| *number)
     }

@@ -72,10 +72,9 @@ impl Launch {
             Some(inline) if length <= INLINE_BYTES => ParameterBytes::from_buf_and_len(*inline, length),
             _ => ParameterBytes::from_slice(&bytes[..length]),
         };
-        let empty = Self { has_placeholders: form.has_params, form, args: Arguments::new(), bytes, has_gaps: false };
-        let mut launch = triomphe::UniqueArc::new(empty);
-        args.for_each(|arg| launch.args.push(arg));
-        launch.shareable()
+        let mut own = Arguments::new();
+        args.for_each(|arg| own.push(arg));
+        Arc::new(Self { has_placeholders: form.has_params, form, args: own, bytes, has_gaps: false })
     }
 
     /// Checks the arguments, and puts them in `bytes`.
