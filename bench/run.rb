@@ -13,5 +13,5 @@ require_relative "harness/targets"
 command = Bench::Command.new("rake bench")
 Dir.mktmpdir("cuda_graph_bench") do |folder|
   exit command.run(command.rows(Bench::Rows::ALL), Bench::Contenders.all(folder),
-                   seconds: 50, targets: Bench::Targets::ALL)
+                   seconds: 120, heats: 5, targets: Bench::Targets::ALL)
 end

@@ -14,8 +14,8 @@ module Bench
     def rows(all) = choose(all, "BENCH_ROWS")
 
     # Missing a target is a finding. Only a contender that breaks is a failure.
-    def run(rows, contenders, seconds:, targets: [])
-      tournament = Tournament.new(choose(contenders, "BENCH_CONTENDERS"), rows:, seconds: budget(seconds))
+    def run(rows, contenders, seconds:, heats: 1, targets: [])
+      tournament = Tournament.new(choose(contenders, "BENCH_CONTENDERS"), rows:, heats:, seconds: budget(seconds))
       puts heading, ""
       results = tournament.run
       puts Report.new(results, targets)

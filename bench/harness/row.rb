@@ -4,9 +4,10 @@ module Bench
   # One line of a table: a job for the workers, and its sizes. rows.rb says what each job does.
   class Row
     # The GPU has just served another process and the worker has just woken, so a turn's first samples are dropped.
-    Turn = Struct.new(:warm_ups, :samples)
-    SHORT_SAMPLES = Turn.new(2, 5)
-    LONG_SAMPLES = Turn.new(1, 2)
+    # A contender has `repeats` turns in each round.
+    Turn = Struct.new(:warm_ups, :samples, :repeats)
+    SHORT_SAMPLES = Turn.new(2, 5, 1)
+    LONG_SAMPLES = Turn.new(1, 2, 1)
 
     # A table's caption, and how many of what the workers report make one of its unit.
     Table = Struct.new(:caption, :scale)

@@ -19,26 +19,32 @@ module Bench
     TRANSFERS = Row::Table.new("Milliseconds for each round trip", 1e6)
     REPLAYS = Row::Table.new("Microseconds to replay and wait, for work captured on one stream", 1e3)
 
+    # Rows that are quick, or whose targets are as close as a few percent, get more turns.
+    OFTEN = Row::Turn.new(2, 5, 5)
+    TWICE = Row::Turn.new(2, 5, 2)
+
     CALLS = [
-      Row.new(:replay, "replay, host", calls: 50),
-      Row.new(:replay_100, "replay of 100 nodes on 100 buffers, host", job: :replay_buffers, nodes: 100, calls: 50),
+      Row.new(:replay, "replay, host", calls: 50, turn: OFTEN),
+      Row.new(:replay_100, "replay of 100 nodes on 100 buffers, host",
+              job: :replay_buffers, nodes: 100, calls: 50, turn: TWICE),
       Row.new(:replay_1000, "replay of 1,000 nodes on 1,000 buffers, host",
-              job: :replay_buffers, nodes: 1000, calls: 20, turn: Row::LONG_SAMPLES),
-      Row.new(:replay_times, "launch(times: 1000), host, per replay", calls: 1000),
-      Row.new(:launch, "plain kernel launch, host", calls: 50),
+              job: :replay_buffers, nodes: 1000, calls: 20, turn: Row::Turn.new(1, 3, 2)),
+      Row.new(:replay_times, "launch(times: 1000), host, per replay", calls: 1000, turn: OFTEN),
+      Row.new(:launch, "plain kernel launch, host", calls: 50, turn: OFTEN),
       Row.new(:capture, "capture, per node", nodes: 1000),
-      Row.new(:instantiate, "capture and instantiate, per node of 1,000", nodes: 1000),
+      Row.new(:instantiate, "capture and instantiate, per node of 1,000", nodes: 1000, turn: TWICE),
       Row.new(:replay_and_wait, "100 kernels replayed and waited for", nodes: 100, calls: 10),
       Row.new(:launch_and_wait, "the same 100 launched one by one", nodes: 100, calls: 5),
-      Row.new(:set_100, "set one node's scalar, of 100 nodes", job: :set, nodes: 100, calls: 200),
-      Row.new(:set_10000, "set one node's scalar, of 10,000 nodes", job: :set, nodes: 10_000, calls: 200),
+      Row.new(:set_100, "set one node's scalar, of 100 nodes", job: :set, nodes: 100, calls: 200, turn: OFTEN),
+      Row.new(:set_10000, "set one node's scalar, of 10,000 nodes",
+              job: :set, nodes: 10_000, calls: 200, turn: TWICE),
       Row.new(:recapture_one, "recapture 1,000 nodes, one differs", nodes: 1000),
       Row.new(:recapture_all, "recapture 1,000 nodes, all differ", nodes: 1000),
       Row.new(:objects, "replay of 10 nodes on 10 buffers", nodes: 10, calls: 500, table: OBJECTS)
     ].freeze
 
     ROUND_TRIP = Row.new(:round_trip, "a 256 MB String to a Buffer and back",
-                         elements: 256 << 20, table: TRANSFERS, turn: Row::Turn.new(0, 1))
+                         elements: 256 << 20, table: TRANSFERS, turn: Row::Turn.new(0, 1, 1))
 
     SIZES = { "256" => 256, "16K" => 16 << 10, "256K" => 256 << 10, "4M" => 4 << 20 }.freeze
     SHAPES = { chain: ["a chain of 100", 100, 1], branches: ["8 chains of 12", 96, 8],
@@ -46,7 +52,7 @@ module Bench
 
     # Branches cost the host more to launch, which shows most when replays are queued without waiting.
     CHAINS = SHAPES.flat_map do |shape, (title, nodes, buffers)|
-      sizes = { nodes:, buffers:, table: REPLAYS }
+      sizes = { nodes:, buffers:, table: REPLAYS, turn: shape == :pair ? OFTEN : Row::SHORT_SAMPLES }
       waited = SIZES.map do |size, elements|
         Row.new(:"#{shape}_#{size}", "#{title}, #{size} elements",
                 job: :chains, calls: size == "4M" && nodes > 2 ? 4 : 20, elements:, **sizes)

@@ -15,7 +15,7 @@ module Bench
     ROWS = [
       Row.new(:bus, "1138_bus", job: :solve_file, elements: 1138, table: SOLVES, turn: Row::LONG_SAMPLES),
       Row.new(:poisson, "Poisson, 1,000,000 rows",
-              job: :solve_poisson, elements: 1_000_000, table: SOLVES, turn: Row::Turn.new(0, 1)),
+              job: :solve_poisson, elements: 1_000_000, table: SOLVES, turn: Row::Turn.new(0, 1, 1)),
       Row.new(:train, "training, 300 steps and one wait", calls: 300, elements: 49, table: STEPS,
                                                           turn: Row::LONG_SAMPLES)
     ].freeze

@@ -32,7 +32,7 @@ RSpec.describe "rake bench" do
   end
 
   describe "with this gem as the contender" do
-    def small(job, **sizes) = Bench::Row.new(job, job.name, turn: Bench::Row::Turn.new(1, 1), **sizes)
+    def small(job, **sizes) = Bench::Row.new(job, job.name, turn: Bench::Row::Turn.new(1, 1, 1), **sizes)
 
     def expect_figures(workers, rows)
       results = play(*workers, rows:)
@@ -104,6 +104,13 @@ RSpec.describe "rake bench" do
     results = play(scripted("a", '"sample " + [1, 1, 9, 2, 4, 3, 70][index].to_s + "00000 50"'), rows: [replay])
 
     expect(results.median("a", replay)).to eq(8.0)
+  end
+
+  it "pools the samples of a new process for each heat" do
+    results = Bench::Tournament.new([scripted("a", %("sample " + ((index + 1) * 50_000).to_s + " 50"))],
+                                    rows: [replay], heats: 3, rounds: 1).run
+
+    expect([results.rounds, results.median("a", replay)]).to eq([3, 5.0])
   end
 
   it "prints microseconds, and ratios to the first contender" do
