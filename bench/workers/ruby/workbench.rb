@@ -27,7 +27,8 @@ module Bench
     private
 
     def replay(executable, calls)
-      executable.launch(stream: @stream) while (calls -= 1) >= 0
+      stream = @stream
+      executable.launch(stream:) while (calls -= 1) >= 0
     end
 
     def replay_and_wait(executable, calls)

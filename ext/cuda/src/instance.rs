@@ -37,6 +37,20 @@ impl DriverInstance {
         &self.graph.lowered[id.level as usize][id.index as usize]
     }
 
+    /// The context must be current.
+    #[inline(always)]
+    fn launch_once(&self, stream: Handle) -> Result<()> {
+        // SAFETY: live handles.
+        unsafe { driver!(cuGraphLaunch(self.raw(), stream as _)) }
+    }
+
+    #[inline(never)]
+    fn launch_many(&self, stream: Handle, times: u64) -> Result<u64> {
+        let _current = self.graph.context.enter()?;
+        self.launch_once(stream)?;
+        Ok(1 + (1..times).take_while(|_| self.launch_once(stream).is_ok()).count() as u64)
+    }
+
     /// The context must be current: without one, the driver crashes in these calls.
     fn try_change(&self, lowered: &Lowered, step: &Step, was_active: bool) -> Result<bool> {
         let context = self.graph.context;
@@ -119,14 +133,10 @@ impl Object for DriverInstance {
 
 impl Instance for DriverInstance {
     fn launch(&self, stream: Handle, times: u64) -> Result<u64> {
-        let _current = self.graph.context.enter()?;
-        for queued in 0..times {
-            // SAFETY: live handles.
-            if let Err(error) = unsafe { driver!(cuGraphLaunch(self.raw(), stream as _)) } {
-                return if queued == 0 { Err(error) } else { Ok(queued) };
-            }
+        if times > 1 || !self.graph.context.is_current() {
+            return self.launch_many(stream, times);
         }
-        Ok(times)
+        self.launch_once(stream).map(|()| 1)
     }
 
     fn upload(&self, stream: Handle) -> Result<()> {

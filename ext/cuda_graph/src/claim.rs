@@ -1,6 +1,6 @@
 //! The link between a public Ruby object and what it stands for.
 
-use std::cell::RefCell;
+use std::cell::{RefCell, RefMut};
 
 use engine::bail;
 use magnus::prelude::*;
@@ -108,10 +108,10 @@ impl<T: Clone> Claim<T> {
         self.0.borrow().as_ref().and_then(looking)
     }
 
-    /// Like [`Self::look`], to change it.
+    /// The resource, to change it. Until that is dropped, the caller must not call Ruby or give up the GVL.
     #[inline(always)]
-    pub fn touch<P>(&self, touching: impl FnOnce(&mut T) -> Option<P>) -> Option<P> {
-        self.0.borrow_mut().as_mut().and_then(touching)
+    pub fn touch(&self) -> Option<RefMut<'_, T>> {
+        RefMut::filter_map(self.0.borrow_mut(), Option::as_mut).ok()
     }
 
     /// Like [`Self::look`], for as long as all is still.

@@ -46,7 +46,7 @@ fn set_at_once(still: &Still, executable: Value, args: &[Value]) -> Option<()> {
     let (key, value) = pairs::only(RHash::from_value(*values)?)?;
     let claim = still.native::<ExecutableClaim>(executable).filter(|_| gvl::is_clear())?;
     let (name, number) = (claim.names.find(key)?, convert::plain_number(value)?);
-    claim.alone(|executable| executable.try_set(name, number).then_some(()))
+    claim.alone()?.try_set(name, number).then_some(())
 }
 
 #[inline(never)]

@@ -54,14 +54,13 @@ fn replay(ruby: &Ruby, executable: Value, stream: Value, times: Value, params: V
 /// One replay, with no reference counted, if it cannot block.
 #[inline(always)]
 fn launch_at_once(still: &Still, executable: Value, stream: Value) -> Option<engine::Result<()>> {
-    still.native::<ExecutableClaim>(executable)?.alone(|executable| {
-        let stream = if stream.is_nil() {
-            executable.device().existing_default_stream().filter(|stream| stream::is_ready(stream))
-        } else {
-            still.native::<StreamClaim>(stream)?.ready(still)
-        };
-        stream.filter(|_| !executable.has_blocks()).map(|stream| executable.replay(stream))
-    })
+    let mut executable = still.native::<ExecutableClaim>(executable)?.alone().filter(|it| !it.has_blocks())?;
+    let stream = if stream.is_nil() {
+        executable.device().existing_default_stream().filter(|stream| stream::is_ready(stream))?
+    } else {
+        still.native::<StreamClaim>(stream)?.ready(still)?
+    };
+    Some(executable.replay(stream))
 }
 
 /// Each batch sets `params` again, so another thread's `set` cannot reach these launches.

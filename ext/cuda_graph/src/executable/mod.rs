@@ -3,7 +3,7 @@
 mod changing;
 mod launching;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefMut};
 
 use engine::executable::Blocks;
 use engine::plan::Plan;
@@ -60,10 +60,10 @@ impl ExecutableClaim {
         self.claim.get(Self::NAME)
     }
 
-    /// `None` while any other call has the executable. `using` must not call Ruby or give up the GVL.
+    /// See [`Claim::touch`]. `None` while any other call has the executable.
     #[inline(always)]
-    fn alone<T>(&self, using: impl FnOnce(&mut Executable) -> Option<T>) -> Option<T> {
-        self.claim.touch(|executable| using(Arc::get_mut(executable)?))
+    fn alone(&self) -> Option<RefMut<'_, Executable>> {
+        RefMut::filter_map(self.claim.touch()?, Arc::get_mut).ok()
     }
 }
 

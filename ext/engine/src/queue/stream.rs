@@ -210,13 +210,13 @@ impl Stream {
         .map(drop)
     }
 
-    /// Queues one replay, and up to `times` if they need no upkeep between them. Returns the number of the last
+    /// Queues one replay, and up to `times` if there is room. Returns the number of the last
     /// submission, and how many it queued.
     #[inline(never)]
     pub(crate) fn launch(&self, instance: &dyn Instance, holdings: &Arc<Holdings>, times: u64) -> Result<(u64, u64)> {
         let (mut timeline, mut queued) = (self.lock(), 0);
         let number = self.submit_to(&mut timeline, &holdings.calls, |timeline| {
-            let room = || timeline.upkeep_at.saturating_sub(timeline.submitted).div_ceil(holdings.places);
+            let room = || timeline.limit().saturating_sub(timeline.submitted).div_ceil(holdings.places);
             let times = if times > 1 && holdings.calls.is_empty() { room().clamp(1, times) } else { 1 };
             queued = instance.launch(self.handle(), times)?;
             holdings.recorded.iter().for_each(|event| event.note_recorded(self.handle()));
