@@ -35,9 +35,9 @@ module Bench
       Row.new(:instantiate, "capture and instantiate, per node of 1,000", nodes: 1000, turn: TWICE),
       Row.new(:replay_and_wait, "100 kernels replayed and waited for", nodes: 100, calls: 10),
       Row.new(:launch_and_wait, "the same 100 launched one by one", nodes: 100, calls: 5),
-      Row.new(:set_100, "set one node's scalar, of 100 nodes", job: :set, nodes: 100, calls: 200, turn: OFTEN),
+      Row.new(:set_100, "set one node's scalar, of 100 nodes", job: :set, nodes: 100, calls: 1000, turn: TWICE),
       Row.new(:set_10000, "set one node's scalar, of 10,000 nodes",
-              job: :set, nodes: 10_000, calls: 200, turn: TWICE),
+              job: :set, nodes: 10_000, calls: 1000, turn: TWICE),
       Row.new(:recapture_one, "recapture 1,000 nodes, one differs", nodes: 1000),
       Row.new(:recapture_all, "recapture 1,000 nodes, all differ", nodes: 1000),
       Row.new(:objects, "replay of 10 nodes on 10 buffers", nodes: 10, calls: 500, table: OBJECTS)

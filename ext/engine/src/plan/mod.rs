@@ -248,7 +248,7 @@ impl Index<StepId> for Plan {
 }
 
 impl IndexMut<StepId> for Plan {
-    #[inline]
+    #[inline(always)]
     fn index_mut(&mut self, id: StepId) -> &mut Step {
         &mut self.levels[id.level as usize].steps[id.index as usize]
     }
