@@ -32,6 +32,16 @@ RSpec.describe CudaGraph::Kernel do
       expect(out.to_a).to eq([-128, 65_535, -7, 2.0**63, 3, 0.1, 1, 2.5, -1])
     end
 
+    it "are the same when captured, and a packed String is copied" do
+      args[4] = 2**40
+      graph = capture { program[:scalars].launch(*args, threads: 1) }
+      program[:scalars].launch(*args, threads: 1)
+      queued = out.to_a
+      args[8].replace([0, 0].pack("cx7d"))
+      out.write([0] * 9)
+      expect([queued, graph.instantiate.run && out.to_a]).to all(eq([-128, 65_535, -7, 2**40, 3, 0.1, 1, 2.5, -1]))
+    end
+
     it "arrive whole however many there are, queued or captured" do
       { "char" => [15, 16], "long long" => [7, 8, 15, 16] }.each do |type, counts|
         counts.each do |count|
@@ -71,6 +81,7 @@ RSpec.describe CudaGraph::Kernel do
       [9, [1]] => [TypeError, /argument 10 .* not Array/]
     }.each do |(index, value), (error, message)|
       it "raise #{error} for #{value.inspect} in position #{index + 1}, before anything is queued" do
+        args[4] = 1 # A Bignum would send every case the long way.
         args[index] = value
         expect { program[:scalars].launch(*args, threads: 1) }.to raise_error(error, message)
         expect(out.to_a).to all(be_zero)

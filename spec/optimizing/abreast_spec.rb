@@ -34,6 +34,12 @@ RSpec.describe "Optimizing a graph of a few independent kernels" do
     expect([pair.optimized_graph.edges, pair.run(times: 2) && long[size - 1]]).to eq([[], 160])
   end
 
+  it "works under each of the flags" do
+    graph = capture { |stream| buffers.each { |buffer| step(stream, buffer, 0) } }
+    [1, 2, 4, 8].each { |flags| graph.instantiate(flags:, optimize: true).run }
+    expect(firsts).to eq([31**4] * 3)
+  end
+
   it "orders them again once two share a buffer" do
     expect { executable.launch.rebind(buffers[2] => buffers[0]).run }.to change { edges }.from(0).to(2)
     expect(firsts).to eq([(31**3) + 2, 993, 33])

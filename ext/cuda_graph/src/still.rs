@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use magnus::Value;
+use magnus::{RString, Value};
 
 use crate::claim::Native;
 use crate::natives;
@@ -17,6 +17,12 @@ impl Still {
     #[inline(always)]
     pub unsafe fn begin() -> Self {
         Self(PhantomData)
+    }
+
+    #[inline(always)]
+    pub fn bytes(&self, string: RString) -> &[u8] {
+        // SAFETY: while `self` lives, nothing can change, move or collect the String.
+        unsafe { &*std::ptr::from_ref(string.as_slice()) }
     }
 
     /// The native object behind a public one.

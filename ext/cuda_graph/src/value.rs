@@ -95,13 +95,17 @@ pub fn argument(value: Value, kernel: Option<&Kernel>, index: usize) -> Result<w
     })
 }
 
-/// `None` for all but a plain number and a buffer that has not been destroyed.
+/// `None` for what a draft cannot hold, and for a destroyed buffer.
 #[inline(always)]
 pub fn plain_argument(still: &Still, value: Value) -> Option<work::Argument<'_>> {
     if RObject::from_value(value).is_some() {
         still.native::<BufferClaim>(value)?.lend(still).map(work::Argument::Buffer)
+    } else if let Some(number) = convert::plain_number(value) {
+        Some(work::Argument::Number(number))
+    } else if let Some(string) = RString::from_value(value) {
+        Some(work::Argument::Bytes(still.bytes(string)))
     } else {
-        convert::plain_number(value).map(work::Argument::Number)
+        value.is_nil().then_some(work::Argument::Null)
     }
 }
 

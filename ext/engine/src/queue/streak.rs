@@ -1,4 +1,4 @@
-//! Replays of one plan in a row, counted without the timeline's lock, which would be a third of what the gem adds to each.
+//! Replays of one plan in a row, counted without the timeline's lock, whose two atomic operations show in each.
 
 use std::ptr::null_mut;
 use std::sync::atomic::Ordering::Relaxed;

@@ -1,10 +1,10 @@
-//! The usual launch, of plain numbers and real buffers, laid out without allocating or counting a reference.
+//! The usual launch, with no param, scratch memory or Condition, laid out without allocating or counting a reference.
 
 use arrayvec::ArrayVec;
 use triomphe::Arc;
 
 use super::launch::put;
-use super::value::{takes_buffer, try_scalar_bits};
+use super::value::{takes_address, takes_buffer, takes_bytes, try_scalar_bits};
 use super::{Form, Launch, Value};
 use crate::{Buffer, Number};
 
@@ -20,7 +20,9 @@ pub struct Draft<'a> {
 
 #[derive(Clone, Copy)]
 pub enum Argument<'a> {
+    Null,
     Number(Number),
+    Bytes(&'a [u8]),
     Buffer(&'a Buffer),
 }
 
@@ -39,12 +41,18 @@ impl Draft<'_> {
         }
         let (mut args, mut bytes) = (ArrayVec::<_, MAX_ARGUMENTS>::new(), [0; MAX_BYTES]);
         for (arg, parameter) in given.zip(&signature.parameters) {
-            let bits = match arg? {
-                Argument::Number(number) => try_scalar_bits(number, parameter)?,
+            match arg? {
+                Argument::Number(number) => put(&mut bytes, parameter, try_scalar_bits(number, parameter)?),
                 Argument::Buffer(buffer) if buffer.is_scratch() || buffer.device() != device => return None,
-                Argument::Buffer(buffer) => takes_buffer(parameter, buffer).then(|| buffer.address())?,
-            };
-            put(&mut bytes, parameter, bits);
+                Argument::Buffer(buffer) if takes_buffer(parameter, buffer) => {
+                    put(&mut bytes, parameter, buffer.address())
+                }
+                Argument::Bytes(given) if takes_bytes(parameter, given) => {
+                    bytes[parameter.offset..][..parameter.size].copy_from_slice(given)
+                }
+                Argument::Null if takes_address(parameter) => {}
+                _ => return None,
+            }
             args.try_push(arg?).ok()?;
         }
         Some(using(&Draft { form, args: &args, bytes: &bytes, length }))
@@ -69,7 +77,9 @@ impl Draft<'_> {
     #[inline]
     pub fn to_launch(&self) -> Arc<Launch> {
         let args = self.args.iter().map(|arg| match arg {
+            Argument::Null => Value::Null,
             Argument::Number(number) => Value::Scalar((*number).into()),
+            Argument::Bytes(bytes) => Value::Bytes((*bytes).into()),
             Argument::Buffer(buffer) => Value::Buffer((*buffer).clone()),
         });
         Launch::laid_out(self.form.clone(), args, self.bytes)

@@ -71,7 +71,7 @@ impl Value {
             }
             (Self::Null, _) if takes_address(parameter) => Ok(()),
             (Self::Condition(_), Unsigned | Integer | Bits | Opaque) if is_wide => Ok(()),
-            (Self::Bytes(bytes), Struct | Opaque) if bytes.len() == parameter.size => Ok(()),
+            (Self::Bytes(bytes), _) if takes_bytes(parameter, bytes) => Ok(()),
             (Self::Bytes(bytes), Struct | Opaque) => {
                 bail!(
                     Argument,
@@ -95,9 +95,14 @@ pub(super) fn takes_buffer(parameter: &Parameter, buffer: &Buffer) -> bool {
 }
 
 #[inline(always)]
-fn takes_address(parameter: &Parameter) -> bool {
+pub(super) fn takes_address(parameter: &Parameter) -> bool {
     use ParameterKind::{Bits, Integer, Opaque, Pointer};
     matches!((parameter.kind, parameter.size), (Pointer(_), _) | (Integer | Bits | Opaque, 8))
+}
+
+#[inline(always)]
+pub(super) fn takes_bytes(parameter: &Parameter, bytes: &[u8]) -> bool {
+    matches!(parameter.kind, ParameterKind::Struct | ParameterKind::Opaque) && bytes.len() == parameter.size
 }
 
 /// [`scalar_bits`] without the reason for a refusal. An `int` or a `float` takes no call.
