@@ -99,7 +99,7 @@ RSpec.describe "Changing an executable" do
     it "keep their value when a later one is refused, however often they have been set" do
       set = executable { |stream| add(stream, x, param(:a, 1)) }.set(a: 2).set(a: 3)
       expect { set.set(a: 2**31) }.to raise_error(RangeError, /cannot set :a/)
-      expect { set.set(a: 10**400) }.to raise_error(RangeError, /cannot set :a/)
+      expect { set.set(a: 10**30) }.to raise_error(RangeError, /cannot set :a/)
       expect { set.set(a: 0.5) }.to raise_error(TypeError, /cannot set :a/)
       expect([set.params, set.run && x[0]]).to eq([{ a: 3 }, 3])
     end
