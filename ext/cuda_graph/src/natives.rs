@@ -13,15 +13,18 @@ use magnus::value::LazyId;
 use magnus::{RObject, RTypedData, Ruby, Value};
 use rb_sys::{VALUE, rb_data_type_t};
 
-const SLOT_BITS: u32 = 6;
+const PAIR_BITS: u32 = 5;
 const VACANT: VALUE = rb_sys::Qundef as VALUE;
 
 pub static NATIVE: LazyId = LazyId::new("@native");
 
 /// They are used only under the GVL; being atomic just makes them safe statics.
-static RECENT: [Slot; 1 << SLOT_BITS] = [const { Slot::vacant() }; 1 << SLOT_BITS];
+static RECENT: [Pair; 1 << PAIR_BITS] = [const { Pair([Slot::vacant(), Slot::vacant()]) }; 1 << PAIR_BITS];
 
-#[repr(align(32))]
+/// The newer first. With one slot for each hash, two objects of one call could evict each other every time.
+#[repr(align(64))]
+struct Pair([Slot; 2]);
+
 struct Slot {
     object: AtomicU64,
     native: AtomicU64,
@@ -39,24 +42,39 @@ impl Slot {
     #[inline(always)]
     fn of(object: Value) -> Option<&'static Self> {
         const SCATTER: u32 = 0x9E37_79B1;
-        let slot = &RECENT[((object.as_raw() as u32).wrapping_mul(SCATTER) >> (u32::BITS - SLOT_BITS)) as usize];
-        if slot.object.load(Relaxed) == object.as_raw() { Some(slot) } else { slot.learn(object) }
+        let pair = &RECENT[((object.as_raw() as u32).wrapping_mul(SCATTER) >> (u32::BITS - PAIR_BITS)) as usize];
+        pair.0.iter().find(|slot| slot.object.load(Relaxed) == object.as_raw()).or_else(|| pair.learn(object))
     }
 
-    #[cold]
-    fn learn(&self, object: Value) -> Option<&Self> {
-        let name = LazyId::get_inner_with(&NATIVE, &Ruby::get_with(object)).as_raw();
-        // SAFETY: the GVL is held, reading a plain object's instance variable cannot raise, and the type and data are
-        // read only from typed data.
+    /// # Safety
+    /// `native` must be live typed data.
+    unsafe fn fill(&self, object: VALUE, native: VALUE) {
+        self.object.store(object, Relaxed);
+        self.native.store(native, Relaxed);
+        // SAFETY: by this function's terms.
         unsafe {
-            let native = rb_sys::rb_ivar_get(RObject::from_value(object)?.as_raw(), name);
-            RTypedData::from_value(Value::from_raw(native))?;
-            self.native.store(native, Relaxed);
             self.data_type.store(rb_sys::RTYPEDDATA_TYPE(native).cast_mut(), Relaxed);
             self.data.store(rb_sys::RTYPEDDATA_GET_DATA(native), Relaxed);
         }
-        self.object.store(object.as_raw(), Relaxed);
-        Some(self)
+    }
+}
+
+impl Pair {
+    #[cold]
+    fn learn(&self, object: Value) -> Option<&Slot> {
+        let name = LazyId::get_inner_with(&NATIVE, &Ruby::get_with(object)).as_raw();
+        let [newer, older] = &self.0;
+        // SAFETY: the GVL is held, and reading a plain object's instance variable cannot raise. Both natives are typed
+        // data, and one in a slot that is not vacant has not been swept.
+        unsafe {
+            let native = rb_sys::rb_ivar_get(RObject::from_value(object)?.as_raw(), name);
+            RTypedData::from_value(Value::from_raw(native))?;
+            if newer.object.load(Relaxed) != VACANT {
+                older.fill(newer.object.load(Relaxed), newer.native.load(Relaxed));
+            }
+            newer.fill(object.as_raw(), native);
+        }
+        Some(newer)
     }
 }
 
@@ -77,5 +95,5 @@ pub fn data_of(object: Value, data_type: *const rb_data_type_t) -> Option<*mut c
 
 /// Call whenever Ruby marks, and whenever an object may be about to get another `@native`.
 pub fn forget() {
-    RECENT.iter().for_each(|slot| slot.object.store(VACANT, Relaxed));
+    RECENT.iter().flat_map(|pair| &pair.0).for_each(|slot| slot.object.store(VACANT, Relaxed));
 }
