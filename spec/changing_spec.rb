@@ -75,7 +75,8 @@ RSpec.describe "Changing an executable" do
     end
 
     it "can be set by a thread that has done nothing else" do
-      set = executable { |stream| add(stream, x, param(:amount, 1)) }.set(amount: 2)
+      set = executable { |stream| add(stream, x, param(:amount, 1)) }
+      4.times { set.set(amount: 2) }
       before = x[0]
       elsewhere { set.set(amount: 5) }.run
       expect(x[0] - before).to eq(5)
@@ -102,6 +103,29 @@ RSpec.describe "Changing an executable" do
       expect { set.set(a: 10**30) }.to raise_error(RangeError, /cannot set :a/)
       expect { set.set(a: 0.5) }.to raise_error(TypeError, /cannot set :a/)
       expect([set.params, set.run && x[0]]).to eq([{ a: 3 }, 3])
+    end
+
+    {
+      "params" => [->(set) { expect(set.params).to eq(a: 5, b: 0) }, 5],
+      "a launch" => [->(set) { set.launch }, 10],
+      "a set of another param of that kernel" => [->(set) { 4.times { |turn| set.set(b: turn) } }, 305],
+      "a set of both" => [->(set) { set.set(a: 6, b: 1) }, 106],
+      "a refused set" => [->(set) { expect { set.set(a: 0.5) }.to raise_error(TypeError) }, 5],
+      "disable and enable" => [->(set) { set.disable(:it).set(a: 7).launch.enable(:it) }, 7],
+      "update_node" => [->(set) { set.update_node(:it, block: 2, grid: 1).set(a: 6) }, 12],
+      "rebind" => [->(set) { set.rebind(x => (other = ints(0))).set(a: 9).launch.rebind(other => x) }, 9],
+      "update" => [->(set) { set.update!(set.source_graph) }, 0],
+      "a set after update" => [->(set) { set.update!(set.source_graph) && set.set(b: 1).set(a: 2) }, 102],
+      "profile" => [->(set) { set.profile }, 10]
+    }.each do |what, (action, total)|
+      it "that have been set many times in a row are seen by #{what}" do
+        source = "__global__ void both(int* x, int a, int b) { atomicAdd(x, a + 100 * b); }"
+        both = CudaGraph.compile(source)[:both]
+        set = executable { |stream| stream.launch(both, x, param(:a, 0), param(:b, 0), threads: 1, label: :it) }
+        (1..5).each { |a| set.set(a:) }
+        instance_exec(set, &action)
+        expect(set.run && x[0]).to eq(total)
+      end
     end
 
     it "reach a kernel that is disabled while they are set" do

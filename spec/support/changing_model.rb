@@ -59,9 +59,13 @@ class ChangingModel
   end
 
   def set(executable, _buffers)
-    values = (@steps.map(&:salt).grep(Symbol) & @params.keys).to_h { |name| [name, @random.rand(1000)] }
-    executable.set(**values)
-    @params.merge!(values)
+    names = @steps.map(&:salt).grep(Symbol) & @params.keys
+    names = names.sample(1, random: @random) if @random.rand(2).zero?
+    @random.rand(1..4).times do
+      values = names.to_h { |name| [name, @random.rand(1000)] }
+      executable.set(**values)
+      @params.merge!(values)
+    end
   end
 
   def update_node(executable, buffers)

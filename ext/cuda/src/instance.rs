@@ -4,13 +4,15 @@ use std::ptr::null_mut;
 
 use cudarc::driver::sys::{self, CUgraphExec};
 use engine::Result;
-use engine::backend::{Handle, Instance, Object};
+use engine::backend::{Handle, Instance, Knob, Object};
 use engine::graph::Test;
 use engine::plan::{Action, Step, StepId};
 use engine::work::{Launch, Work};
+use ptx::Parameter;
 
 use crate::builder::{DriverGraph, Lowered, host_params};
 use crate::call::Call;
+use crate::knob::DriverKnob;
 
 pub struct DriverInstance {
     instance: Handle,
@@ -35,6 +37,17 @@ impl DriverInstance {
     #[inline(always)]
     fn lowered(&self, id: StepId) -> &Lowered {
         &self.graph.lowered[id.level as usize][id.index as usize]
+    }
+
+    /// A kernel's node and its call, unless that takes scratch memory or a Condition.
+    #[inline(always)]
+    fn plain_call<'a>(&self, id: StepId, launch: &'a Launch) -> Option<(Handle, Call<'a>)> {
+        let (node, function) = match self.lowered(id) {
+            Lowered::Launch(node) => (*node, launch.kernel().function()),
+            Lowered::Waiting(node) => (*node, launch.kernel().waiting_function()?),
+            _ => return None,
+        };
+        Some((node, Call { function: function.handle, geometry: launch.geometry(), bytes: launch.complete_bytes()? }))
     }
 
     /// The context must be current.
@@ -151,14 +164,13 @@ impl Instance for DriverInstance {
     }
 
     fn change_arguments(&self, id: StepId, launch: &Launch) -> bool {
-        let (node, function) = match self.lowered(id) {
-            Lowered::Launch(node) => (*node, Some(launch.kernel().function())),
-            Lowered::Waiting(node) => (*node, launch.kernel().waiting_function()),
-            _ => return false,
-        };
-        let (Some(function), Some(bytes)) = (function, launch.complete_bytes()) else { return false };
-        let call = Call { function: function.handle, geometry: launch.geometry(), bytes };
+        let Some((node, call)) = self.plain_call(id, launch) else { return false };
         self.graph.context.is_current() && call.put_into(self.raw(), node as _).is_ok()
+    }
+
+    fn knob(&self, id: StepId, launch: &Launch, parameter: &Parameter) -> Option<Box<dyn Knob>> {
+        let (node, call) = self.plain_call(id, launch)?;
+        Some(Box::new(DriverKnob::new(self.graph.context, [self.instance, node], call, parameter.clone())))
     }
 }
 

@@ -19,6 +19,7 @@ mod census;
 mod command;
 mod context;
 mod instance;
+mod knob;
 mod memory;
 mod module;
 mod probe;

@@ -166,4 +166,12 @@ pub trait Instance: Object {
     fn change(&self, id: StepId, step: &Step, was_active: bool) -> bool;
     /// [`Self::change`] in short, for an active kernel that differs only in its scalars. False leaves it to that.
     fn change_arguments(&self, id: StepId, launch: &Launch) -> bool;
+    /// For many such changes to one scalar of the `launch` that is in place `id`. The engine uses it only until it
+    /// changes or drops the instance in any other way.
+    fn knob(&self, id: StepId, launch: &Launch, parameter: &ptx::Parameter) -> Option<Box<dyn Knob>>;
+}
+
+pub trait Knob: Send {
+    /// Makes later launches pass `bits`; false if it cannot.
+    fn turn(&mut self, bits: u64) -> bool;
 }

@@ -13,7 +13,7 @@ pub(super) type Steps = SmallVec<[(StepId, Step); 1]>;
 
 impl Executable {
     pub fn enable(&self, node: &NodeRef, is_enabled: bool) -> Result<()> {
-        let state = &mut *self.state.lock();
+        let state = &mut *self.state();
         let steps = state.lookup.steps(&state.plan, node)?.into_iter().map(|id| match &state.plan[id] {
             step if step.kind.is_plain_work() => Ok((id, Step { is_enabled, ..step.clone() })),
             step => bail!(
@@ -29,13 +29,13 @@ impl Executable {
 
     /// The buffer that a copy node writes, whose dtype a snapshot for it must have.
     pub fn copy_target(&self, node: &NodeRef) -> Result<Option<Buffer>> {
-        let state = &mut *self.state.lock();
+        let state = &mut *self.state();
         let step = &state.plan[state.lookup.steps(&state.plan, node)?[0]];
         Ok(step.action.buffers().last().filter(|_| step.kind == Kind::Memcpy).cloned())
     }
 
     pub fn update_node(&self, node: &NodeRef, update: &Update) -> Result<()> {
-        let state = &mut *self.state.lock();
+        let state = &mut *self.state();
         let ids = state.lookup.steps(&state.plan, node)?;
         let mut steps =
             ids.into_iter().map(|id| Ok((id, state.updated(id, update.clone())?))).collect::<Result<Steps>>()?;

@@ -2,6 +2,7 @@
 
 mod build;
 mod change;
+mod dial;
 mod export;
 mod lookup;
 mod params;
@@ -15,7 +16,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use build::{Built, build};
 pub use export::Export;
 pub use lookup::Trace;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 pub use profile::{Profiler, Timing};
 pub use update::Outcome;
 
@@ -41,7 +42,7 @@ pub struct Executable {
     node_count: AtomicUsize,
     blocks: Blocks,
     has_blocks: AtomicBool,
-    /// Held across back-end calls.
+    /// Held across back-end calls. Whatever reads the plan or changes the instance takes it by [`Self::state`].
     state: Mutex<State>,
 }
 
@@ -59,6 +60,10 @@ struct State {
     /// The stream and the number of the latest launch.
     last: Option<(Stream, u64)>,
     params: params::Params,
+    /// While there is one, `plan` and `params` may have an older value for its param.
+    dial: Option<dial::Dial>,
+    /// The param that was last set by itself.
+    last_set: Option<Name>,
     lookup: lookup::Lookup,
 }
 
@@ -73,7 +78,19 @@ impl Executable {
         let (params, lookup) = (params::Params::new(&plan), lookup::Lookup::default());
         let (revision, node_count) = (plan.revision, plan.node_count().into());
         let (blocks, has_blocks) = (Arc::new(Mutex::new(holdings.blocks())), (!holdings.calls.is_empty()).into());
-        let state = State { device, flags, plan, built, is_stale: false, holdings, last: None, params, lookup };
+        let state = State {
+            device,
+            flags,
+            plan,
+            built,
+            is_stale: false,
+            holdings,
+            last: None,
+            params,
+            dial: None,
+            last_set: None,
+            lookup,
+        };
         let (launches, state) = (AtomicU64::new(0), Mutex::new(state));
         let executable = Self { device, is_optimized: optimize, launches, node_count, blocks, has_blocks, state };
         if flags & UPLOAD != 0 {
@@ -81,6 +98,12 @@ impl Executable {
         }
         graph.note_instantiated(revision);
         Ok(executable)
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        let mut state = self.state.lock();
+        state.put_dial_away();
+        state
     }
 
     #[inline]
@@ -115,7 +138,7 @@ impl Executable {
 
     /// One for each level; `None` if it is not optimized.
     pub fn report(&self) -> Option<Vec<Report>> {
-        let state = self.state.lock();
+        let state = self.state();
         state.built.schedule.as_ref().map(|schedule| schedule.report(&state.plan))
     }
 

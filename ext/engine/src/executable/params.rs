@@ -6,6 +6,7 @@ use ptx::Parameter;
 use smallvec::SmallVec;
 use triomphe::Arc;
 
+use super::dial::Dial;
 use super::{Executable, State};
 use crate::plan::{Action, Plan, Step, StepId};
 use crate::work::{Launch, Name, Work};
@@ -135,7 +136,7 @@ impl Params {
 
 impl Executable {
     pub fn params(&self) -> Vec<(Name, Number)> {
-        self.state.lock().params.iter().map(|param| (param.name, param.value)).collect()
+        self.state().params.iter().map(|param| (param.name, param.value)).collect()
     }
 
     pub fn set(&self, values: &[(Name, Number)]) -> Result<()> {
@@ -145,22 +146,39 @@ impl Executable {
     /// The usual [`Self::set`], by the only thread that has the executable. False, with no value changed, for any other.
     #[inline(always)]
     pub fn try_set(&mut self, name: Name, value: Number) -> bool {
-        self.state.get_mut().set_argument(name, value).is_some()
+        self.state.get_mut().set_one(name, value).is_some()
     }
 }
 
 impl State {
     pub(super) fn set(&mut self, values: &[(Name, Number)]) -> Result<()> {
         match values {
-            &[(name, value)] if self.set_argument(name, value).is_some() => Ok(()),
+            &[(name, value)] if self.set_one(name, value).is_some() => Ok(()),
             _ => self.set_many(values),
+        }
+    }
+
+    #[inline(always)]
+    fn set_one(&mut self, name: Name, value: Number) -> Option<()> {
+        match &mut self.dial {
+            Some(dial) if dial.name == name => dial.turn(value),
+            _ => self.set_argument(name, value),
+        }
+    }
+
+    pub(super) fn put_dial_away(&mut self) {
+        if let Some(Dial { name, step, value, .. }) = self.dial.take() {
+            self.assign(&[(step, true)], &[(name, value)]).expect("the value has been checked");
+            self.params.store(name, value);
+            self.last_set = None;
         }
     }
 
     /// For a param that is one argument of one kernel, a value that fits it, and a back end that takes the change. The
     /// first `set` goes the long way, which gives the plan its own copy of a launch that it shared with its graph.
-    #[inline(always)]
+    #[inline(never)]
     fn set_argument(&mut self, name: Name, value: Number) -> Option<()> {
+        self.put_dial_away();
         let position = self.params.position(name).filter(|_| !self.is_stale)?;
         let param = self.params.params.get_mut(position)?;
         let Use { step, index, parameter } = param.only_use.as_ref()?;
@@ -173,12 +191,17 @@ impl State {
             return param.restore(launch);
         }
         param.value = value;
+        if self.last_set.replace(name) == Some(name) {
+            let knob = self.built.instance.knob(*step, launch, parameter);
+            self.dial = knob.map(|knob| Dial { name, step: *step, value, parameter: parameter.clone(), knob });
+        }
         Some(())
     }
 
     /// Assigns in place. The old values are known to be valid, so assigning them again undoes it.
     #[inline(never)]
     fn set_many(&mut self, values: &[(Name, Number)]) -> Result<()> {
+        self.put_dial_away();
         let (mut uses, mut old) = (SmallVec::<[(StepId, bool); 4]>::new(), SmallVec::<[(Name, Number); 4]>::new());
         for (name, _) in values {
             let param = self.params.get(*name)?;

@@ -28,7 +28,7 @@ pub struct Timing {
 
 impl Profiler {
     pub fn new(executable: &Executable) -> Result<Self> {
-        let (device, mut plan) = (executable.device, executable.state.lock().plan.clone());
+        let (device, mut plan) = (executable.device, executable.state().plan.clone());
         let mut ids = Vec::new();
         list_in_order(&plan, 0, &mut ids);
         let timings = ids.iter().map(|id| Timing::new(&plan, *id)).collect();

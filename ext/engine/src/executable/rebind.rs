@@ -8,7 +8,7 @@ use crate::{Buffer, Error, Result};
 
 impl Executable {
     pub fn rebind(&self, pairs: &[(Buffer, Buffer)]) -> Result<()> {
-        let mut state = self.state.lock();
+        let mut state = self.state();
         let mut rebind = Rebind::new(pairs, self)?;
         let mut steps = Steps::new();
         for (id, step) in state.plan.steps() {

@@ -18,12 +18,12 @@ pub enum Outcome {
 impl Executable {
     /// Why [`Self::update`] would refuse `plan`.
     pub fn mismatch(&self, plan: &Plan) -> Option<Mismatch> {
-        self.state.lock().plan.mismatch(plan)
+        self.state().plan.mismatch(plan)
     }
 
     /// Takes on the settings of `plan`. If its shape differs, refuses or, when allowed to, starts afresh.
     pub fn update(&self, mut plan: Plan, may_reinstantiate: bool) -> Result<Outcome> {
-        let mut state = self.state.lock();
+        let mut state = self.state();
         plan.device.get_or_insert(self.device);
         let outcome = match state.plan.mismatch(&plan) {
             Some(Mismatch { reason, step, message }) if !may_reinstantiate || reason == Reason::Unsupported => {

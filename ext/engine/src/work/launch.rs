@@ -219,6 +219,13 @@ impl Launch {
         Some(())
     }
 
+    /// A copy for a back end to run, which passes `bits` for `parameter` whatever its arguments say.
+    pub fn with_bits(&self, parameter: &Parameter, bits: u64) -> Self {
+        let mut copy = self.clone();
+        put(&mut copy.bytes, parameter, bits);
+        copy
+    }
+
     #[inline(never)]
     fn assign_shape(&mut self, values: &[(Name, Number)]) -> Result<()> {
         let mut shape = self.form.shape.clone();
@@ -243,9 +250,9 @@ impl Launch {
     }
 }
 
-/// The common sizes are spelled out, so that they compile to one store each.
+/// Lays out one scalar. The common sizes are spelled out, so that they compile to one store each.
 #[inline(always)]
-pub(super) fn put(bytes: &mut [u8], parameter: &Parameter, bits: u64) {
+pub fn put(bytes: &mut [u8], parameter: &Parameter, bits: u64) {
     let place = &mut bytes[parameter.offset..][..parameter.size];
     if let Ok(word) = <&mut [u8; 8]>::try_from(&mut *place) {
         *word = bits.to_le_bytes();

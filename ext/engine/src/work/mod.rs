@@ -11,10 +11,11 @@ mod value;
 pub use draft::{Argument, Draft};
 pub use gemm::{Gemm, GemmChanges, Product};
 pub use geometry::{Extent, Geometry, Shape};
-pub use launch::{Arguments, Form, Launch};
+pub use launch::{Arguments, Form, Launch, put};
 pub use name::Name;
 pub use transfer::{Copy, Direction, Fill};
 use triomphe::Arc;
+pub(crate) use value::try_scalar_bits;
 pub use value::{Condition, Scalar, Value};
 
 use crate::{Buffer, Device, Kernel, Number, Result};

@@ -107,7 +107,7 @@ pub(super) fn takes_bytes(parameter: &Parameter, bytes: &[u8]) -> bool {
 
 /// [`scalar_bits`] without the reason for a refusal. An `int` or a `float` takes no call.
 #[inline(always)]
-pub(super) fn try_scalar_bits(number: Number, parameter: &Parameter) -> Option<u64> {
+pub(crate) fn try_scalar_bits(number: Number, parameter: &Parameter) -> Option<u64> {
     #[inline(never)]
     fn any(number: Number, parameter: &Parameter) -> Option<u64> {
         scalar_bits(number, parameter).ok()
