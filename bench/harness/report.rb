@@ -33,8 +33,7 @@ module Bench
     def ratios(rows)
       baseline, *others = @names
       tabulate("Ratios to #{baseline}; lower is faster:", rows, others) do |name, row|
-        figure, base = [name, baseline].map { |contender| @results.median(contender, row) }
-        number((figure / base if figure && base))
+        number(@results.ratio([name, row], [baseline, row]))
       end
     end
 

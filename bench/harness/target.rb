@@ -50,17 +50,11 @@ module Bench
     end
 
     def verdict(results)
-      figure = results.median(@subject, results.row(row))
-      others = @against.transform_values { |name, other| results.median(name, results.row(other)) }
-      verdict = judge(figure, others)
-      verdict.met && others.value?(nil) ? Verdict.new(verdict.measured, nil) : verdict
-    end
-
-    private
-
-    def judge(figure, others)
-      label, best = others.empty? ? [nil, 1] : others.compact.min_by(&:last)
-      figure && best ? @judge.call(figure / best, label) : Verdict.new("-", nil)
+      subject = [@subject, results.row(row)]
+      ratios = @against.transform_values { |name, other| results.ratio(subject, [name, results.row(other)]) }
+      label, figure = @against.empty? ? [nil, results.median(*subject)] : ratios.compact.max_by(&:last)
+      verdict = figure ? @judge.call(figure, label) : Verdict.new("-", nil)
+      verdict.met && ratios.value?(nil) ? Verdict.new(verdict.measured, nil) : verdict
     end
   end
 end

@@ -106,6 +106,16 @@ RSpec.describe "rake bench" do
     expect(results.median("a", replay)).to eq(8.0)
   end
 
+  it "keeps a ratio steady while the machine flips between two speeds" do
+    results = Bench::Results.new([replay])
+    [[1.0, 1.5], [1.0, 1.5], [1.0, 3.0], [2.0, 3.0], [2.0, 3.0]].each do |pair|
+      %w[base other].zip(pair) { |name, figure| results.add(name, replay, [figure]) }
+    end
+
+    expect([results.median("base", replay), results.median("other", replay)]).to eq([1.0, 3.0])
+    expect(results.ratio(["other", replay], ["base", replay])).to eq(1.5)
+  end
+
   it "pools the samples of a new process for each heat" do
     results = Bench::Tournament.new([scripted("a", %("sample " + ((index + 1) * 50_000).to_s + " 50"))],
                                     rows: [replay], heats: 3, rounds: 1).run
