@@ -1,10 +1,13 @@
 //! Whether there is a usable driver, and which cards it has.
 
 use std::ffi::CStr;
+use std::sync::OnceLock;
 
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
 use engine::backend::Card;
 use engine::{Error, Result, bail};
+use libloading::Library;
+use nvrtc::loader;
 
 use crate::status;
 
@@ -17,15 +20,37 @@ const WAY_OUT: &str = "Set CUDA_GRAPH_BACKEND=simulator to run without a GPU";
 
 /// True even if the library is broken: that is a fault to report, not a machine without a GPU.
 pub fn is_driver_installed() -> bool {
-    load().err().is_none_or(|problem| !problem.starts_with(&format!("{LIBRARY}: cannot open shared object file")))
+    load().err().is_none_or(|problem| !loader::is_absent(LIBRARY, &problem))
 }
 
-fn load() -> std::result::Result<(), String> {
-    // SAFETY: NVIDIA's driver library has no preconditions for loading.
-    let library = unsafe { libloading::Library::new(LIBRARY) };
-    let cause =
-        |error: libloading::Error| std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string);
-    library.map(std::mem::forget).map_err(cause)
+/// The driver's library, which stays loaded. It is a stub only if the machine has nothing else.
+pub(crate) fn library() -> Option<&'static Library> {
+    load().ok()
+}
+
+fn load() -> std::result::Result<&'static Library, String> {
+    static DRIVER: OnceLock<Library> = OnceLock::new();
+    if let Some(driver) = DRIVER.get() {
+        return Ok(driver);
+    }
+    let mut driver = loader::open(LIBRARY)?;
+    if is_stub(&driver) {
+        // Unloading it first leaves its soname to the real driver, for cuBLAS and other libraries to find.
+        drop(driver);
+        let mut others = loader::files(LIBRARY).into_iter().filter_map(|file| loader::open(file).ok());
+        driver = others.find(|other| !is_stub(other)).map_or_else(|| loader::open(LIBRARY), Ok)?;
+    }
+    Ok(DRIVER.get_or_init(|| driver))
+}
+
+/// It does not call `cuInit`, after which the process could not fork.
+fn is_stub(driver: &Library) -> bool {
+    // SAFETY: that is the function's declaration, and the pointer is to a local.
+    let status = unsafe {
+        driver.get::<unsafe extern "C" fn(*mut i32) -> u32>(c"cuDriverGetVersion").map(|version| version(&mut 0))
+    };
+    status.is_ok_and(|status| status == STUB_LIBRARY)
+        || loader::file_of(driver, c"cuInit").is_some_and(|file| loader::is_stub(&file))
 }
 
 /// Returns the driver's CUDA version, such as 13000. cudarc panics on a missing library or function,
@@ -41,7 +66,7 @@ pub fn initialize() -> Result<u32> {
         STUB_LIBRARY => {
             bail!(
                 NoDevice,
-                "the libcuda that was loaded is the toolkit's stub; take its stubs folder off LD_LIBRARY_PATH. {WAY_OUT}"
+                "the only libcuda on the loader's path is the toolkit's stub; install the NVIDIA driver. {WAY_OUT}"
             )
         }
         NO_DEVICE => return Err(no_device()),
@@ -82,8 +107,8 @@ fn version() -> Result<u32> {
 }
 
 fn require_function(name: &str) -> Result<()> {
-    // SAFETY: the library has loaded, and the symbol is only looked up.
-    if unsafe { sys::culib().get::<*const ()>(name.as_bytes()) }.is_err() {
+    // SAFETY: the symbol is only looked up.
+    if library().is_none_or(|driver| unsafe { driver.get::<*const ()>(name.as_bytes()) }.is_err()) {
         bail!(NoDevice, "the libcuda that was loaded has no {name}, so it is not a working NVIDIA driver. {WAY_OUT}");
     }
     Ok(())

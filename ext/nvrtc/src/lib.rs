@@ -8,6 +8,7 @@ mod cache;
 pub mod headers;
 mod includes;
 mod library;
+pub mod loader;
 mod program;
 pub mod search;
 mod signals;
