@@ -54,6 +54,33 @@ RSpec.describe "Optimizing into branches" do
     end
   end
 
+  it "keeps the order after a kernel that finds its index by subtracting pointers" do
+    source, target, out = [7, 0, 0].map { |value| CudaGraph::Buffer.from([value], dtype: :uint32) }
+    executable = optimized do |stream|
+      stream.launch(own(:mirror), [source.address, target.address].pack("Q2"), source, threads: 1)
+      stream.launch(own(:blend), out, target, 0, threads: 1)
+    end.run
+    expect([executable.optimized_graph.reasons.map(&:kind), out.to_a]).to eq([[:opaque], [49]])
+  end
+
+  it "keeps a cuda::atomic flag behind the work before it, with or without a fence" do
+    program = CudaGraph.compile(<<~CUDA)
+      #include <cuda/atomic>
+      __device__ void increment(int* flag) {
+        cuda::atomic_ref<int, cuda::thread_scope_device>(*flag).fetch_add(1, cuda::memory_order_relaxed);
+      }
+      __global__ void bare(int* flag) { increment(flag); }
+      __global__ void fenced(int* flag) {
+        cuda::atomic_thread_fence(cuda::memory_order_release, cuda::thread_scope_device);
+        increment(flag);
+      }
+    CUDA
+    %i[bare fenced].each do |name|
+      executable = between_chains { |stream| stream.launch(program[name], ints(0), threads: 1) }.run
+      expect(reason_after_a(executable)).to have_attributes(kind: :opaque, message: /may signal or await other work/)
+    end
+  end
+
   it "keeps the order around host blocks, external events and conditionals" do
     { host: ->(s) { s.host { nil } }, event_record: ->(s) { s.record(CudaGraph::Event.new, external: true) },
       if: ->(s) { s.if_then(ints(1)) { |body| step(body, cells) } } }.each do |type, work|

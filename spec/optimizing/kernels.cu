@@ -32,6 +32,10 @@ __global__ void through_table(unsigned** table) { table[0][threadIdx.x] += 1; }
 struct Span { unsigned* data; };
 __global__ void through_struct(Span span) { span.data[threadIdx.x] += 1; }
 
+// Valid C: `from` points into view.source, and the same index is written in view.target.
+struct View { const unsigned* source; unsigned* target; };
+__global__ void mirror(View view, const unsigned* from) { view.target[from - view.source] = *from; }
+
 __global__ void printing(const unsigned* x) {
   if (*x == 0xDEADBEEF) printf("found\n");
 }

@@ -1,5 +1,6 @@
 # frozen_string_literal: true
 
+require_relative "random_kernel_program"
 require_relative "random_program"
 
 # The simulator runs both in the captured order, so what finds a missing edge there is its check for hazards.
@@ -29,5 +30,17 @@ RSpec.describe "Random programs with aliasing, changed at random" do
     skip "it needs compute capability 9.0" unless programmatic_card?
     seen = compare(1..3)
     expect(seen.count { |graph| graph.edges.empty? }).to be_between(seen.length / 10, seen.length * 9 / 10)
+  end
+
+  it "keep every needed order when the kernels are random too, and see through the plain ones" do
+    files, seeds, width = CudaGraph.backend == :cuda ? [4, 300, 8192] : [1, 300, 4]
+    graphs = Array.new(files) { |file| RandomKernels.new(file, 64) }.product([*0...seeds]).map do |kernels, seed|
+      plain, fast = [false, true].map { |optimize| RandomKernelProgram.new(seed, width, kernels, optimize:) }
+      expect([seed, fast.lost_orders, fast.needlessly_opaque]).to eq([seed, [], []])
+      results = [fast, plain].map { |it| it.executable.run(times: 2) && it.buffers.map(&:to_binary) }
+      expect([seed, results.first]).to eq([seed, results.last])
+      fast.executable.optimized_graph
+    end
+    expect(graphs.count { |graph| graph.dropped_edges.any? }).to be > graphs.length / 10
   end
 end

@@ -12,8 +12,6 @@ use crate::{Fault, FaultKind, Memory, address, decode};
 /// A PTX module with its variables in one [`Memory`].
 pub struct Module {
     pub(crate) source: Arc<ptx::Module>,
-    /// Indexes into `source.functions`, by name or alias.
-    pub(crate) functions: HashMap<String, usize>,
     /// The address and size of each variable, by name and by declaration if inside a function.
     variables: HashMap<(String, Declaration), (u64, usize)>,
     kernels: Vec<OnceLock<Result<Arc<Kernel>, Fault>>>,
@@ -26,9 +24,8 @@ impl Module {
             let message = "the simulator runs only PTX that declares `.address_size 64`".into();
             return Err(Fault { kind: FaultKind::Unsupported, message });
         }
-        let functions = source.function_indexes().into_iter().map(|(name, index)| (name.to_owned(), index)).collect();
         let kernels = source.functions.iter().map(|_| OnceLock::new()).collect();
-        let mut module = Module { source, functions, variables: HashMap::new(), kernels };
+        let mut module = Module { source, variables: HashMap::new(), kernels };
         match module.allocate(memory).and_then(|()| module.initialize(memory)) {
             Ok(()) => Ok(module),
             Err(fault) => {
@@ -55,11 +52,11 @@ impl Module {
     }
 
     pub(crate) fn kernel(&self, symbol: &str) -> Result<Arc<Kernel>, Fault> {
-        let is_kernel = |&&index: &&usize| {
+        let is_kernel = |&index: &usize| {
             let function = &self.source.functions[index];
             function.is_entry && function.is_defined
         };
-        let Some(&index) = self.functions.get(symbol).filter(is_kernel) else {
+        let Some(index) = self.source.function_index(symbol).filter(is_kernel) else {
             return Err(Fault::invalid(format!("the module has no kernel {symbol}")));
         };
         self.kernels[index].get_or_init(|| decode::kernel(self, index).map(Arc::new)).clone()
@@ -99,7 +96,7 @@ impl Module {
             for relocation in &initializer.relocations {
                 let symbol = &relocation.symbol;
                 let target = (self.variable(symbol, None).map(|(address, _)| address))
-                    .or_else(|| self.functions.get(symbol).copied().map(address::of_function))
+                    .or_else(|| self.source.function_index(symbol).map(address::of_function))
                     .ok_or_else(|| invalid(&format!("names {symbol}, which is not defined")))?;
                 let value = target.wrapping_add_signed(relocation.addend).unbounded_shr(relocation.shift);
                 write(relocation.offset, &value.to_le_bytes()[..relocation.size.min(8)])?;

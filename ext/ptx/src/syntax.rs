@@ -1,8 +1,9 @@
 //! The syntax tree. Names are left unresolved.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use crate::Type;
+use crate::usage::Index;
 
 /// One PTX file.
 #[derive(Clone, Debug, Default)]
@@ -19,24 +20,23 @@ pub struct Module {
     pub aliases: BTreeMap<String, String>,
     /// Source file names by `.file` number.
     pub files: BTreeMap<u32, String>,
+    pub(crate) index: Index,
 }
 
 impl Module {
     /// The index of the function `symbol`, if its body is here.
     pub(crate) fn definition(&self, symbol: &str) -> Option<usize> {
-        self.functions.iter().position(|function| function.is_defined && function.name == symbol)
+        self.function_index(symbol).filter(|&index| self.functions[index].is_defined)
     }
 
-    /// The index of each function, by its name and by its aliases.
-    pub fn function_indexes(&self) -> HashMap<&str, usize> {
-        let mut indexes: HashMap<_, _> =
-            self.functions.iter().map(|function| function.name.as_str()).zip(0..).collect();
-        for (alias, name) in &self.aliases {
-            if let Some(&index) = indexes.get(name.as_str()) {
-                indexes.insert(alias, index);
-            }
-        }
-        indexes
+    /// The index of a function, by its name or an alias.
+    pub fn function_index(&self, name: &str) -> Option<usize> {
+        self.index.functions.get(name).copied()
+    }
+
+    /// A variable that is declared outside any function.
+    pub fn variable(&self, name: &str) -> Option<&Variable> {
+        self.index.variables.get(name).map(|&index| &self.variables[index])
     }
 
     /// The module's variables, then those inside its functions.

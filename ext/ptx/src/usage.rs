@@ -1,6 +1,6 @@
 //! Which functions and variables a kernel can reach, and how much shared memory that takes.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use crate::{Declaration, Function, Module, Operand, Space};
 
@@ -29,49 +29,65 @@ pub struct SharedVariable {
 }
 
 /// A module's names, indexed once for any number of kernels.
-pub(crate) struct Index<'a> {
-    module: &'a Module,
-    functions: HashMap<&'a str, usize>,
-    variables: HashMap<&'a str, usize>,
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Index {
+    pub functions: HashMap<String, usize>,
+    pub variables: HashMap<String, usize>,
+    /// The functions whose addresses are taken. A pointer can come from anywhere, another kernel included.
+    address_taken: Vec<usize>,
+}
+
+impl Index {
+    pub fn new(module: &Module) -> Self {
+        let mut functions: HashMap<_, _> = module.functions.iter().map(|it| it.name.clone()).zip(0..).collect();
+        for (alias, name) in &module.aliases {
+            if let Some(&index) = functions.get(name) {
+                functions.insert(alias.clone(), index);
+            }
+        }
+        let mut address_taken = Vec::new();
+        let mut visit = |name: &str| address_taken.extend(functions.get(name));
+        for (_, variable) in module.all_variables() {
+            variable.initializer.relocations.iter().for_each(|entry| visit(&entry.symbol));
+        }
+        for instruction in module.functions.iter().flat_map(Function::instructions) {
+            if instruction.opcode != "call" {
+                instruction.operands.iter().for_each(|operand| operand.visit_names(&mut visit));
+            }
+        }
+        let variables = module.variables.iter().map(|variable| variable.name.clone()).zip(0..).collect();
+        Self { functions, variables, address_taken }
+    }
 }
 
 impl Module {
     /// What the function at `entry`, an index into `functions`, uses.
     pub fn usage(&self, entry: usize) -> Usage {
-        Index::new(self).usage(entry)
-    }
-}
-
-impl<'a> Index<'a> {
-    pub fn new(module: &'a Module) -> Self {
-        let names = module.variables.iter().map(|variable| variable.name.as_str());
-        Index { module, functions: module.function_indexes(), variables: names.zip(0..).collect() }
-    }
-
-    pub fn usage(&self, entry: usize) -> Usage {
-        let mut functions = Vec::from_iter((entry < self.module.functions.len()).then_some(entry));
+        let mut functions = Vec::from_iter((entry < self.functions.len()).then_some(entry));
         let mut seen: HashSet<usize> = functions.iter().copied().collect();
-        let mut variables = HashSet::new();
+        let mut variables = BTreeSet::new();
         let mut has_indirect_call = false;
         let mut next = 0;
         while let Some(&index) = functions.get(next) {
             next += 1;
-            let mut reach = |name: &str| {
-                if let Some(&callee) = self.functions.get(name) {
-                    if !self.module.functions[callee].is_entry && seen.insert(callee) {
-                        functions.push(callee);
-                    }
-                } else if let Some(&variable) = self.variables.get(name) {
-                    variables.insert(variable);
+            let mut reach = |callee: usize| {
+                if !self.functions[callee].is_entry && seen.insert(callee) {
+                    functions.push(callee);
                 }
             };
-            for instruction in self.module.functions[index].instructions() {
+            for instruction in self.functions[index].instructions() {
                 let operands = &instruction.operands;
-                operands.iter().for_each(|operand| operand.visit_names(&mut reach));
-                let is_function = |operand: &Operand| matches!(operand, Operand::Name(name) if self.functions.contains_key(name.as_str()));
+                for operand in operands {
+                    operand.visit_names(&mut |name| match self.function_index(name) {
+                        Some(callee) => reach(callee),
+                        None => variables.extend(self.index.variables.get(name)),
+                    });
+                }
+                let is_function =
+                    |operand: &Operand| matches!(operand, Operand::Name(name) if self.function_index(name).is_some());
                 if instruction.opcode == "call" && !has_indirect_call && !operands.iter().any(is_function) {
                     has_indirect_call = true;
-                    self.visit_function_pointers(&mut reach);
+                    self.index.address_taken.iter().copied().for_each(&mut reach);
                 }
             }
         }
@@ -79,28 +95,9 @@ impl<'a> Index<'a> {
         Usage { functions, shared }
     }
 
-    /// A pointer can come from anywhere, another kernel included.
-    fn visit_function_pointers(&self, visit: &mut impl FnMut(&str)) {
-        let mut visit = |name: &str| {
-            if self.functions.contains_key(name) {
-                visit(name);
-            }
-        };
-        for (_, variable) in self.module.all_variables() {
-            variable.initializer.relocations.iter().for_each(|entry| visit(&entry.symbol));
-        }
-        for instruction in self.module.functions.iter().flat_map(Function::instructions) {
-            if instruction.opcode != "call" {
-                instruction.operands.iter().for_each(|operand| operand.visit_names(&mut visit));
-            }
-        }
-    }
-
-    fn shared_layout(&self, functions: &[usize], used: &HashSet<usize>) -> SharedLayout {
-        let outer = self.module.variables.iter().enumerate();
-        let outer = outer.filter(|(index, _)| used.contains(index));
-        let inner = functions.iter().flat_map(|&function| self.module.variables_in(function));
-        let all = outer.map(|(_, variable)| (None, variable)).chain(inner);
+    fn shared_layout(&self, functions: &[usize], used: &BTreeSet<usize>) -> SharedLayout {
+        let inner = functions.iter().flat_map(|&function| self.variables_in(function));
+        let all = used.iter().map(|&index| (None, &self.variables[index])).chain(inner);
         let (dynamic, fixed): (Vec<_>, Vec<_>) = all
             .filter(|(_, variable)| variable.space == Space::Shared)
             .partition(|(_, variable)| variable.is_extern && variable.size == 0);

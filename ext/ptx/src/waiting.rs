@@ -4,7 +4,6 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::lexer::{Kind, Token, tokenize};
-use crate::usage::Index;
 use crate::{Function, Module, Operand};
 
 const FIRST_TARGET: u32 = 90;
@@ -107,10 +106,9 @@ impl Module {
     }
 
     fn kernels_with_nc(&self) -> HashMap<String, ReadOnlyLoads> {
-        let index = Index::new(self);
         let has_nc = |function: &Function| function.instructions().any(|load| load.has("nc"));
         let judge = |(entry, kernel): (usize, &Function)| {
-            let is_in_callee = index.usage(entry).functions[1..].iter().any(|callee| has_nc(&self.functions[*callee]));
+            let is_in_callee = self.usage(entry).functions[1..].iter().any(|callee| has_nc(&self.functions[*callee]));
             let is_hindered = is_in_callee || kernel.has_nc_behind_obstacle();
             let loads = if is_hindered { ReadOnlyLoads::Hindered } else { ReadOnlyLoads::Unhindered };
             (is_in_callee || has_nc(kernel)).then(|| (kernel.name.clone(), loads))

@@ -37,7 +37,10 @@ fn tells_reads_from_writes() {
 
 #[test]
 fn follows_pointer_arithmetic() {
-    check("cvta.to.global.u64 %d1, a; add.s64 %d2, n, %d1; sub.s64 %d3, %d2, 4; st.global.u8 [%d3], 0;", "w - -");
+    check(
+        "cvta.to.global.u64 %d1, a; shl.b64 %d4, n, 2; add.s64 %d2, %d4, %d1; sub.s64 %d3, %d2, 4; st.global.u8 [%d3], 0;",
+        "w - -",
+    );
     check("mad.wide.u32 %d1, %tid.x, 4, b; mad.lo.s64 %d2, n, 8, %d1; ld.u8 %r1, [%d2];", "- r -");
     check("add.s64 %d1, a, 15; and.b64 %d2, %d1, -16; or.b64 %d3, %d2, 4; st.u8 [%d3], 0;", "w - -");
     check("neg.s64 %d1, a; and.b64 %d2, %d1, 15; add.s64 %d3, b, %d2; st.u8 [%d3], 0;", "- w -");
@@ -45,7 +48,39 @@ fn follows_pointer_arithmetic() {
 
 #[test]
 fn takes_a_loaded_number_as_an_index() {
-    check("ld.global.u64 %d1, [a]; add.s64 %d2, b, %d1; st.global.u8 [%d2], 0;", "r w -");
+    for index in [
+        "ld.global.u64 %d1, [a]; shl.b64 %d2, %d1, 3;",
+        "ld.global.u64 %d1, [a]; mul.lo.s64 %d2, %d1, n;",
+        "ld.global.u64 %d1, [a]; rem.u64 %d2, %d1, n;",
+        "ld.global.u64 %d1, [a]; shl.b64 %d3, %d1, 32; shr.s64 %d2, %d3, 30;",
+        "ld.global.u64 %d1, [a]; cvt.s64.s32 %d2, %d1;",
+        "ld.global.u32 %d1, [a]; and.b64 %d2, %d1, 0x3FFFFFFFC;",
+    ] {
+        check(&format!("{index} add.s64 %d4, b, %d2; st.global.u8 [%d4], 0;"), "r w -");
+    }
+}
+
+#[test]
+fn does_not_trust_a_term_that_may_be_an_address_or_a_distance() {
+    for term in [
+        "mov.b64 %d2, n;",
+        "ld.u64 %d2, [b];",
+        "ld.v2.u64 {%d1, %d3}, [b]; sub.s64 %d2, %d1, %d3;",
+        "ld.u64 %d1, [b]; xor.b64 %d2, %d1, n;",
+        "selp.b64 %d2, n, 0, p;",
+        "mul.lo.s64 %d2, n, -1;",
+        "mad.lo.s64 %d2, %d1, 4, n;",
+        "and.b64 %d2, n, -16;",
+        "shr.u64 %d2, n, 16;",
+        "mov.b64 %d2, {%r1, %r2};",
+        "cvt.u64.u32 %d1, %r1; shl.b64 %d2, %d1, 32;",
+        "bfi.b64 %d2, %d1, %d3, 32, 32;",
+        "mov.b64 %d2, 0x7F0000000000;",
+        "{ .param .b64 s; st.param.b32 [s], %r1; st.param.b32 [s+4], %r2; ld.param.b64 %d2, [s]; }",
+    ] {
+        check_untraced(&format!("{term} add.s64 %d4, a, %d2; st.u8 [%d4], 0;"));
+        check_untraced(&format!("{term} sub.s64 %d4, a, %d2; st.u8 [%d4], 0;"));
+    }
 }
 
 #[test]
@@ -95,10 +130,13 @@ fn takes_a_volatile_or_ordered_access_to_a_buffer_for_a_signal() {
         "st.release.gpu.u32 [a], 1;",
         "ld.relaxed.gpu.u32 %r1, [a];",
         "atom.sys.add.u32 %r1, [a], 1;",
+        "atom.add.relaxed.gpu.u32 %r1, [a], 1;",
+        "membar.gl; atom.exch.b32 %r1, [a], 1;",
+        "atom.or.b32 %r1, [a], 0; fence.acq_rel.gpu;",
     ] {
         assert!(matches!(effects_beside("", body), Err(Opaque::Signal(_))), "{body}");
     }
-    check(".shared .b8 s[8]; st.volatile.u8 [s], 0; atom.relaxed.gpu.add.u32 %r1, [b], 1;", "- rw -");
+    check(".shared .b8 s[8]; st.volatile.u8 [s], 0; membar.cta; atom.relaxed.cas.b32 %r1, [b], 1, 2;", "- rw -");
 }
 
 #[test]

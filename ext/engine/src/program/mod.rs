@@ -6,11 +6,13 @@ mod image;
 mod preflight;
 mod templates;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 pub use build::{Build, Input};
 pub use preflight::{Destination, Preflight};
 use ptx::Signature;
+use rustc_hash::FxHashMap;
 use templates::Instances;
 
 use crate::architecture::Format;
@@ -30,6 +32,8 @@ struct Loaded {
     handle: Handle,
     build: Build,
     kernels: Vec<(Signature, Function)>,
+    /// Indices into `kernels`, by symbol and by C++ name without spaces.
+    by_name: FxHashMap<String, Vec<usize>>,
     /// Its own module, then those whose variables its code points at.
     modules: Vec<Arc<Owned>>,
     instances: Instances,
@@ -57,9 +61,10 @@ impl Program {
             let function = backend.function(device, handle, &signature)?;
             Ok((signature, function))
         });
-        let kernels = kernels.collect::<Result<_>>()?;
+        let kernels: Vec<_> = kernels.collect::<Result<_>>()?;
+        let by_name = index_by_name(&kernels);
         let (id, instances, study) = (unique_id(), Instances::default(), Study::default());
-        Ok(Self(Arc::new(Loaded { id, device, handle, build, kernels, modules, instances, study })))
+        Ok(Self(Arc::new(Loaded { id, device, handle, build, kernels, by_name, modules, instances, study })))
     }
 
     /// Loads a changed copy of its PTX as a second module, which has variables of its own.
@@ -134,7 +139,10 @@ impl Program {
     pub fn kernel(&self, name: &str) -> Result<Option<Kernel>> {
         let symbol = self.0.instances.symbol(name).unwrap_or_else(|| name.to_owned());
         let is_match = |kernel: &Kernel| kernel.signature().symbol == symbol || is_same_name(kernel.name(), name);
-        let mut matches: Vec<_> = self.kernels().chain(self.0.instances.kernels()).filter(is_match).collect();
+        let keys = [&symbol, &name.replace(' ', "")];
+        let indices: BTreeSet<_> = keys.into_iter().filter_map(|key| self.0.by_name.get(key)).flatten().collect();
+        let own = indices.into_iter().map(|&index| Kernel { program: self.clone(), index });
+        let mut matches: Vec<_> = own.chain(self.0.instances.kernels()).filter(is_match).collect();
         if matches.len() > 1 {
             let symbols: Vec<_> = matches.iter().map(|kernel| kernel.signature().symbol.as_str()).collect();
             bail!(Argument, "{name} is overloaded in {}; ask for one of {}", self.name(), symbols.join(", "));
@@ -208,6 +216,16 @@ impl Kernel {
     pub fn identity(&self) -> (u64, usize) {
         (self.program.id(), self.index)
     }
+}
+
+fn index_by_name(kernels: &[(Signature, Function)]) -> FxHashMap<String, Vec<usize>> {
+    let mut by_name = FxHashMap::<_, Vec<_>>::default();
+    for (index, (signature, _)) in kernels.iter().enumerate() {
+        for key in [signature.symbol.clone(), signature.name.replace(' ', "")] {
+            by_name.entry(key).or_default().push(index);
+        }
+    }
+    by_name
 }
 
 fn is_same_name(ours: &str, theirs: &str) -> bool {

@@ -28,7 +28,6 @@ const RESERVED_REGISTERS: &str = "%reserved_smem_offset";
 pub struct Environment<'a> {
     pub module: &'a Module,
     pub parameter_bytes: usize,
-    variables: HashMap<&'a str, &'a ptx::Variable>,
     /// The address of each shared variable.
     shared: HashMap<(&'a str, Declaration), u64>,
 }
@@ -60,12 +59,8 @@ pub fn kernel(module: &Module, entry: usize) -> Result<Kernel, Fault> {
     if function.required_cluster.is_some_and(|blocks| blocks != [1; 3]) {
         return unsupported("clusters of several blocks");
     }
-    let environment = Environment {
-        module,
-        parameter_bytes: kernel.parameter_bytes(),
-        variables: source.variables.iter().map(|variable| (&*variable.name, variable)).collect(),
-        shared: lay_out_shared(&mut kernel, &usage),
-    };
+    let environment =
+        Environment { module, parameter_bytes: kernel.parameter_bytes(), shared: lay_out_shared(&mut kernel, &usage) };
     for &index in usage.functions.iter().filter(|&&index| source.functions[index].is_defined) {
         let routine = add_routine(&mut kernel, &environment, index)
             .map_err(|why| Fault::invalid(format!("kernel {} {why}", kernel.name)))?;

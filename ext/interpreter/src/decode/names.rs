@@ -253,9 +253,9 @@ impl<'a> Resolver<'a> {
                 return Some(symbol);
             }
         }
-        match self.environment.variables.get(name) {
+        match self.environment.module.source.variable(name) {
             Some(variable) => Some(self.stored(variable, None)),
-            None => self.environment.module.functions.get(name).copied().map(Symbol::Function),
+            None => self.environment.module.source.function_index(name).map(Symbol::Function),
         }
     }
 

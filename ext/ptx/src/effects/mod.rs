@@ -1,7 +1,8 @@
 //! Which of its pointer parameters a kernel reads and writes through.
 //!
 //! Each address is traced back to parameters, along every path at once and through calls. The one assumption
-//! is C's own: adding a number to a pointer does not move it into another allocation.
+//! is C's own: adding an index to a pointer does not move it into another allocation. An index is a number of at most
+//! 32 bits, or one that has been scaled. Any other 64-bit value may itself be an address, or the distance between two.
 
 mod names;
 mod origin;
@@ -22,7 +23,7 @@ pub enum Opaque {
     #[error("uses an address that cannot be traced to a buffer argument (PTX line {0})")]
     Address(u32),
     /// Such an access can stand for all the work before or after it, in other buffers too.
-    #[error("may signal or await other work, by a volatile or ordered access (PTX line {0})")]
+    #[error("may signal or await other work, by a fence or a volatile or ordered access (PTX line {0})")]
     Signal(u32),
     #[error("uses the module variable {0}")]
     Variable(String),

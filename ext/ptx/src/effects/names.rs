@@ -16,7 +16,8 @@ pub(super) enum Meaning<'a> {
 }
 
 pub(super) struct Names<'a> {
-    /// From the module inwards.
+    module: &'a Module,
+    /// From the function inwards.
     scopes: Vec<Scope<'a>>,
     kernel_parameters: &'a [Variable],
     /// By the declaration's address, and the number within a range such as `%r<9>`.
@@ -32,9 +33,7 @@ struct Scope<'a> {
 impl<'a> Names<'a> {
     pub fn new(module: &'a Module, entry: usize) -> Self {
         let kernel_parameters = &module.functions[entry].parameters;
-        let mut names = Self { scopes: vec![Scope::default()], kernel_parameters, slots: HashMap::new() };
-        module.variables.iter().for_each(|variable| names.declare(variable));
-        names
+        Self { module, scopes: Vec::new(), kernel_parameters, slots: HashMap::new() }
     }
 
     pub fn open(&mut self) {
@@ -54,7 +53,8 @@ impl<'a> Names<'a> {
     }
 
     pub fn meaning(&mut self, name: &str) -> Meaning<'a> {
-        let Some((variable, number)) = self.scopes.iter().rev().find_map(|scope| scope.find(name)) else {
+        let inner = self.scopes.iter().rev().find_map(|scope| scope.find(name));
+        let Some((variable, number)) = inner.or_else(|| Some((self.module.variable(name)?, 0))) else {
             return Meaning::Other;
         };
         match variable.space {

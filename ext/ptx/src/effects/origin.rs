@@ -13,6 +13,8 @@ pub(super) struct Origin {
     is_address: bool,
     /// An address went into it in such a way that adding it could cancel another address.
     is_garbled: bool,
+    /// One of its terms is of unknown origin, and wide enough to be an address or the distance between two.
+    has_unknown_term: bool,
 }
 
 /// How an instruction's result follows from its inputs.
@@ -24,6 +26,8 @@ pub(super) enum Rule {
     Difference,
     /// The product of the first two, plus the third.
     ProductSum,
+    /// It is too narrow to be an address, or on another scale than its inputs.
+    Index,
     Other,
 }
 
@@ -40,8 +44,10 @@ pub(super) struct Assignment {
 }
 
 impl Origin {
-    /// Whatever is loaded from memory is this too, so a loaded pointer can be an offset but never an address.
-    pub const NUMBER: Self = Self { parameters: 0, has_address: false, is_address: false, is_garbled: false };
+    pub const NUMBER: Self =
+        Self { parameters: 0, has_address: false, is_address: false, is_garbled: false, has_unknown_term: false };
+    /// What is loaded from memory, or from a parameter that is not given a buffer.
+    pub const UNKNOWN: Self = Self { has_unknown_term: true, ..Self::NUMBER };
     /// An address in memory that no other kernel writes: local, shared, or one of the compiler's tables.
     pub const PRIVATE: Self = Self { has_address: true, is_address: true, ..Self::NUMBER };
 
@@ -51,7 +57,7 @@ impl Origin {
 
     /// The parameters that it may point into; `None` if it may point anywhere.
     pub fn pointees(self) -> Option<u128> {
-        (self.is_address && !self.is_garbled).then_some(self.parameters)
+        (self.is_address && !self.is_garbled && !self.has_unknown_term).then_some(self.parameters)
     }
 
     fn or(self, other: Self) -> Self {
@@ -60,6 +66,7 @@ impl Origin {
             has_address: self.has_address || other.has_address,
             is_address: self.is_address && other.is_address,
             is_garbled: self.is_garbled || other.is_garbled,
+            has_unknown_term: self.has_unknown_term || other.has_unknown_term,
         }
     }
 
@@ -80,10 +87,15 @@ impl Origin {
     fn garbled(self) -> Self {
         Self { is_address: false, is_garbled: self.has_address, ..self }
     }
+
+    fn index(self) -> Self {
+        Self { has_unknown_term: false, ..self.garbled() }
+    }
 }
 
 impl Input {
     pub const NUMBER: Self = Self::Known(Origin::NUMBER);
+    pub const UNKNOWN: Self = Self::Known(Origin::UNKNOWN);
     pub const PRIVATE: Self = Self::Known(Origin::PRIVATE);
 
     pub fn origin(self, slots: &[Option<Origin>]) -> Option<Origin> {
@@ -102,7 +114,8 @@ impl Rule {
             (Self::Choice, 1..) => origins.flatten().reduce(Origin::or)?,
             (Self::Sum, 2) => origins.next()??.plus(origins.next()??),
             (Self::Difference, 2) => origins.next()??.minus(origins.next()??),
-            (Self::ProductSum, 3) => origins.next()??.or(origins.next()??).garbled().plus(origins.next()??),
+            (Self::ProductSum, 3) => origins.next()??.or(origins.next()??).index().plus(origins.next()??),
+            (Self::Index, _) => origins.flatten().fold(Origin::NUMBER, Origin::or).index(),
             _ => origins.flatten().fold(Origin::NUMBER, Origin::or).garbled(),
         })
     }

@@ -1,6 +1,8 @@
 //! A kernel's instructions, boiled down to assignments and accesses. An instruction that is not named here makes
 //! the kernel opaque.
 
+use std::collections::HashSet;
+
 use super::names::{Meaning, Names};
 use super::origin::{Assignment, Input, Origin, Rule};
 use super::{Effect, Opaque};
@@ -33,6 +35,7 @@ pub(super) struct Trace<'a> {
     is_pointer: &'a [bool],
     /// The kernel, then the functions that it has been seen to call.
     functions: Vec<&'a Function>,
+    called: HashSet<usize>,
     pub names: Names<'a>,
     pub assignments: Vec<Assignment>,
     pub accesses: Vec<Access>,
@@ -41,7 +44,8 @@ pub(super) struct Trace<'a> {
 impl<'a> Trace<'a> {
     pub fn new(module: &'a Module, entry: usize, is_pointer: &'a [bool]) -> Result<Self, Opaque> {
         let (functions, names) = (vec![&module.functions[entry]], Names::new(module, entry));
-        let mut trace = Self { module, is_pointer, functions, names, assignments: Vec::new(), accesses: Vec::new() };
+        let (called, assignments, accesses) = Default::default();
+        let mut trace = Self { module, is_pointer, functions, called, names, assignments, accesses };
         let mut next = 0;
         while let Some(function) = trace.functions.get(next) {
             trace.function(function)?;
@@ -85,6 +89,7 @@ impl<'a> Trace<'a> {
             "cvta" if has("global") || has("const") => return self.compute(instruction),
             "cvta" if has("to") => Input::NUMBER,
             "cvta" | "alloca" | "stacksave" => Input::PRIVATE,
+            "membar" | "fence" if orders_other_kernels(instruction) => return Err(Opaque::Signal(instruction.line)),
             "bra" | "brx" | "ret" | "exit" | "trap" | "bar" | "barrier" | "membar" | "fence" | "nanosleep"
             | "pmevent" | "griddepcontrol" | "setmaxnreg" | "prefetch" | "prefetchu" | "stackrestore" => return Ok(()),
             opcode if ARITHMETIC.split(' ').any(|known| known == opcode) => return self.compute(instruction),
@@ -99,10 +104,18 @@ impl<'a> Trace<'a> {
         let is_whole = moves_whole_words(instruction);
         let is_widening = instruction.has("wide") && instruction.types().all(|ty| ty.size() == 4);
         let (rule, sources) = match (instruction.opcode.as_str(), sources) {
-            ("and", [_, Operand::Integer(0..=ALIGNMENT_BITS)]) => (Rule::Other, &[][..]),
-            ("mad", _) if is_widening || (is_whole && instruction.has("lo")) => (Rule::ProductSum, sources),
+            ("and", [_, Operand::Integer(0..=ALIGNMENT_BITS)]) => (Rule::Index, &[][..]),
+            ("mad", _) if is_widening => (Rule::ProductSum, sources),
+            _ if is_narrow(instruction) => (Rule::Index, sources),
             _ if !is_whole => (Rule::Other, sources),
+            ("mad", [_, _, _]) if instruction.has("lo") && scales(&sources[..2]) => (Rule::ProductSum, sources),
+            ("mul", _) if instruction.has("hi") || scales(sources) => (Rule::Index, sources),
+            ("div" | "rem", _) | ("shl", [_, Operand::Integer(1..32)]) => (Rule::Index, sources),
+            ("shr", [_, Operand::Integer(17..)]) | ("and", [_, Operand::Integer(0..=0xFFFF_FFFF)]) => {
+                (Rule::Index, sources)
+            }
             ("and", [_, Operand::Integer(mask)]) if mask | ALIGNMENT_BITS == -1 => (Rule::Choice, &sources[..1]),
+            ("and", [_, Operand::Integer(_)]) => (Rule::Other, &sources[..1]),
             ("or", [_, Operand::Integer(0..=ALIGNMENT_BITS)]) => (Rule::Choice, &sources[..1]),
             ("selp", [_, _, _]) => (Rule::Choice, &sources[..2]),
             ("mov" | "cvta" | "min" | "max", _) => (Rule::Choice, sources),
@@ -110,7 +123,11 @@ impl<'a> Trace<'a> {
             ("sub", _) => (Rule::Difference, sources),
             _ => (Rule::Other, sources),
         };
-        let inputs = self.inputs(sources)?;
+        let mut inputs = self.inputs(sources)?;
+        // These can put an address together from narrow parts.
+        let packs =
+            matches!((instruction.opcode.as_str(), sources), ("shl" | "bfi", _) | ("mov", [Operand::Vector(_)]));
+        inputs.extend(packs.then_some(Input::UNKNOWN));
         self.assign(Some(target), rule, &inputs);
         Ok(())
     }
@@ -125,7 +142,7 @@ impl<'a> Trace<'a> {
             };
             self.accesses.push(Access { address, effect, is_signal: is_signal(instruction), line: instruction.line });
         }
-        Ok(Input::NUMBER)
+        Ok(if is_narrow(instruction) { Input::NUMBER } else { Input::UNKNOWN })
     }
 
     fn load_parameter(&mut self, instruction: &Instruction) -> Result<(), Opaque> {
@@ -134,7 +151,7 @@ impl<'a> Trace<'a> {
                 Input::Known(Origin::parameter(index))
             }
             Some(Meaning::Argument(slot)) => Input::Slot(slot),
-            _ => Input::NUMBER,
+            _ => Input::UNKNOWN,
         };
         self.assign(instruction.operands.first(), copying(instruction), &[input]);
         Ok(())
@@ -144,8 +161,11 @@ impl<'a> Trace<'a> {
         let Some(Meaning::Argument(slot)) = address(instruction).map(|name| self.names.meaning(name)) else {
             return Err(Opaque::Address(instruction.line));
         };
-        let inputs = self.inputs(&instruction.operands[1..])?;
-        self.assignments.push(Assignment { slot, rule: copying(instruction), inputs });
+        let mut inputs = self.inputs(&instruction.operands[1..])?;
+        // Narrow fields may be loaded as one word.
+        inputs.extend(is_narrow(instruction).then_some(Input::UNKNOWN));
+        let rule = if moves_whole_words(instruction) { Rule::Choice } else { Rule::Other };
+        self.assignments.push(Assignment { slot, rule, inputs });
         Ok(())
     }
 
@@ -160,20 +180,20 @@ impl<'a> Trace<'a> {
             [Operand::Name(name)] => (&[][..], name, &[][..]),
             _ => return Err(Opaque::IndirectCall),
         };
-        let name = self.module.aliases.get(name).unwrap_or(name);
-        let callee = match self.module.functions.iter().find(|function| function.name == *name) {
-            Some(callee) if callee.is_defined && !callee.is_entry => callee,
+        let index = self.module.function_index(name).ok_or(Opaque::IndirectCall)?;
+        let callee = &self.module.functions[index];
+        match callee.name.as_str() {
+            _ if callee.is_defined && !callee.is_entry => {}
             // It never returns, and nothing that the graph did can be read after it.
-            Some(_) if name == "__assertfail" => return Ok(()),
-            Some(_) if name == "vprintf" => return Err(Opaque::Printf),
-            Some(_) => return Err(Opaque::Call(crate::demangle(name))),
-            None => return Err(Opaque::IndirectCall),
-        };
-        if !self.functions.iter().any(|known| std::ptr::eq(*known, callee)) {
+            "__assertfail" => return Ok(()),
+            "vprintf" => return Err(Opaque::Printf),
+            name => return Err(Opaque::Call(crate::demangle(name))),
+        }
+        if self.called.insert(index) {
             self.functions.push(callee);
         }
         for (parameter, argument) in callee.parameters.iter().zip(arguments) {
-            let input = self.slot(argument).map_or(Input::NUMBER, Input::Slot);
+            let input = self.slot(argument).map_or(Input::UNKNOWN, Input::Slot);
             let slot = self.names.slot(parameter, 0);
             self.assignments.push(Assignment { slot, rule: Rule::Choice, inputs: vec![input] });
         }
@@ -199,7 +219,9 @@ impl<'a> Trace<'a> {
         for operand in operands {
             let mut names = Vec::new();
             operand.visit_names(&mut |name| names.push(name));
-            if names.is_empty() {
+            if is_wide_constant(operand) {
+                inputs.push(Input::UNKNOWN);
+            } else if names.is_empty() {
                 inputs.push(Input::NUMBER);
             }
             for name in names {
@@ -214,7 +236,7 @@ impl<'a> Trace<'a> {
             Meaning::Register(slot) => Input::Slot(slot),
             // Its address is taken, so anything may be stored in it.
             Meaning::Argument(slot) => {
-                self.assignments.push(Assignment { slot, rule: Rule::Choice, inputs: vec![Input::NUMBER] });
+                self.assignments.push(Assignment { slot, rule: Rule::Choice, inputs: vec![Input::UNKNOWN] });
                 Input::PRIVATE
             }
             Meaning::Memory(variable) if variable.is_module_state() => {
@@ -247,10 +269,16 @@ fn address(instruction: &Instruction) -> Option<&str> {
     }
 }
 
-/// Every atomic is relaxed unless it says more, so that word marks only a load or a store.
+/// Compilers write `.relaxed` on some plain atomics too, but a scope beside it only for a `cuda::atomic`.
 fn is_signal(instruction: &Instruction) -> bool {
     ["volatile", "acquire", "release", "acq_rel", "sys"].into_iter().any(|modifier| instruction.has(modifier))
-        || (matches!(instruction.opcode.as_str(), "ld" | "st") && instruction.has("relaxed"))
+        || (instruction.has("relaxed")
+            && (matches!(instruction.opcode.as_str(), "ld" | "st") || instruction.has("gpu")))
+}
+
+/// A fence that reaches other kernels can make a signal of any access before or after it.
+fn orders_other_kernels(fence: &Instruction) -> bool {
+    ["gl", "gpu", "sys"].into_iter().any(|scope| fence.has(scope))
 }
 
 /// Whether it works on single 64-bit integers. Anything else takes an address apart.
@@ -263,5 +291,29 @@ fn moves_whole_words(instruction: &Instruction) -> bool {
 }
 
 fn copying(instruction: &Instruction) -> Rule {
-    if moves_whole_words(instruction) { Rule::Choice } else { Rule::Other }
+    match instruction {
+        _ if moves_whole_words(instruction) => Rule::Choice,
+        _ if is_narrow(instruction) => Rule::Index,
+        _ => Rule::Other,
+    }
+}
+
+/// Whether its result has come through 32 bits or fewer.
+fn is_narrow(instruction: &Instruction) -> bool {
+    let mut narrow = instruction.types().map(|ty| ty.size() < 8);
+    if instruction.opcode == "cvt" { narrow.any(|it| it) } else { narrow.all(|it| it) }
+}
+
+/// Whether it may be an address that was written into the source.
+fn is_wide_constant(operand: &Operand) -> bool {
+    match operand {
+        Operand::Integer(value) | Operand::Offset(_, value) => value.unsigned_abs() > u32::MAX.into(),
+        Operand::Double(_) => true,
+        _ => false,
+    }
+}
+
+/// Whether multiplying by these changes a value's scale, without moving it into the upper half of an address.
+fn scales(factors: &[Operand]) -> bool {
+    !factors.iter().any(|factor| matches!(factor, Operand::Integer(-1 | 1)) || is_wide_constant(factor))
 }

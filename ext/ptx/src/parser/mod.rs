@@ -9,6 +9,7 @@ use std::collections::HashSet;
 
 use crate::header::version;
 use crate::lexer::{Kind, Token, tokenize};
+use crate::usage::Index;
 use crate::{Function, Module};
 
 /// Keeps damaged input from overflowing the stack.
@@ -82,6 +83,7 @@ impl<'a> Parser<'a> {
         declared
             .retain(|function| !module.aliases.contains_key(&function.name) && defined.insert(function.name.clone()));
         module.functions.extend(declared);
+        module.index = Index::new(&module);
         Ok(module)
     }
 

@@ -5,7 +5,6 @@ mod inference;
 
 pub use cpp::demangle;
 
-use crate::usage::Index;
 use crate::{Function, Module};
 
 /// How to call one kernel.
@@ -99,11 +98,10 @@ impl Signature {
 impl Module {
     /// One signature for each kernel, in source order.
     pub fn signatures(&self) -> Vec<Signature> {
-        let index = Index::new(self);
         let functions = self.functions.iter().enumerate();
         functions
             .filter(|(_, function)| function.is_entry && function.is_defined)
-            .map(|(entry, function)| signature(function, index.usage(entry).shared.static_bytes))
+            .map(|(entry, function)| signature(function, self.usage(entry).shared.static_bytes))
             .collect()
     }
 }
