@@ -4,6 +4,7 @@ require_relative "cuda_graph/version"
 require_relative "cuda_graph/errors"
 require_relative "cuda_graph/extension"
 require_relative "cuda_graph/interrupts"
+require_relative "cuda_graph/main_ractor"
 require_relative "cuda_graph/arch"
 require_relative "cuda_graph/backend"
 require_relative "cuda_graph/buffer"
@@ -38,7 +39,10 @@ module CudaGraph
 
     # The simulator's settings.
     # @return [Simulator]
-    def simulator = @simulator ||= Simulator.new
+    def simulator
+      MainRactor.check
+      @simulator ||= Simulator.new
+    end
 
     # Compiles CUDA C++ with NVRTC, or takes the result from the disk cache.
     # @param name [String, nil] the file name that errors and faults show
@@ -47,6 +51,7 @@ module CudaGraph
     # @return [Program]
     # @raise [CompileError]
     def compile(source, name: nil, options: [], headers: {}, device: nil)
+      MainRactor.check
       ProgramLoader.compile(source, name || "source.cu", options, headers, device)
     end
 
@@ -56,10 +61,16 @@ module CudaGraph
     # @return [Program]
     # @raise [ArchitectureError] if it was built for another card, or for a newer driver
     # @raise [CompileError] if it does not compile, or is damaged
-    def load(path, sm_count: nil, device: nil) = ProgramLoader.load_file(File.path(path), sm_count, device)
+    def load(path, sm_count: nil, device: nil)
+      MainRactor.check
+      ProgramLoader.load_file(File.path(path), sm_count, device)
+    end
 
     # A named stand-in for a number in a graph, which {GraphExecutable#set} changes.
     # @return [Param]
-    def param(name, default) = Native.param_new(name, default)
+    def param(name, default)
+      MainRactor.check
+      Native.param_new(name, default)
+    end
   end
 end

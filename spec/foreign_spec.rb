@@ -60,6 +60,23 @@ RSpec.describe "foreign work" do
       expect(driver.call("cuStreamDestroy_v2", handle)).to eq(0)
     end
 
+    it "has the stream's context current, on a thread that had none and on one that had another" do
+      stream = CudaGraph::Stream.new
+      current = -> { driver.create("cuCtxGetCurrent") }
+      ours = stream.synchronize && current.call
+      theirs = driver.create("cuCtxCreate_v2", 0, 0).tap { driver.create("cuCtxPopCurrent_v2") }
+      seen = [0, theirs].map do |context|
+        elsewhere do
+          driver.call("cuCtxSetCurrent", context)
+          inside = nil
+          stream.foreign { inside = current.call }
+          [inside, current.call].tap { driver.call("cuCtxSetCurrent", 0) }
+        end
+      end
+      expect(seen).to eq([[ours, ours], [ours, theirs]])
+      expect(driver.call("cuCtxDestroy_v2", theirs)).to eq(0)
+    end
+
     it "counts the nodes inside, and draws them" do
       graph = capture { |s| s.foreign(x, label: :theirs) { |handle| 3.times { driver.fill(handle, x, 7) } } }
       expect(graph).to have_attributes(node_count: 3, root_node_count: 1, to_dot: include("3 memset"))

@@ -104,4 +104,37 @@ RSpec.describe "Host blocks" do
   it "need a block" do
     expect { stream.host }.to raise_error(ArgumentError, /block/)
   end
+
+  describe "that are replaced" do
+    let(:ran) { [] }
+    let(:graph) { CudaGraph::Graph.new.tap { |fresh| fresh.add_host(label: :note) { ran << :old } } }
+
+    it "run from the next instantiation after Node#update" do
+      earlier = graph.instantiate
+      elsewhere { graph[:note].update(label: :note) { ran << :new } }
+      GC.start
+      [earlier, graph.instantiate].each(&:run)
+      expect(ran).to eq(%i[old new])
+    end
+
+    it "run from the next launch after update_node, and leave queued launches alone" do
+      executable = graph.instantiate
+      holding(at_most: 1) do
+        executable.launch
+        elsewhere { executable.update_node(:note) { ran << :new } }
+        graph.destroy! || GC.start
+      end
+      executable.run
+      expect(ran).to eq(%i[old new])
+    end
+
+    it "are refused for any other node, which stays as it was" do
+      x = ints(0)
+      node = graph.add_memset(x, 1)
+      executable = graph.instantiate
+      expect { node.update(value: 2) { nil } }.to raise_error(ArgumentError, /only a node of type :host/)
+      expect { executable.update_node(node, value: 2) { nil } }.to raise_error(ArgumentError, /is a :memset/)
+      expect([node.value, executable.run && x[0]]).to eq([1, 1])
+    end
+  end
 end

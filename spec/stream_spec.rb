@@ -100,4 +100,8 @@ RSpec.describe CudaGraph::Stream do
                                                                                           }]
       .each { |verb| expect(&verb).to raise_error(CudaGraph::CaptureError, /only inside a capture/) }
   end
+
+  it "refuses to wrap the per-thread stream, which is another on each thread" do
+    expect { CudaGraph::Stream.wrap(2) }.to raise_error(ArgumentError, /per-thread default stream/)
+  end
 end

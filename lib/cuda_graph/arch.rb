@@ -14,6 +14,7 @@ module CudaGraph
     def self.compatible?(target, compute_capability, image: :ptx)
       raise ArgumentError, "image: must be :ptx or :cubin, not #{image.inspect}" unless %i[ptx cubin].include?(image)
 
+      MainRactor.check
       Native.arch_compatible(target, compute_capability, image == :cubin)
     end
   end

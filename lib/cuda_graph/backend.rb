@@ -18,9 +18,13 @@ module CudaGraph
 
       def started? = !@started.nil?
 
-      def choice = @started || asked_for || (Native.driver_installed ? :cuda : :simulator)
+      def choice
+        MainRactor.check
+        @started || asked_for || (Native.driver_installed ? :cuda : :simulator)
+      end
 
       def choose(name)
+        MainRactor.check
         name = parse(name, "CudaGraph.backend=")
         if @started && @started != name
           raise InvalidOperationError, "the :#{@started} back end is already in use; choose :#{name} before first use"
@@ -30,6 +34,7 @@ module CudaGraph
       end
 
       def start
+        MainRactor.check
         @started || LOCK.synchronize { @started || Interrupts.held_off { launch } }
       end
 

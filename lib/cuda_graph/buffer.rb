@@ -15,6 +15,7 @@ module CudaGraph
     # @param data [Array<Numeric>, String, IO::Buffer, #to_binary] or a MemoryView exporter
     # @return [Buffer]
     def self.from(data, dtype:, device: nil)
+      MainRactor.check
       data = HostData.coerce(data, dtype)
       native = Native.buffer_from(data, dtype, DeviceChoice.index(device), self <= PinnedBuffer)
       allocate.tap { |buffer| buffer.instance_variable_set(:@native, native) }

@@ -10,7 +10,7 @@ module CudaGraph
   #   cache.with(100) { |executable, buffer| executable.launch && buffer.to_a }
   class Cache
     # A key's slot. It has no executable while its first borrower is capturing.
-    Entry = Struct.new(:key, :executable, :state, :fiber, :thread)
+    Entry = Struct.new(:key, :executable, :state, :fiber, :thread, :counted)
     private_constant :Entry
 
     # @param max [Integer] the most entries to keep. Those that are lent out stay even beyond it
@@ -22,6 +22,7 @@ module CudaGraph
       raise TypeError, "max: must be an Integer, not #{max.class}" unless max.is_a?(Integer)
       raise ArgumentError, "max: must be at least 1, not #{max}" unless max.positive?
 
+      MainRactor.check
       @max = max
       @block = block || raise(ArgumentError, "Cache.new needs a block that captures the work for a key")
       @entries = {}
@@ -43,7 +44,7 @@ module CudaGraph
         fill(entry) unless entry.executable
         yield entry.executable, entry.state
       ensure
-        Interrupts.held_off { give_back(entry) if entry }
+        Interrupts.completing { give_back(entry) if entry }
       end
     end
 
@@ -70,13 +71,15 @@ module CudaGraph
       raise TypeError, "a #{self.class} cannot be copied"
     end
 
-    # Yields with interrupts held off, so that the caller's `ensure` knows of every entry that was lent.
+    # Yields the entry before it is lent, so that the caller's `ensure` knows of it wherever an exception arrives.
     def borrow(key)
       @lock.synchronize do
         await(key)
         raise InvalidOperationError, "Cache already destroyed" if destroyed?
 
-        Interrupts.held_off { yield lend(@entries.delete(key) || Entry.new(stable(key))) }
+        entry = @entries[key] || Entry.new(stable(key))
+        yield entry
+        Interrupts.held_off { lend(entry) }
       end
     end
 
@@ -95,7 +98,9 @@ module CudaGraph
       @counts[entry.executable ? :hits : :misses] += 1
       entry.fiber = Fiber.current
       entry.thread = Thread.current
-      @entries[entry.key] = entry
+      @entries.delete(entry.key)
+    ensure
+      @entries[entry.key] = entry if entry.fiber
     end
 
     # A key that the caller changes later must not strand its entry.
@@ -114,6 +119,7 @@ module CudaGraph
         Interrupts.held_off do
           entry.executable = executable
           @counts[:size] += 1
+          entry.counted = true
         end
       end
       trim
@@ -121,16 +127,19 @@ module CudaGraph
 
     def give_back(entry)
       @lock.synchronize do
-        entry.fiber = entry.thread = nil
-        forget(entry) if entry.executable.nil? || entry.executable.destroyed?
+        next unless entry.fiber.equal?(Fiber.current)
+
         @returned.broadcast
+        forget(entry) if entry.executable.nil? || entry.executable.destroyed?
+        entry.fiber = entry.thread = nil
       end
       trim
     end
 
     def forget(entry)
       @entries.delete(entry.key) || @entries.delete_if { |_, other| other.equal?(entry) }
-      @counts[:size] -= 1 if entry.executable
+      @counts[:size] -= 1 if entry.counted
+      entry.counted = false
     end
 
     # The state is only dropped, not destroyed: it may hold buffers that other entries share.

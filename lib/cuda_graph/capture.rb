@@ -23,9 +23,12 @@ module CudaGraph
       @origin = StreamState.of(stream)
       @mode = mode
       @chosen = chosen
-      @cursor = nil
+      @scope = Scope.new(stream, self)
+      @blockless = false
+      # The extension adds the first cursor itself, since a trap handler could raise before Ruby had stored it.
+      @cursors = []
       @states = []
-      @inner = []
+      @inner = [@scope]
     end
 
     # The block form. However the block is left, the capture ends.
@@ -35,7 +38,7 @@ module CudaGraph
       Interrupts.held_off { finish }
       value
     ensure
-      Interrupts.held_off { close }
+      Interrupts.completing { close }
     end
 
     def begin_blockless
@@ -43,24 +46,25 @@ module CudaGraph
         start(nil)
         @blockless = true
       ensure
-        close unless @blockless
+        Interrupts.completing { close unless @blockless }
       end
     end
 
     def end_blockless
       raise CaptureError, "this capture ends with its block, not with end_capture" unless @blockless
 
-      Interrupts.held_off do
-        finish
+      begin
+        Interrupts.held_off { finish }
       ensure
-        close
+        Interrupts.completing { close }
       end
     end
 
     # Brings another stream in.
     def adopt(state, cursor, forked: true)
-      state.enter(self, cursor, forked:)
+      @cursors << cursor if forked
       @states << state
+      state.enter(self, cursor, forked:)
       state.invite_driver
     end
 
@@ -69,36 +73,54 @@ module CudaGraph
       stream = Stream.new(device: trunk.device)
       state = StreamState.of(stream)
       state.enter(self, cursor, forked: true)
-      within(Scope.new(stream, mode, trunk)) { |scope| scope.during { yield stream } }.tap { state.flush }
+      within(Scope.new(stream, self, trunk)) { |scope| scope.during { yield stream } }.tap { state.flush(self) }
     ensure
-      state&.leave(self)
+      Interrupts.completing { release([*state], [cursor]) }
     end
 
     def body(graph, device, &)
       within(Capture.new(graph, Stream.new(device:), mode, chosen: @chosen)) { |capture| capture.run(nil, &) }
     end
 
+    # Undoes the capture, from any thread. Whoever is capturing may not know yet, so its streams and scopes refuse
+    # work until it leaves. A suspended Fiber may never leave, so its streams are given back at once.
+    def abort
+      return close if !@scope.alive? || (@blockless && @scope.here?)
+
+      @inner.dup.reverse_each(&:abort)
+      undo
+      release(@states, @cursors) if @scope.suspended?
+    end
+
     # Undoes the capture unless it has finished. It may be called again, and from any thread.
     def close
-      @inner.pop&.close until @inner.empty?
-      Native.capture_abort(@cursor) if @cursor
-      @states.pop&.leave(self) until @states.empty?
+      @inner.dup.reverse_each(&:close)
+      undo
+      release(@states, @cursors)
+      [@inner, @states].each(&:clear)
     end
 
     private
 
     def start(after)
       @origin.check_free
-      @cursor = Native.capture_begin(graph, after, (@origin.stream if @chosen))
-      adopt(@origin, @cursor, forked: false)
-      @inner << Scope.new(@origin.stream, mode).tap(&:open)
+      Native.capture_begin(graph, after, (@origin.stream if @chosen), @cursors)
+      adopt(@origin, @cursors.first, forked: false)
+      @scope.open
     end
 
     def finish
-      @states.each(&:flush)
-      Native.capture_finish(@cursor)
+      @states.each { |state| state.flush(self) }
+      Native.capture_finish(@cursors.first)
       graph.instance_variable_set(:@captured, true)
       @origin.last_graph = graph
+    end
+
+    def undo = @cursors.first&.then { |cursor| Native.capture_abort(cursor) }
+
+    def release(states, cursors)
+      states.each { |state| state.leave(self) }
+      cursors.each { |cursor| Native.cursor_untap(cursor) }
     end
 
     # A Fiber that is abandoned runs no `ensure`, so whatever is open inside this capture is closed with it. So is

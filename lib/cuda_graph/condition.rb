@@ -6,6 +6,7 @@ module CudaGraph
   class Condition
     # @param default [Integer, Boolean] its value at the start of each launch
     def initialize(default: 0)
+      MainRactor.check
       @native = Native.condition_new(default)
     end
 

@@ -53,11 +53,12 @@ module CudaGraph
     def compute_capability = "#{compute_capability_major}.#{compute_capability_minor}"
 
     # @return [Integer] bytes
-    def free_memory = Native.device_free_memory(index)
+    def free_memory = Native.device_free_memory(DeviceChoice.index(self))
 
     # Waits for all the streams of this device that the gem knows, and for the null stream.
     # @return [self]
     def synchronize
+      MainRactor.check
       Scope.forbid("waiting for the device")
       Native.device_synchronize(index)
       self

@@ -22,7 +22,7 @@ module CudaGraph
         Thread.current[CURRENT] = index
         yield
       ensure
-        Thread.current[CURRENT] = previous
+        Interrupts.completing { Thread.current[CURRENT] = previous }
       end
     end
   end

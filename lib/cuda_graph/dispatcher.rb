@@ -5,7 +5,7 @@ module CudaGraph
   module Dispatcher
     LOCK = Mutex.new
 
-    @thread = nil
+    @thread = @watchdog = nil
 
     class << self
       def start
@@ -22,6 +22,7 @@ module CudaGraph
 
       def spawn_thread
         Native.dispatcher_open
+        spawn_watchdog
         Thread.new do
           Thread.current.name = "cuda_graph host blocks"
           Thread.handle_interrupt(Object => :immediate) { Native.dispatcher_run }
@@ -31,6 +32,14 @@ module CudaGraph
       rescue ThreadError
         Native.dispatcher_close
         raise
+      end
+
+      def spawn_watchdog
+        @watchdog&.kill
+        @watchdog = Thread.new do
+          Thread.current.name = "cuda_graph watchdog"
+          Thread.handle_interrupt(Object => :immediate) { Native.watchdog_run }
+        end
       end
     end
   end

@@ -33,6 +33,7 @@ module CudaGraph
       raise TypeError, "flags: must be an Integer, not #{flags.class}" unless flags.is_a?(Integer)
       raise ArgumentError, "flags: must be 0, the only value that CUDA has, not #{flags}" unless flags.zero?
 
+      MainRactor.check
       @native = Native.graph_new
       @name = name
       @device_id = nil

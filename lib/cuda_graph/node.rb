@@ -116,9 +116,10 @@ module CudaGraph
 
     # Changes the node in its graph. Executables that were made earlier are not affected.
     # @param changes the keywords of its verb; also `kernel:`, `args:`, `buffer:`, `value:`, `condition:`, `event:`
+    # @yield in place of a host node's block
     # @return [self]
-    def update(**changes)
-      Native.node_update(self, HostData.changes(changes))
+    def update(**changes, &block)
+      Native.node_update(self, HostData.changes(changes), block)
       @snapshot &&= nil
       self
     end

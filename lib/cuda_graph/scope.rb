@@ -1,8 +1,12 @@
 # frozen_string_literal: true
 
+require "weakref"
+
 module CudaGraph
   # A capture, body or branch that a Fiber is in the middle of. Scopes decide what {Stream.current} is,
   # and what the Fiber may not do because a replay would not repeat it.
+  #
+  # A finalizer or a trap handler borrows whichever Fiber is running, but is outside that Fiber's scopes.
   class Scope
     # Those of all Fibers, innermost last. While it is empty no stream is capturing, so hot paths skip every check.
     OPEN = {}.compare_by_identity
@@ -17,7 +21,7 @@ module CudaGraph
       end
 
       def forbid(action)
-        return if OPEN.empty? || OPEN.keys.none? { |scope| scope.here? && scope.strict? }
+        return if OPEN.empty? || OPEN.keys.none? { |scope| scope.strict? && scope.here? }
 
         raise CaptureError, "#{action} is not allowed inside a capture, since a replay would not repeat it; " \
                             "do it before or after, or capture with mode: :relaxed"
@@ -25,8 +29,13 @@ module CudaGraph
 
       # Call before really queueing on `stream`.
       def check_queue(stream, action)
+        scopes = OPEN.keys.select(&:here?)
+        if scopes.any?(&:aborted?)
+          raise CaptureError, "this capture was aborted by destroy!, so the rest of its work is refused; leave its " \
+                              "block, or call end_capture"
+        end
         forbid(action)
-        return unless stream && OPEN.keys.any? { |scope| scope.here? && scope.trunk.equal?(stream) }
+        return unless stream && scopes.any? { |scope| scope.trunk.equal?(stream) }
 
         raise CaptureError, "the outer stream cannot be used inside a branch of parallel; " \
                             "use the stream that the branch was given"
@@ -36,24 +45,26 @@ module CudaGraph
 
       def check_other_fibers
         scopes = OPEN.keys
-        scopes.reject(&:alive?).each(&:close)
-        return unless scopes.any?(&:capturing_on_this_thread?)
+        scopes.reject(&:alive?).each(&:abandon)
+        return if Native.in_handler || scopes.none? { |scope| scope.suspended? && scope.capturing? }
 
         raise CaptureError, "another Fiber of this thread is capturing, so work queued here would escape its " \
                             "capture; pass that capture's stream, or another, as stream:"
       end
     end
 
-    attr_reader :stream, :trunk
+    attr_reader :stream, :capture, :trunk
 
-    # @param mode [Symbol, nil] nil for a branch outside any capture
+    # @param capture [Capture, nil] nil for a branch outside any capture
     # @param trunk [Stream, nil] the stream that a branch comes from
-    def initialize(stream, mode, trunk = nil)
+    def initialize(stream, capture, trunk = nil)
       @stream = stream
-      @mode = mode
+      @capture = capture
       @trunk = trunk
       @fiber = Fiber.current
       @thread = Thread.current
+      @in_handler = Native.in_handler
+      @aborted = false
     end
 
     def open
@@ -69,17 +80,41 @@ module CudaGraph
       self.open
       yield
     ensure
-      Interrupts.held_off { close }
+      Interrupts.completing { close }
     end
 
-    def here? = @fiber.equal?(Fiber.current)
+    # It stays open to refuse the rest of its Fiber's work, but must not keep a Fiber that is never resumed.
+    def abort
+      @fiber = WeakRef.new(@fiber) unless @fiber.is_a?(WeakRef)
+      @aborted = true
+    end
 
-    # A thread that ends in the middle of a capture without a block never closes its scope.
-    def alive? = @thread.alive?
+    # For a scope whose Fiber has gone. Another thread can still end a capture that has no block.
+    def abandon = aborted? ? capture&.close : close
 
-    def strict? = !@mode.nil? && @mode != :relaxed
+    def aborted? = @aborted
 
-    def capturing_on_this_thread? = !@mode.nil? && @thread.equal?(Thread.current) && @fiber.alive?
+    def capturing? = !capture.nil? && !aborted?
+
+    def strict? = !capture.nil? && capture.mode != :relaxed
+
+    def here? = fiber.equal?(Fiber.current) && (@in_handler || !Native.in_handler)
+
+    def on_this_thread? = @thread.equal?(Thread.current)
+
+    # Whether it belongs to another Fiber of this thread.
+    def suspended? = on_this_thread? && alive? && !fiber.equal?(Fiber.current)
+
+    def alive? = @thread.alive? && (fiber&.alive? || false)
+
+    private
+
+    def fiber
+      held = @fiber
+      held.is_a?(WeakRef) ? held.__getobj__ : held
+    rescue WeakRef::RefError
+      nil
+    end
   end
   private_constant :Scope
 end

@@ -5,10 +5,14 @@ module CudaGraph
   class Simulator
     # @return [Integer] the instructions, counted once for each warp, that one launch of a kernel or
     #   a graph may execute before it raises {KernelFault}
-    def budget = Native.simulator_budget
+    def budget
+      MainRactor.check
+      Native.simulator_budget
+    end
 
     # Applies to launches queued from now on.
     def budget=(instructions)
+      MainRactor.check
       Native.simulator_set_budget(instructions)
     end
   end

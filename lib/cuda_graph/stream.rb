@@ -16,25 +16,29 @@ module CudaGraph
     include ControlFlow
 
     DEFAULTS = {} # rubocop:disable Style/MutableConstant
-    DEFAULTS_LOCK = Mutex.new
-    private_constant :DEFAULTS, :DEFAULTS_LOCK
+    private_constant :DEFAULTS
 
     class << self
       # The gem's own blocking stream, shared by all threads, so CUDA orders it with the null stream's work.
       # @return [Stream]
       def default(device: nil)
         index = DeviceChoice.index(device)
-        DEFAULTS[index] || DEFAULTS_LOCK.synchronize { DEFAULTS[index] ||= over(Native.stream_default(index), index) }
+        # A trap handler can take no lock, so the first thread to finish making one wins.
+        DEFAULTS[index] || over(Native.stream_default(index), index).then { |stream| DEFAULTS[index] ||= stream }
       end
 
       # The innermost capture, body or branch block's stream, or else the default.
       # @return [Stream]
       # @raise [CaptureError] from another Fiber of a thread that is capturing
-      def current = Scope.stream || default
+      def current
+        MainRactor.check
+        Scope.stream || default
+      end
 
       # Borrows another library's stream. Call {#destroy!} before that library destroys it.
       # @param object [Integer, #to_ptr, #handle]
       # @return [Stream]
+      # @raise [ArgumentError] for the per-thread default stream, which is another stream on each thread
       def wrap(object, device: nil)
         return object.tap { Native.stream_check_alive(object) } if object.is_a?(Stream)
 
@@ -107,8 +111,10 @@ module CudaGraph
 
     # @return [Graph]
     def end_capture
-      Native.stream_check_alive(self)
-      capture = @state.capture || raise(CaptureError, "this stream is not capturing; call begin_capture first")
+      capture = @state.capture
+      Native.stream_check_alive(self) unless capture
+      raise CaptureError, "this stream is not capturing; call begin_capture first" unless capture
+
       @state.own_capture || raise(CaptureError, "a forked stream cannot end a capture; join it to the one that began")
 
       capture.end_blockless
@@ -126,10 +132,10 @@ module CudaGraph
     # A default stream belongs to everyone, so it is never destroyed.
     # @return [nil]
     def destroy!
-      @state.own_capture&.close
+      Interrupts.completing { @state.own_capture&.abort }
       return if default?
 
-      @state.leave(@state.capture)
+      @state.stop_recording
       @state.last_graph = nil
       Native.stream_destroy(self)
     end

@@ -17,16 +17,17 @@ module CudaGraph
     def initialize(stream, default:)
       @stream = stream
       @default = default
-      @capture = @cursor = @thread = @last_graph = nil
-      @forked = false
+      @capture = @cursor = @fiber = @last_graph = nil
+      @forked = @in_handler = false
     end
 
     def default? = @default
 
-    # All threads share a default stream, so it captures only for the one that began.
-    def cursor = (@cursor if @thread.nil? || @thread.equal?(Thread.current))
+    # Everyone shares a default stream, so it captures only for the Fiber that began.
+    def capture = (@capture if @fiber.nil? || @fiber.equal?(Fiber.current))
 
-    def capture = (@capture if cursor)
+    # To a finalizer or a trap handler, no stream is capturing but those that it began to capture.
+    def cursor = (@cursor if @cursor && capture && (@in_handler || !Native.in_handler))
 
     # Another thread can end a capture at any moment, by destroying its stream.
     def capture! = capture || raise(CaptureError, "this stream's capture has ended")
@@ -36,8 +37,8 @@ module CudaGraph
 
     # Where a verb's operation goes.
     def sink
-      place = @cursor
-      return place if place && (!@thread || cursor)
+      place = cursor
+      return place if place
 
       Scope.check_queue(@stream, "queueing on a stream outside the capture") unless Scope::OPEN.empty?
       @stream
@@ -51,29 +52,31 @@ module CudaGraph
     end
 
     def check_free
-      raise CaptureError, "this stream is already capturing; end that capture, or use another stream" if @cursor
+      raise CaptureError, "this stream is already capturing; end that capture, or use another stream" if @capture
     end
 
     def enter(capture, cursor, forked:)
       LOCK.synchronize do
         check_free
-        @thread = (Thread.current if @default)
+        @fiber = (Fiber.current if @default)
+        @in_handler = Native.in_handler
+        @forked = forked
         @capture = capture
         @cursor = cursor
-        @forked = forked
         Native.stream_route(@stream, cursor) unless @default
       end
     end
 
     def leave(capture)
-      Interrupts.held_off do
-        cursor = @cursor
-        next unless cursor && @capture.equal?(capture)
+      return unless @capture.equal?(capture)
 
-        Native.stream_route(@stream, nil)
-        @cursor = @capture = @thread = nil
-        Native.cursor_untap(cursor)
-      end
+      stop_recording
+      @fiber = @capture = nil
+    end
+
+    def stop_recording
+      Native.stream_route(@stream, nil)
+      @cursor = nil
     end
 
     # The handle, for another library. From now on the driver takes part in this stream's captures.
@@ -86,7 +89,7 @@ module CudaGraph
     end
 
     # Records what other libraries have queued and the driver still holds.
-    def flush = (Native.cursor_cut(@cursor) if @cursor)
+    def flush(capture) = @cursor&.then { |cursor| Native.cursor_cut(cursor) if @capture.equal?(capture) }
 
     def captured_graph
       problem = if @forked then "it was forked into another stream's capture; ask the stream that began it"

@@ -40,6 +40,18 @@ RSpec.describe "A driver in trouble" do
     end
   end
 
+  [226, 721, 810, 911].each do |code|
+    it "takes code #{code} to mean that the context is lost" do
+      error = error_from("refusal { Graph.new.instantiate.run }; Buffer.new(1)", "code #{code}")
+      expect(error).to match(["CudaGraph::KernelFault", /#{code}.*context is lost/])
+    end
+  end
+
+  it "reports a code from a later release of CUDA as it is" do
+    source = "refusal { Graph.new.instantiate.run }.then { [_1.class.name, _1.cuda_code] }"
+    expect(value_from(source, env: env("code 12345"))).to eq(["CudaGraph::CudaRuntimeError", 12_345])
+  end
+
   it "lets Timeout end an instantiation that it never finishes, and the process exit" do
     expect(in_process(<<~RUBY, env: env("a busy device"), deadline: 10).status.exitstatus).to eq(3)
       Stream.default.memset(Buffer.new(4))
@@ -56,13 +68,13 @@ RSpec.describe "A driver in trouble" do
     expect(value_from(source, env: env("none"))).to all(match(/is not a stream: it points to no memory/))
   end
 
-  it "turns a Rust panic, here at a function that it lacks, into an error that can be rescued" do
+  it "names a function that it lacks, in an error that can be rescued" do
     self.class.build(folder = "#{@folder}/lacking", without: "cuGraphCreate")
     outcome = in_process(<<~RUBY, env: env("none", folder))
       large = Graph.new.tap { |graph| 5000.times { graph.add_empty } }
       [Graph.new, large].each { |graph| puts refusal { graph.instantiate }.message.lines.first }
       p Buffer.new(4).length
     RUBY
-    expect(outcome).to have_attributes(out: /\A(internal error.*cuGraphCreate.*\n){2}4\n\z/, status: be_success)
+    expect(outcome).to have_attributes(out: /\A(cuGraphCreate failed.*\n){2}4\n\z/, status: be_success)
   end
 end

@@ -17,4 +17,23 @@ RSpec.describe "The suite's core" do
     counts = outputs.map { |output| output.match(/(\d+) collections, (\d+) compactions.*^(\d+) examples/m).captures }
     expect(counts.map { |numbers| numbers.map(&:to_i) }).to all(match([be > 3000, be > 10, be > 100]))
   end
+
+  # A full collection of RSpec's heap is too slow to run at every allocation, so these have a small process each.
+  {
+    data: [[1, 3], 14_000, [7]],
+    capturing: [[2], [:child], %i[kernel if child], 2],
+    changing: [[110], [100], [5], %i[old old new new]]
+  }.each do |calls, results|
+    it "gives the right values for #{calls} when every allocation runs a full, compacting collection" do
+      values, compactions = value_from(<<~RUBY, env: { "RUBYOPT" => "--disable-gems" }, deadline: 110)
+        require "#{Processes::SUPPORT}/every_call"
+        Prelude.program
+        GC.auto_compact = GC.stress = true
+        values = EveryCall.#{calls}
+        GC.stress = false
+        [values, GC.stat(:compact_count)]
+      RUBY
+      expect([values, compactions]).to match([results, be > 20])
+    end
+  end
 end

@@ -36,6 +36,13 @@ module Libraries
       Libraries.call!(FILES, "cuMemsetD32Async", buffer.address, value, buffer.length, stream)
     end
 
+    # A kernel that takes one buffer, in blocks of one thread.
+    def self.launch(stream, function, blocks, buffer)
+      argument = Fiddle::Pointer.malloc(8, Fiddle::RUBY_FREE).tap { |place| place[0, 8] = [buffer.address].pack("Q") }
+      Libraries.call!(FILES, "cuLaunchKernel", function, blocks, 1, 1, 1, 1, 1, 0, stream, [argument.to_i].pack("Q"), 0)
+      argument.call_free
+    end
+
     def self.copy(stream, from, to)
       Libraries.call!(FILES, "cuMemcpyDtoDAsync_v2", to.address, from.address, to.bytesize, stream)
     end

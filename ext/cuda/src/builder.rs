@@ -19,6 +19,7 @@ use crate::call::Call;
 use crate::capture;
 use crate::command::{Command, dependencies};
 use crate::context::Context;
+use crate::inspect::LaunchAttributes;
 use crate::queue::run_host_block;
 
 /// The driver nodes that a step's dependents wait for.
@@ -47,20 +48,20 @@ pub struct DriverGraph {
 pub enum Lowered {
     /// Nothing that can be changed. Work that was inactive when the graph was built is this.
     Fixed,
-    Launch(Handle),
+    /// A kernel, and the cluster size that it was compiled with, which the node keeps whatever it runs later.
+    Launch(Handle, [u32; 3]),
     /// A copy or a fill.
     Command(Handle, Discriminant<Command>),
-    /// A kernel behind a programmatic edge.
-    Waiting(Handle),
-    /// A host or event node, or a gemm's child graph.
+    /// The same as `Launch`, behind a programmatic edge.
+    Waiting(Handle, [u32; 3]),
+    /// A host or event node.
     Node(Handle),
-    /// A child graph, and the id of the foreign work in it unless that can be replaced.
-    Foreign(Handle, Option<u64>),
+    /// The child graph of a gemm or of foreign work.
+    Child(Handle, Option<Box<LaunchAttributes>>),
+    /// The id of foreign work that allocates, which cannot be replaced.
+    Allocating(u64),
     /// The kernels that copy a buffer's value into a conditional's handle.
-    Setters {
-        condition: u64,
-        nodes: Box<[Handle]>,
-    },
+    Setters { condition: u64, nodes: Box<[Handle]> },
 }
 
 impl DriverGraph {
@@ -124,7 +125,10 @@ impl DriverGraph {
                 }
                 (Some(Work::Launch(launch)), _) if step.is_active() => {
                     let node = Call::of(launch, &self.conditions, |call| call.add_to(graph, after))?;
-                    (Ends::from_buf_and_len([node; 2], 1), Lowered::Launch(node as Handle))
+                    (
+                        Ends::from_buf_and_len([node; 2], 1),
+                        Lowered::Launch(node as Handle, launch.kernel().function().cluster),
+                    )
                 }
                 _ => self.add_step(plan, step, graph, after.into())?,
             };
@@ -152,16 +156,15 @@ impl DriverGraph {
         let (context, builtins) = (self.context, &self.context.builtins);
         let (node, lowered) = match &step.action {
             Action::Work(Work::Gemm(gemm)) if step.is_active() => {
-                let node = capture::add_child(graph, &after, context.blas.capture(gemm)?.raw())?;
-                (node, Lowered::Node(node as Handle))
+                add_child(graph, &after, context.blas.capture(gemm)?.raw())?
             }
             Action::Foreign(foreign) if foreign.kinds().is_empty() => {
                 return Ok((gather(graph, after)?, Lowered::Fixed));
             }
-            Action::Foreign(foreign) => {
-                let node = capture::add_foreign(graph, &after, foreign)?;
-                (node, Lowered::Foreign(node as Handle, foreign.allocates().then(|| foreign.id())))
-            }
+            Action::Foreign(foreign) => match *foreign.graph() {
+                Some(child) if !foreign.allocates() => add_child(graph, &after, child as _)?,
+                ref mut child => (capture::move_child(graph, &after, child)?, Lowered::Allocating(foreign.id())),
+            },
             Action::Work(work) if step.is_active() => {
                 let command = builtins.command(work)?;
                 let node = command.add_to(graph, &after, context)?;
@@ -256,7 +259,15 @@ fn add_waiting(launch: &Launch, graph: CUgraph, earlier: CUgraphNode) -> Result<
         sys::CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
         Dependency::CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC,
     )?;
-    Ok((smallvec![node], Lowered::Waiting(node as Handle)))
+    Ok((smallvec![node], Lowered::Waiting(node as Handle, launch.kernel().function().cluster)))
+}
+
+/// Adds a copy of `child`.
+fn add_child(graph: CUgraph, after: &[CUgraphNode], child: CUgraph) -> Result<(CUgraphNode, Lowered)> {
+    let (mut node, (after, count)) = (null_mut(), dependencies(after));
+    // SAFETY: live handles, and a pointer to a local.
+    unsafe { driver!(cuGraphAddChildGraphNode(&mut node, graph, after, count, child))? };
+    Ok((node, Lowered::Child(node as Handle, LaunchAttributes::of(child).map(Box::new))))
 }
 
 /// Adds an edge between kernels that is not an ordinary one.
@@ -313,6 +324,6 @@ impl Object for DriverGraph {
 impl Drop for DriverGraph {
     fn drop(&mut self) {
         // SAFETY: the graph is this value's own.
-        unsafe { sys::cuGraphDestroy(self.graph as _) };
+        unsafe { driver_status!(cuGraphDestroy(self.graph as _)) };
     }
 }

@@ -2,7 +2,6 @@
 
 use std::ffi::c_void;
 use std::ptr::null_mut;
-use std::sync::LazyLock;
 
 use cudarc::driver::sys::{self, CUgraph, CUgraphExec, CUgraphNode, CUstream};
 use engine::backend::Handle;
@@ -10,21 +9,10 @@ use engine::work::{Geometry, Launch};
 use engine::{Result, bail};
 
 use crate::command::dependencies;
-use crate::status;
 
 /// `CU_LAUNCH_PARAM_BUFFER_POINTER` and `CU_LAUNCH_PARAM_BUFFER_SIZE`.
 const BUFFER_POINTER: usize = 1;
 const BUFFER_SIZE: usize = 2;
-
-type SetParams = unsafe extern "C" fn(CUgraphExec, CUgraphNode, *const sys::CUDA_KERNEL_NODE_PARAMS) -> sys::CUresult;
-
-const SET_PARAMS_NAME: &str = "cuGraphExecKernelNodeSetParams";
-/// The function's first version, which drivers keep for older programs, takes a tenth less time than its second.
-static SET_PARAMS: LazyLock<SetParams> = LazyLock::new(|| {
-    // SAFETY: an instance exists, so the driver is loaded. The first version's struct is the start of the second's.
-    let find = |name: &str| unsafe { sys::culib().get::<SetParams>(name.as_bytes()) }.ok().map(|found| *found);
-    find(SET_PARAMS_NAME).or_else(|| find(&format!("{SET_PARAMS_NAME}_v2"))).expect("drivers for CUDA 12 have it")
-});
 
 #[derive(Clone, Copy)]
 pub struct Call<'a> {
@@ -82,7 +70,7 @@ impl Call<'_> {
     #[inline(always)]
     pub fn put_into(self, instance: CUgraphExec, node: CUgraphNode) -> Result<()> {
         // SAFETY: live handles, and pointers to locals that the driver copies from during the call.
-        status::check(self.with_params(|params| unsafe { SET_PARAMS(instance, node, params) }), SET_PARAMS_NAME)
+        self.with_params(|params| unsafe { driver!(cuGraphExecKernelNodeSetParams_v2(instance, node, params)) })
     }
 
     /// The parameters go as one block, which saves making a pointer to each. The list is valid during `using`.

@@ -4,12 +4,12 @@ use std::ptr::{null, null_mut};
 
 use cudarc::driver::sys::{self, CUgraph, CUgraphNode, CUstreamCaptureMode, CUstreamCaptureStatus};
 use engine::backend::Handle;
-use engine::foreign::{Foreign, Mode, Segment};
+use engine::foreign::{Mode, Segment};
 use engine::{Error, Result, bail};
 
-use crate::census::census;
 use crate::command::dependencies;
 use crate::context::Current;
+use crate::inspect::census;
 
 const NOT_CAPTURING: u32 = 401;
 const UNJOINED: u32 = 904;
@@ -27,7 +27,7 @@ impl OwnedGraph {
 impl Drop for OwnedGraph {
     fn drop(&mut self) {
         // SAFETY: the graph is this value's own.
-        unsafe { sys::cuGraphDestroy(self.0) };
+        unsafe { driver_status!(cuGraphDestroy(self.0)) };
     }
 }
 
@@ -46,8 +46,8 @@ pub fn begin(stream: Handle, mode: Mode) -> Result<()> {
 pub fn end(stream: Handle) -> Result<OwnedGraph> {
     let mut graph = null_mut();
     // SAFETY: live handles, and a pointer to a local.
-    let status = unsafe { sys::cuStreamEndCapture(stream as _, &mut graph) };
-    let cause = match status as u32 {
+    let status = unsafe { driver_status!(cuStreamEndCapture(stream as _, &mut graph)) };
+    let cause = match status {
         INVALIDATED => {
             "a call that CUDA forbids during a capture was made, such as an allocation, a wait or work on the null \
              stream. Make that call before the capture; for an allocation, mode: :relaxed also does"
@@ -95,23 +95,11 @@ impl Current {
     }
 }
 
-/// Adds a copy of `child`.
-pub fn add_child(graph: CUgraph, after: &[CUgraphNode], child: CUgraph) -> Result<CUgraphNode> {
-    let (mut node, (after, count)) = (null_mut(), dependencies(after));
-    // SAFETY: live handles, and a pointer to a local.
-    unsafe { driver!(cuGraphAddChildGraphNode(&mut node, graph, after, count, child))? };
-    Ok(node)
-}
-
-/// Adds foreign work that has some nodes. If it allocates, `graph` takes it over for good.
-pub fn add_foreign(graph: CUgraph, after: &[CUgraphNode], foreign: &Foreign) -> Result<CUgraphNode> {
-    let mut slot = foreign.graph();
+/// Adds foreign work that allocates. The driver cannot copy that, so `graph` takes it out of `slot` for good.
+pub fn move_child(graph: CUgraph, after: &[CUgraphNode], slot: &mut Option<Handle>) -> Result<CUgraphNode> {
     let Some(child) = *slot else {
         bail!(Unsupported, "foreign work that allocates can be in only one executable, and another has just taken it")
     };
-    if !foreign.allocates() {
-        return add_child(graph, after, child as _);
-    }
     let (mut node, (after, count)) = (null_mut(), dependencies(after));
     // SAFETY: live handles. All zeros is a valid `CUgraphNodeParams`, and the driver requires them in what is unused.
     let added = unsafe {

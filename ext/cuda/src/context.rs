@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 use std::ptr::null_mut;
 
-use cudarc::driver::sys::{self, CUcontext, CUstreamCaptureMode};
+use cudarc::driver::sys::{CUcontext, CUstreamCaptureMode};
 use engine::backend::Handle;
 use engine::{Error, Result};
 
@@ -64,7 +64,7 @@ impl Context {
 fn current() -> CUcontext {
     let mut current = null_mut();
     // SAFETY: the pointer is to a local.
-    unsafe { sys::cuCtxGetCurrent(&mut current) };
+    unsafe { driver_status!(cuCtxGetCurrent(&mut current)) };
     current
 }
 
@@ -124,10 +124,10 @@ impl Switch {
         // SAFETY: the pointers are to locals, and each call undoes one that this thread made.
         unsafe {
             if let Some(mut mode) = self.previous_mode {
-                sys::cuThreadExchangeStreamCaptureMode(&mut mode);
+                driver_status!(cuThreadExchangeStreamCaptureMode(&mut mode));
             }
             if self.is_pushed {
-                sys::cuCtxPopCurrent_v2(&mut null_mut());
+                driver_status!(cuCtxPopCurrent_v2(&mut null_mut()));
             }
         }
     }

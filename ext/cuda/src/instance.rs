@@ -12,6 +12,7 @@ use ptx::Parameter;
 
 use crate::builder::{DriverGraph, Lowered, host_params};
 use crate::call::Call;
+use crate::inspect::LaunchAttributes;
 use crate::knob::DriverKnob;
 
 pub struct DriverInstance {
@@ -43,8 +44,8 @@ impl DriverInstance {
     #[inline(always)]
     fn plain_call<'a>(&self, id: StepId, launch: &'a Launch) -> Option<(Handle, Call<'a>)> {
         let (node, function) = match self.lowered(id) {
-            Lowered::Launch(node) => (*node, launch.kernel().function()),
-            Lowered::Waiting(node) => (*node, launch.kernel().waiting_function()?),
+            Lowered::Launch(node, _) => (*node, launch.kernel().function()),
+            Lowered::Waiting(node, _) => (*node, launch.kernel().waiting_function()?),
             _ => return None,
         };
         Some((node, Call { function: function.handle, geometry: launch.geometry(), bytes: launch.complete_bytes()? }))
@@ -68,8 +69,15 @@ impl DriverInstance {
     fn try_change(&self, lowered: &Lowered, step: &Step, was_active: bool) -> Result<bool> {
         let context = self.graph.context;
         match (lowered, &step.action) {
-            (Lowered::Launch(node) | Lowered::Command(node, _), _) if !step.is_active() => self.enable(*node, false)?,
-            (Lowered::Launch(node), Action::Work(Work::Launch(launch))) => {
+            (Lowered::Launch(node, _) | Lowered::Command(node, _), _) if !step.is_active() => {
+                self.enable(*node, false)?
+            }
+            (Lowered::Launch(_, cluster) | Lowered::Waiting(_, cluster), Action::Work(Work::Launch(launch)))
+                if launch.kernel().function().cluster != *cluster =>
+            {
+                return Ok(false);
+            }
+            (Lowered::Launch(node, _), Action::Work(Work::Launch(launch))) => {
                 Call::of(launch, &self.graph.conditions, |call| call.put_into(self.raw(), *node as _))?;
                 if !was_active {
                     self.enable(*node, true)?;
@@ -85,18 +93,18 @@ impl DriverInstance {
                     self.enable(*node, true)?;
                 }
             }
-            (Lowered::Waiting(node), Action::Work(Work::Launch(launch))) if step.is_active() => {
+            (Lowered::Waiting(node, _), Action::Work(Work::Launch(launch))) if step.is_active() => {
                 Call::waiting(launch, |call| call.put_into(self.raw(), *node as _))?;
             }
-            (Lowered::Node(node), Action::Work(Work::Gemm(gemm))) if step.is_active() => {
+            (Lowered::Child(node, Some(kept)), Action::Work(Work::Gemm(gemm))) if step.is_active() => {
                 let _relaxed = context.enter()?.relaxed();
-                self.change_child(*node, context.blas.capture(gemm)?.raw())?;
+                return self.change_child(*node, kept, context.blas.capture(gemm)?.raw());
             }
-            (Lowered::Foreign(_, Some(id)), Action::Foreign(foreign)) => return Ok(foreign.id() == *id),
-            (Lowered::Foreign(node, None), Action::Foreign(foreign)) => match *foreign.graph() {
-                Some(child) if !foreign.allocates() => self.change_child(*node, child as _)?,
+            (Lowered::Child(node, Some(kept)), Action::Foreign(foreign)) => match *foreign.graph() {
+                Some(child) if !foreign.allocates() => return self.change_child(*node, kept, child as _),
                 _ => return Ok(false),
             },
+            (Lowered::Allocating(id), Action::Foreign(foreign)) => return Ok(foreign.id() == *id),
             (Lowered::Fixed, Action::Foreign(foreign)) => return Ok(foreign.kinds().is_empty()),
             (Lowered::Node(node), action) => return self.change_plain(*node as _, action),
             (Lowered::Setters { condition, nodes }, Action::Branch { test: Test::Buffer(buffer), .. }) => {
@@ -127,9 +135,13 @@ impl DriverInstance {
         Ok(true)
     }
 
-    fn change_child(&self, node: Handle, child: sys::CUgraph) -> Result<()> {
+    /// The node keeps the launch attributes that it was made with, so `child` must have the same.
+    fn change_child(&self, node: Handle, kept: &LaunchAttributes, child: sys::CUgraph) -> Result<bool> {
+        if LaunchAttributes::of(child).as_ref() != Some(kept) {
+            return Ok(false);
+        }
         // SAFETY: live handles. The driver copies the child's settings during the call.
-        unsafe { driver!(cuGraphExecChildGraphNodeSetParams(self.raw(), node as _, child)) }
+        unsafe { driver!(cuGraphExecChildGraphNodeSetParams(self.raw(), node as _, child)) }.map(|()| true)
     }
 
     fn enable(&self, node: Handle, is_enabled: bool) -> Result<()> {
@@ -178,6 +190,6 @@ impl Drop for DriverInstance {
     fn drop(&mut self) {
         let _current = self.graph.context.enter().map(crate::context::Current::relaxed);
         // SAFETY: the instance is this value's own.
-        unsafe { sys::cuGraphExecDestroy(self.raw()) };
+        unsafe { driver_status!(cuGraphExecDestroy(self.raw())) };
     }
 }

@@ -9,27 +9,27 @@
 //! vouched for by wrapping them, and releases none while a caller or queued work can use it.
 
 #[macro_use]
-mod status;
+mod driver;
 
 mod blas;
 mod builder;
 mod call;
 mod capture;
-mod census;
 mod command;
 mod context;
+mod inspect;
 mod instance;
 mod knob;
 mod memory;
 mod module;
 mod probe;
 mod queue;
+mod status;
 
 use std::sync::OnceLock;
 use std::time::Duration;
 
 use context::{Context, Current};
-use cudarc::driver::sys;
 use engine::backend::{Card, EventOptions, Function, Handle, Image, Instance, Object, Resource};
 use engine::foreign::{Mode, Segment};
 use engine::plan::{Action, Plan};
@@ -113,9 +113,9 @@ impl Backend for Cuda {
         module::load(image.name, image.ptx.map_or("", |ptx| &ptx.text), image.cubin)
     }
 
-    fn function(&self, device: Device, module: Handle, signature: &ptx::Signature) -> Result<Function> {
+    fn function(&self, device: Device, module: Handle, signature: &mut ptx::Signature) -> Result<Function> {
         let _current = self.enter_relaxed(device)?;
-        module::function(module, &signature.symbol, device.card())
+        module::function(module, signature, device.card())
     }
 
     fn variable(&self, device: Device, module: Handle, symbol: &str) -> Result<(u64, usize)> {
@@ -155,6 +155,10 @@ impl Backend for Cuda {
 
     fn runs_foreign_work(&self) -> bool {
         true
+    }
+
+    fn with_context(&self, device: Device, body: &mut dyn FnMut()) -> Result<()> {
+        self.enter(device).map(|_current| body())
     }
 
     fn begin_capture(&self, device: Device, stream: Handle, mode: Mode) -> Result<()> {
@@ -212,13 +216,15 @@ impl Backend for Cuda {
         // and the resource is then gone with it.
         unsafe {
             match resource {
-                Resource::Memory { address, placement: Placement::Device, .. } => sys::cuMemFree_v2(address),
-                Resource::Memory { address, placement: Placement::Pinned, .. } => sys::cuMemFreeHost(address as _),
+                Resource::Memory { address, placement: Placement::Device, .. } => driver_status!(cuMemFree_v2(address)),
+                Resource::Memory { address, placement: Placement::Pinned, .. } => {
+                    driver_status!(cuMemFreeHost(address as _))
+                }
                 Resource::Carving(_) => return,
-                Resource::Module(module) => sys::cuModuleUnload(module as _),
-                Resource::Graph(graph) => sys::cuGraphDestroy(graph as _),
-                Resource::Stream(stream) => sys::cuStreamDestroy_v2(stream as _),
-                Resource::Event(event) => sys::cuEventDestroy_v2(event as _),
+                Resource::Module(module) => driver_status!(cuModuleUnload(module as _)),
+                Resource::Graph(graph) => driver_status!(cuGraphDestroy(graph as _)),
+                Resource::Stream(stream) => driver_status!(cuStreamDestroy_v2(stream as _)),
+                Resource::Event(event) => driver_status!(cuEventDestroy_v2(event as _)),
             }
         };
     }

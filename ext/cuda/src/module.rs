@@ -6,6 +6,7 @@ use std::ptr::null_mut;
 use cudarc::driver::sys::{CUfunction_attribute as Attribute, CUjit_option};
 use engine::backend::{Card, Function, Handle};
 use engine::{Error, Result};
+use ptx::Signature;
 
 /// Prefers the cubin, since a driver rejects PTX from a newer compiler than its own.
 pub fn load(name: &str, ptx: &str, cubin: &[u8]) -> Result<Handle> {
@@ -46,20 +47,16 @@ pub fn variable(module: Handle, symbol: &str) -> Result<(u64, usize)> {
 }
 
 /// Also lifts the kernel's 48 KB limit on dynamic shared memory to the card's.
-pub fn function(module: Handle, symbol: &str, card: &Card) -> Result<Function> {
+pub fn function(module: Handle, signature: &mut Signature, card: &Card) -> Result<Function> {
     // The driver loads a kernel's code lazily, so this is where it may find an image wanting.
-    let handle = find(module, symbol).map_err(|error| match error {
+    let handle = find(module, &signature.symbol).map_err(|error| match error {
         Error::Driver { message: log, .. } => {
-            Error::Compile { message: format!("the driver refused the kernel {symbol}: {log}"), log }
+            Error::Compile { message: format!("the driver refused the kernel {}: {log}", signature.symbol), log }
         }
         other => other,
     })?;
-    let attribute = |attribute| {
-        let mut value = 0;
-        // SAFETY: live handles, and a pointer to a local.
-        unsafe { driver!(cuFuncGetAttribute(&mut value, attribute, handle as _)) }.map(|()| value.unsigned_abs())
-    };
-    let static_shared_bytes = attribute(Attribute::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?;
+    place_parameters(handle, signature)?;
+    let static_shared_bytes = attribute(handle, Attribute::CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?;
     let room = card.shared_memory_per_block.saturating_sub(static_shared_bytes) as i32;
     // SAFETY: live handles.
     unsafe {
@@ -67,7 +64,33 @@ pub fn function(module: Handle, symbol: &str, card: &Card) -> Result<Function> {
     };
     Ok(Function {
         handle,
-        max_threads: attribute(Attribute::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
+        max_threads: attribute(handle, Attribute::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
         static_shared_bytes,
+        cluster: compiled_cluster(handle)?,
     })
+}
+
+/// The assembler aligns a parameter from the base of the constant bank, which differs between cards, and not from 0.
+fn place_parameters(function: Handle, signature: &mut Signature) -> Result<()> {
+    for (index, parameter) in signature.parameters.iter_mut().enumerate() {
+        // SAFETY: live handles, and pointers to one `usize` each.
+        unsafe { driver!(cuFuncGetParamInfo(function as _, index, &mut parameter.offset, &mut 0))? };
+    }
+    signature.parameter_bytes = signature.parameters.iter().map(|it| it.offset + it.size).max().unwrap_or(0);
+    Ok(())
+}
+
+/// See [`Function::cluster`].
+pub fn compiled_cluster(function: Handle) -> Result<[u32; 3]> {
+    Ok([
+        attribute(function, Attribute::CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH)?,
+        attribute(function, Attribute::CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT)?,
+        attribute(function, Attribute::CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH)?,
+    ])
+}
+
+fn attribute(function: Handle, attribute: Attribute) -> Result<u32> {
+    let mut value = 0;
+    // SAFETY: live handles, and a pointer to a local.
+    unsafe { driver!(cuFuncGetAttribute(&mut value, attribute, function as _)) }.map(|()| value.unsigned_abs())
 }

@@ -3,7 +3,7 @@
 use std::ffi::CStr;
 use std::sync::OnceLock;
 
-use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
+use cudarc::driver::sys::CUdevice_attribute as Attribute;
 use engine::backend::Card;
 use engine::{Error, Result, bail};
 use libloading::Library;
@@ -53,15 +53,14 @@ fn is_stub(driver: &Library) -> bool {
         || loader::file_of(driver, c"cuInit").is_some_and(|file| loader::is_stub(&file))
 }
 
-/// Returns the driver's CUDA version, such as 13000. cudarc panics on a missing library or function,
-/// so this looks before it calls.
+/// Returns the driver's CUDA version, such as 13000.
 pub fn initialize() -> Result<u32> {
     if let Err(problem) = load() {
         bail!(NoDevice, "the NVIDIA driver could not be loaded: {problem}. {WAY_OUT}");
     }
     require_function("cuInit")?;
     // SAFETY: the function exists and takes no pointer.
-    match unsafe { sys::cuInit(0) } as u32 {
+    match unsafe { driver_status!(cuInit(0)) } {
         0 => {}
         STUB_LIBRARY => {
             bail!(

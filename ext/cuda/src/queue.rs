@@ -7,7 +7,7 @@ use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use cudarc::driver::sys::{self, CUevent_flags, CUstreamCaptureStatus};
-use engine::backend::{EventOptions, Handle};
+use engine::backend::{EventOptions, Handle, PER_THREAD_STREAM};
 use engine::plan::Action;
 use engine::queue::host;
 use engine::work::Work;
@@ -20,8 +20,6 @@ use crate::status;
 /// A wait spins for this long, since waking from even the shortest sleep takes tens of microseconds.
 const SPIN: Duration = Duration::from_millis(2);
 const NAP: Duration = Duration::from_micros(20);
-/// The null, legacy and per-thread streams are 0, 1 and 2. Any other handle is a pointer that the driver follows.
-const LAST_SPECIAL_STREAM: Handle = 2;
 
 pub fn create_stream(non_blocking: bool) -> Result<Handle> {
     let mut stream = null_mut();
@@ -46,7 +44,8 @@ fn is_readable(address: u64) -> bool {
 
 impl Current {
     pub fn check_stream(&self, stream: Handle, device: Device) -> Result<()> {
-        if stream > LAST_SPECIAL_STREAM && !is_readable(stream) {
+        // Any higher handle is a pointer that the driver follows.
+        if stream > PER_THREAD_STREAM && !is_readable(stream) {
             bail!(Argument, "{stream:#x} is not a stream: it points to no memory of this process");
         }
         if self.is_stream_capturing(stream) {
@@ -66,15 +65,15 @@ impl Current {
 
     pub fn is_stream_idle(&self, stream: Handle) -> Result<bool> {
         // SAFETY: live handles.
-        status::is_ready(unsafe { sys::cuStreamQuery(stream as _) }, "cuStreamQuery")
+        status::is_ready(unsafe { driver_status!(cuStreamQuery(stream as _)) }, "cuStreamQuery")
     }
 
     pub fn is_stream_capturing(&self, stream: Handle) -> bool {
         const IMPLICIT_CAPTURE: u32 = 906;
         let mut capture = CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
         // SAFETY: live handles, and a pointer to a local.
-        let status = unsafe { sys::cuStreamIsCapturing(stream as _, &mut capture) };
-        status as u32 == IMPLICIT_CAPTURE || capture != CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE
+        let status = unsafe { driver_status!(cuStreamIsCapturing(stream as _, &mut capture)) };
+        status == IMPLICIT_CAPTURE || capture != CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE
     }
 
     #[inline]
@@ -109,7 +108,7 @@ impl Current {
     pub fn wait_for_event(&self, event: Handle, limit: Duration) -> Result<bool> {
         let start = Instant::now();
         // SAFETY: live handles.
-        while !status::is_ready(unsafe { sys::cuEventQuery(event as _) }, "cuEventQuery")? {
+        while !status::is_ready(unsafe { driver_status!(cuEventQuery(event as _)) }, "cuEventQuery")? {
             match start.elapsed() {
                 waited if waited >= limit => return Ok(false),
                 waited if waited >= SPIN => std::thread::sleep(NAP),

@@ -1,7 +1,9 @@
 //! `Buffer` and `PinnedBuffer`.
 
-use engine::queue::host::Block;
+use std::cell::RefCell;
+
 use engine::{Buffer, DType, Device, Placement};
+use magnus::gc::Marker;
 use magnus::prelude::*;
 use magnus::{DataTypeFunctions, RArray, RModule, RString, Ruby, Symbol, TypedData, Value};
 
@@ -9,9 +11,10 @@ use crate::claim::{self, Claim, Native, this};
 use crate::convert;
 use crate::error::Result;
 use crate::host_data::{self, HostData};
+use crate::owner::{Owner, OwnerRef};
 use crate::still::Still;
 use crate::weight::Weight;
-use crate::{device, gvl, host, releasing, roots, waiting};
+use crate::{device, gvl, host, releasing, waiting};
 
 pub fn init(native: RModule) -> std::result::Result<(), magnus::Error> {
     claim::define::<BufferClaim>(native, "Buffer")?;
@@ -25,16 +28,25 @@ pub fn init(native: RModule) -> std::result::Result<(), magnus::Error> {
 }
 
 #[derive(TypedData)]
-#[magnus(class = "CudaGraph::Native::Buffer", free_immediately)]
+#[magnus(class = "CudaGraph::Native::Buffer", free_immediately, mark)]
 pub struct BufferClaim {
     claim: Claim<Buffer>,
     identity: (u64, usize, usize),
     dtype: DType,
     device: Device,
     weight: Weight,
+    owner: RefCell<Option<OwnerRef>>,
 }
 
-impl DataTypeFunctions for BufferClaim {}
+impl DataTypeFunctions for BufferClaim {
+    fn mark(&self, marker: &Marker) {
+        self.owner.borrow().iter().for_each(|owner| owner.mark(marker));
+    }
+
+    fn free(self: Box<Self>) {
+        self.owner.take().into_iter().for_each(OwnerRef::collected);
+    }
+}
 
 impl Native for BufferClaim {
     const NAME: &str = "Buffer";
@@ -43,7 +55,8 @@ impl Native for BufferClaim {
 impl BufferClaim {
     fn view(buffer: Buffer) -> Self {
         let (identity, dtype, device) = (buffer.identity(), buffer.dtype(), buffer.device());
-        Self { claim: Claim::new(buffer), identity, dtype, device, weight: Weight::default() }
+        let owner = OwnerRef::of(&buffer).into();
+        Self { claim: Claim::new(buffer), identity, dtype, device, weight: Weight::default(), owner }
     }
 
     fn owner(ruby: &Ruby, buffer: Buffer) -> Self {
@@ -110,8 +123,10 @@ fn buffer_wrap(ruby: &Ruby, address: Value, length: Value, dtype: Value, device:
     let (address, length) = (convert::count(address, "the address", 0..=u64::MAX)?, self::length(length)?);
     let (dtype, device) = (convert::dtype(dtype)?, device::from_index(device)?);
     let memory = claim::find::<BufferClaim>(owner).map(|owner| owner.get()).transpose()?;
-    let owner = Box::new((roots::Transit::new(vec![Block(roots::token_of(owner))]), memory));
-    publish(ruby, &gvl::quickly(ruby, || Buffer::wrap(device, address, length, dtype, owner))?)
+    let owner = Owner::new(owner);
+    let buffer = gvl::quickly(ruby, || Buffer::wrap(device, address, length, dtype, Box::new(owner.clone()), memory))?;
+    owner.watch(&buffer);
+    publish(ruby, &buffer)
 }
 
 fn part(buffer: Value, offset: Value, length: Value) -> Result<Buffer> {
@@ -182,7 +197,7 @@ fn buffer_to_binary(ruby: &Ruby, buffer: Value) -> Result<RString> {
 fn buffer_to_a(ruby: &Ruby, buffer: Value, offset: Value, length: Value) -> Result<RArray> {
     let part = part(buffer, offset, length)?;
     let dtype = part.dtype();
-    HostData::Shared(read(ruby, &part)?).with_bytes(|bytes| {
+    HostData::new(read(ruby, &part)?.as_value(), dtype)?.with_bytes(|bytes| {
         convert::array(ruby, bytes.chunks_exact(dtype.size()), |element| {
             Ok(convert::from_number(ruby, dtype.decode(element)))
         })
@@ -192,6 +207,7 @@ fn buffer_to_a(ruby: &Ruby, buffer: Value, offset: Value, length: Value) -> Resu
 fn buffer_destroy(ruby: &Ruby, buffer: Value) -> Result<()> {
     let buffer = this::<BufferClaim>(buffer)?;
     buffer.claim.take();
+    buffer.owner.take();
     buffer.weight.lift();
     releasing::release_dropped(ruby)
 }

@@ -14,7 +14,7 @@ use magnus::typed_data::Obj;
 use magnus::value::Opaque;
 use magnus::{DataTypeFunctions, RArray, RModule, Ruby, TypedData, Value};
 
-use crate::claim::{self, Native, this};
+use crate::claim::{self, Guarded, Native, this};
 use crate::convert::{self, optional};
 use crate::error::Result;
 use crate::graph::GraphClaim;
@@ -25,8 +25,8 @@ pub fn init(native: RModule) -> std::result::Result<(), magnus::Error> {
     claim::define::<NativeCursor>(native, "Cursor")?;
     claim::define::<NativeCheckpoint>(native, "Checkpoint")?;
     functions!(native;
-        capture_begin(graph, after, stream), capture_finish(cursor), capture_abort(cursor), cursor_device(cursor), cursor_retract(cursor, id),
-        cursor_checkpoint(cursor, event), cursor_join(cursor, checkpoint, event), cursor_branch(cursor, count),
+        capture_begin(graph, after, stream, cursors), capture_finish(cursor), capture_abort(cursor), cursor_device(cursor), cursor_retract(cursor, id),
+        cursor_checkpoint(cursor, event), cursor_join(cursor, checkpoint, event), cursor_branch(cursor, count, cursors),
         cursor_join_branches(cursor, branches), checkpoint_fork(checkpoint, stream, event),
     )
 }
@@ -99,8 +99,8 @@ impl NativeCursor {
     }
 
     #[inline]
-    pub fn graph(&self, ruby: &Ruby) -> Obj<GraphClaim> {
-        ruby.get_inner(self.graph)
+    pub fn graph(&self, ruby: &Ruby) -> Guarded<GraphClaim> {
+        Guarded::new(ruby.get_inner(self.graph))
     }
 
     pub fn record(&self, ruby: &Ruby, addition: Addition, note: Note) -> Result<NodeId> {
@@ -133,12 +133,12 @@ fn device_of(stream: Value) -> Result<Device> {
     stream.check_alive().map(|()| stream.device)
 }
 
-/// `stream` is nil unless the user chose it.
-fn capture_begin(_: &Ruby, graph: Value, after: Value, stream: Value) -> Result<NativeCursor> {
+/// Adds the cursor to `cursors`. `stream` is nil unless the user chose it.
+fn capture_begin(ruby: &Ruby, graph: Value, after: Value, stream: Value, cursors: Value) -> Result<()> {
     engine::runtime::check_process()?;
     let (graph, device) = (this::<GraphClaim>(graph)?, optional(stream).map(device_of).transpose()?);
     let cursor = Cursor::begin(&graph.get()?, &node::references(after)?)?;
-    Ok(NativeCursor::new(cursor, graph.into(), device))
+    Ok(RArray::try_convert(cursors)?.push(ruby.obj_wrap(NativeCursor::new(cursor, graph.object().into(), device)))?)
 }
 
 fn capture_finish(ruby: &Ruby, cursor: Value) -> Result<()> {
@@ -175,11 +175,15 @@ fn cursor_join(ruby: &Ruby, cursor: Value, checkpoint: Value, event: Value) -> R
     Ok(cursor.cursor.join(&this::<NativeCheckpoint>(checkpoint)?.checkpoint)?)
 }
 
-fn cursor_branch(ruby: &Ruby, cursor: Value, count: Value) -> Result<RArray> {
+/// Adds a cursor for each branch to `cursors`.
+fn cursor_branch(ruby: &Ruby, cursor: Value, count: Value, cursors: Value) -> Result<()> {
     let trunk = this::<NativeCursor>(cursor)?;
     trunk.cut(ruby)?;
     let branches = trunk.cursor.branch(usize::try_convert(count)?, location::caller(ruby))?;
-    convert::array(ruby, branches, |cursor| Ok(NativeCursor::new(cursor, trunk.graph, trunk.device)))
+    let cursors = RArray::try_convert(cursors)?;
+    Ok(branches
+        .into_iter()
+        .try_for_each(|cursor| cursors.push(NativeCursor::new(cursor, trunk.graph, trunk.device)))?)
 }
 
 fn cursor_join_branches(_: &Ruby, cursor: Value, branches: Value) -> Result<()> {

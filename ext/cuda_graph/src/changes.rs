@@ -1,17 +1,24 @@
 //! The keywords of `Node#update` and `GraphExecutable#update_node`.
 
 use engine::graph::Update;
+use engine::queue::host::Block;
 use engine::{Buffer, bail};
 use magnus::prelude::*;
 use magnus::{Ruby, Value};
 
 use crate::convert;
 use crate::error::Result;
-use crate::{buffer, event, gemm, pairs, program, value, verbs};
+use crate::{buffer, event, gemm, pairs, program, roots, value, verbs};
 
 /// `copy_target` gives the buffer that the node writes now, if it is a copy.
-pub fn update(ruby: &Ruby, changes: Value, copy_target: impl FnOnce() -> Result<Option<Buffer>>) -> Result<Update> {
-    let mut update = Update::default();
+pub fn update(
+    ruby: &Ruby,
+    changes: Value,
+    block: Value,
+    copy_target: impl FnOnce() -> Result<Option<Buffer>>,
+) -> Result<Update> {
+    let block = convert::optional(block).map(|block| Block(roots::token_of(block)));
+    let mut update = Update { block, ..Update::default() };
     let nil = ruby.qnil().as_value();
     let (mut shape, mut from) = ([nil; 4], None);
     pairs::each(changes, "the changes", |keyword, given| {

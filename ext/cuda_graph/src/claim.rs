@@ -1,6 +1,7 @@
 //! The link between a public Ruby object and what it stands for.
 
 use std::cell::{RefCell, RefMut};
+use std::ops::Deref;
 
 use engine::bail;
 use magnus::prelude::*;
@@ -35,33 +36,66 @@ pub trait Native: TypedData {
     const NAME: &str;
 }
 
+/// A native object that stays on the stack, and so alive and in place, for as long as anything borrows its data. A bare
+/// `Obj` does not: the compiler may keep only the pointer to the data.
+pub struct Guarded<T: TypedData>(Obj<T>);
+
+impl<T: TypedData> Guarded<T> {
+    #[inline]
+    pub fn new(object: Obj<T>) -> Self {
+        Self(object)
+    }
+
+    #[inline]
+    pub fn object(&self) -> Obj<T> {
+        self.0
+    }
+}
+
+impl<T: TypedData> Deref for Guarded<T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+impl<T: TypedData> Drop for Guarded<T> {
+    #[inline]
+    fn drop(&mut self) {
+        let raw = self.0.as_raw();
+        rb_sys::rb_gc_guard!(raw);
+    }
+}
+
 /// The native object in `object`, which may also be that native object itself.
 #[inline(always)]
-pub fn find<T: Native>(object: Value) -> Option<Obj<T>> {
+pub fn find<T: Native>(object: Value) -> Option<Guarded<T>> {
     cast(natives::of(object))
 }
 
 /// This goes round Magnus, whose version sets up a `rescue` that costs more than the work.
 #[inline(always)]
-pub fn cast<T: Native>(native: Value) -> Option<Obj<T>> {
+pub fn cast<T: Native>(native: Value) -> Option<Guarded<T>> {
     RTypedData::from_value(native)?;
     // SAFETY: it is typed data, whose type is then found to be `T`'s. Magnus's `DataType` is a transparent
     // `rb_data_type_t`, and its `Obj` a transparent `VALUE`.
     unsafe {
         let is_ours = rb_sys::RTYPEDDATA_TYPE(native.as_raw()) == std::ptr::from_ref(T::data_type()).cast();
-        is_ours.then(|| std::mem::transmute_copy(&native))
+        is_ours.then(|| Guarded(std::mem::transmute_copy(&native)))
     }
 }
 
 /// Like [`find`], with an error that says what `what` must be.
 #[inline(always)]
-pub fn unwrap<T: Native>(object: Value, what: &str) -> Result<Obj<T>> {
+pub fn unwrap<T: Native>(object: Value, what: &str) -> Result<Guarded<T>> {
     find(object).map_or_else(|| mismatch::<T, _>(object, what), Ok)
 }
 
 /// For the receiver of a method.
 #[inline(always)]
-pub fn this<T: Native>(object: Value) -> Result<Obj<T>> {
+pub fn this<T: Native>(object: Value) -> Result<Guarded<T>> {
     unwrap(object, "the receiver")
 }
 

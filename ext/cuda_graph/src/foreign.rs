@@ -18,7 +18,7 @@ use crate::{buffer, convert, gvl, host, location, place, stream, value};
 pub fn init(native: RModule) -> std::result::Result<(), magnus::Error> {
     functions!(native;
         cursor_tap(cursor, stream, mode), cursor_cut(cursor), cursor_discard(cursor), cursor_untap(cursor),
-        foreign_claims(stream, buffers), add_foreign(sink, label, buffers),
+        foreign_claims(stream, buffers), foreign_yield(stream), add_foreign(sink, label, buffers),
     )
 }
 
@@ -62,7 +62,9 @@ fn cursor_discard(ruby: &Ruby, cursor: Value) -> Result<()> {
 }
 
 fn cursor_untap(ruby: &Ruby, cursor: Value) -> Result<()> {
-    with_tap(ruby, this::<NativeCursor>(cursor)?.replace_tap(None), Tap::close)
+    // An interrupt may arrive before the tap is closed, and the next attempt must still find it.
+    let cursor = this::<NativeCursor>(cursor)?;
+    with_tap(ruby, cursor.tap(), Tap::close).map(|()| drop(cursor.replace_tap(None)))
 }
 
 /// Where the driver cannot be called, a tap that is dropped closes later.
@@ -86,6 +88,15 @@ fn foreign_claims(ruby: &Ruby, stream: Value, buffers: Value) -> Result<RArray> 
     convert::array(ruby, &buffers, |buffer| buffer::publish(ruby, buffer))
 }
 
+/// Yields with the stream's context current. The stream lasts until the block ends, whoever destroys it.
+fn foreign_yield(ruby: &Ruby, stream: Value) -> Result<()> {
+    let (stream, mut outcome) = (stream::unwrap(ruby, stream)?, Ok(()));
+    host::check_not_in_block()?;
+    pin_thread();
+    stream.device().with_context(|| outcome = ruby.yield_value::<_, Value>(stream.handle()).map(drop))?;
+    Ok(outcome?)
+}
+
 fn add_foreign(ruby: &Ruby, sink: Value, label: Value, buffers: Value) -> Result<Value> {
     let buffers = unwrap_all(buffers)?;
     let Some(cursor) = find::<NativeCursor>(sink) else {
@@ -99,5 +110,5 @@ fn add_foreign(ruby: &Ruby, sink: Value, label: Value, buffers: Value) -> Result
     let note = Note { label: value::label(label)?, location: location::caller(ruby) };
     let foreign = gvl::quickly(ruby, || tap.cut_holding(buffers))?;
     let id = cursor.record_as_is(Addition::Operation(Operation::Foreign(Arc::new(foreign))), note)?;
-    Ok(place::new_node(ruby, cursor.graph(ruby), id))
+    Ok(place::new_node(ruby, &cursor.graph(ruby), id))
 }

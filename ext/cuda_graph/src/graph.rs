@@ -129,7 +129,7 @@ fn graph_root_node_count(_: &Ruby, graph: Value) -> Result<usize> {
 
 fn list(ruby: &Ruby, graph: Value, select: impl FnOnce(&Dag) -> Vec<NodeId>) -> Result<RArray> {
     let graph = this::<GraphClaim>(graph)?;
-    convert::array(ruby, graph.get()?.read(|dag| Ok(select(dag)))?, |id| Ok(place::new_node(ruby, graph, id)))
+    convert::array(ruby, graph.get()?.read(|dag| Ok(select(dag)))?, |id| Ok(place::new_node(ruby, &graph, id)))
 }
 
 fn graph_nodes(ruby: &Ruby, graph: Value) -> Result<RArray> {
@@ -160,7 +160,7 @@ fn graph_find(ruby: &Ruby, graph: Value, key: Value) -> Result<Option<Value>> {
         let label = node::label_text(key)?;
         graph.get()?.read(|dag| dag.labelled(&label))?
     };
-    Ok(found.map(|id| place::new_node(ruby, graph, id)))
+    Ok(found.map(|id| place::new_node(ruby, &graph, id)))
 }
 
 fn graph_add_edge(_: &Ruby, graph: Value, from: Value, to: Value) -> Result<()> {

@@ -7,13 +7,13 @@ use std::time::{Duration, Instant};
 use engine::queue::{failures, host};
 use engine::{Error, bail, runtime};
 use magnus::prelude::*;
-use magnus::{RModule, Ruby, Value};
+use magnus::{RArray, RModule, Ruby, Value};
 use parking_lot::Mutex;
 
 use crate::claim::gem_constant;
 use crate::error::Result;
-use crate::gvl;
 use crate::roots::{token_of, value_of};
+use crate::{convert, gvl};
 
 /// The Ruby thread that is running a block, or 0.
 static RUNNING_ON: AtomicUsize = AtomicUsize::new(0);
@@ -80,6 +80,12 @@ fn dispatcher_close(_: &Ruby) -> Result<()> {
     Ok(())
 }
 
+fn note_live_threads(ruby: &Ruby) -> Result<()> {
+    let threads: RArray = ruby.class_thread().funcall("list", ())?;
+    failures::note_live_threads(&convert::each(threads, |_, thread| Ok(thread.funcall::<_, _, u64>("__id__", ())?))?);
+    Ok(())
+}
+
 /// Runs blocks until the thread is killed.
 fn dispatcher_run(ruby: &Ruby) -> Result<()> {
     unsafe extern "C" fn wake(_: *mut c_void) {
@@ -104,6 +110,7 @@ fn dispatcher_run(ruby: &Ruby) -> Result<()> {
                 return Err(error.into());
             };
             request.fail(Error::Raised(token_of(exception)));
+            note_live_threads(ruby)?;
         }
     }
 }

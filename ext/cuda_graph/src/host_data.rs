@@ -14,6 +14,10 @@ pub fn init(native: RModule) -> std::result::Result<(), magnus::Error> {
     functions!(native; memory_view_bytes(object))
 }
 
+/// Ruby may keep a shorter String's bytes inside an object. Compaction protects the pages of objects, pinned ones too,
+/// against threads without the GVL, so such bytes are copied.
+const LONGEST_EMBEDDED: usize = 4096;
+
 pub enum HostData {
     Packed(Vec<u8>),
     /// A frozen String that shares its bytes with the user's, so that other threads cannot change them.
@@ -25,6 +29,9 @@ impl HostData {
         if let Some(string) = RString::from_value(data) {
             if string.len() % dtype.size() != 0 {
                 bail!(Argument, "a String of {} bytes is not a whole number of {dtype} elements", string.len());
+            }
+            if string.len() <= LONGEST_EMBEDDED {
+                return convert::bytes(data, "data").map(Self::Packed);
             }
             return Ok(Self::Shared(RString::new_frozen(string)));
         }
@@ -48,23 +55,31 @@ impl HostData {
     pub fn with_bytes<T>(&self, using: impl FnOnce(&[u8]) -> T) -> T {
         let result = using(match self {
             Self::Packed(bytes) => bytes,
-            // SAFETY: the String is frozen, and its use below keeps it on the stack, alive and in place.
+            // SAFETY: the String is frozen, and the guard below keeps it alive and in place.
             Self::Shared(string) => unsafe { string.as_slice() },
         });
-        std::hint::black_box(self);
+        if let Self::Shared(string) = self {
+            let raw = string.as_raw();
+            rb_sys::rb_gc_guard!(raw);
+        }
         result
     }
 }
 
 /// A new binary String of `length` bytes, which `fill` must write and may release the GVL to write.
-pub fn new_string(_: &Ruby, length: usize, fill: impl FnOnce(&mut [u8]) -> Result<()>) -> Result<RString> {
+pub fn new_string(ruby: &Ruby, length: usize, fill: impl FnOnce(&mut [u8]) -> Result<()>) -> Result<RString> {
+    if length <= LONGEST_EMBEDDED {
+        let mut bytes = vec![0; length];
+        return fill(&mut bytes).map(|()| ruby.str_from_slice(&bytes));
+    }
     // SAFETY: with a null pointer Ruby allocates `length` bytes, or raises, which `protect` catches. Nothing else
     // refers to the String until it is returned, and it is on the stack, so it neither moves nor dies.
     unsafe {
         let raw = protect(|| rb_sys::rb_str_new(std::ptr::null(), length as _))?;
         let string = RString::try_convert(Value::from_raw(raw))?;
         fill(std::slice::from_raw_parts_mut(rb_sys::RSTRING_PTR(raw).cast_mut().cast(), length))?;
-        Ok(std::hint::black_box(string))
+        rb_sys::rb_gc_guard!(raw);
+        Ok(string)
     }
 }
 

@@ -10,11 +10,11 @@ use magnus::prelude::*;
 use magnus::rb_sys::AsRawValue;
 use magnus::{RHash, RModule, RObject, Ruby, StaticSymbol, Value};
 
-use crate::claim::this;
+use crate::claim::{Guarded, this};
 use crate::error::Result;
 use crate::still::Still;
 use crate::stream::StreamClaim;
-use crate::{function, location, pairs, place, program, scopes, value, verbs};
+use crate::{function, handlers, location, pairs, place, program, scopes, value, verbs};
 
 const KEYWORDS: [&str; 5] = ["grid", "block", "threads", "shared_memory", "label"];
 
@@ -83,10 +83,13 @@ fn check(kernel: Value, shape: [Value; 4], args: &[Value]) -> Result<Work> {
 
 #[inline(never)]
 fn submit(ruby: &Ruby, stream: Value, label: Value, work: Work) -> Result<Value> {
-    if let Some(cursor) = this::<StreamClaim>(stream)?.cursor.get().map(|cursor| ruby.get_inner(cursor)) {
+    let cursor = this::<StreamClaim>(stream)?.cursor.get().map(|cursor| Guarded::new(ruby.get_inner(cursor)));
+    if let Some(cursor) = cursor
+        && !handlers::in_handler(ruby)?
+    {
         let note = Note { label: value::label(label)?, location: location::direct_caller(ruby) };
         let id = cursor.record_work(ruby, work, note)?;
-        return Ok(place::new_node(ruby, cursor.graph(ruby), id));
+        return Ok(place::new_node(ruby, &cursor.graph(ruby), id));
     }
     if scopes::are_none_open(ruby) {
         return verbs::submit_work(ruby, stream, label, work);

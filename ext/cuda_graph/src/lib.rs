@@ -23,6 +23,7 @@ mod foreign;
 mod gemm;
 mod graph;
 mod gvl;
+mod handlers;
 mod host;
 mod host_data;
 mod installation;
@@ -32,6 +33,7 @@ mod location;
 mod natives;
 mod node;
 mod optimized;
+mod owner;
 mod pairs;
 mod params;
 mod place;
@@ -44,6 +46,7 @@ mod stream;
 mod value;
 mod verbs;
 mod waiting;
+mod watchdog;
 mod weight;
 mod worker;
 
@@ -63,6 +66,7 @@ fn init(ruby: &Ruby) -> Result<(), magnus::Error> {
         executable::init,
         foreign::init,
         graph::init,
+        handlers::init,
         host::init,
         host_data::init,
         installation::init,
@@ -76,6 +80,7 @@ fn init(ruby: &Ruby) -> Result<(), magnus::Error> {
         stream::init,
         value::init,
         verbs::init,
+        watchdog::init,
     ];
     classes.into_iter().try_for_each(|init| init(native))
 }

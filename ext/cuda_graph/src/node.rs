@@ -7,10 +7,9 @@ use engine::executable::Trace;
 use engine::graph::{Kind, Node, NodeId, NodeRef, Note, Operation};
 use engine::work::Work;
 use magnus::prelude::*;
-use magnus::typed_data::Obj;
 use magnus::{IntoValue, RArray, RClass, RHash, RModule, Ruby, Value};
 
-use crate::claim::{self, Native, this};
+use crate::claim::{self, Guarded, Native, this};
 use crate::convert::{self, class_name};
 use crate::error::Result;
 use crate::graph::GraphClaim;
@@ -19,7 +18,7 @@ use crate::{buffer, changes, event, place, program, value};
 pub fn init(native: RModule) -> std::result::Result<(), magnus::Error> {
     functions!(native;
         define_node(class), node_place(node), node_summary(node), node_settings(node), node_dependencies(node),
-        node_dependents(node), node_nested(node), node_update(node, changes),
+        node_dependents(node), node_nested(node), node_update(node, changes, block),
     )
 }
 
@@ -28,7 +27,6 @@ fn define_node(ruby: &Ruby, class: Value) -> Result<()> {
     Ok(())
 }
 
-#[inline]
 /// The node behind one of an executable's steps. It carries a summary, since `graph` may have been edited
 /// or destroyed; if it can no longer be found there, that summary is all that can be read.
 pub fn publish_trace(ruby: &Ruby, graph: Value, trace: &Trace) -> Result<Value> {
@@ -39,15 +37,15 @@ pub fn publish_trace(ruby: &Ruby, graph: Value, trace: &Trace) -> Result<Value> 
     let found = outermost.get().ok().and_then(|graph| trace.path.iter().try_fold(graph, enter));
     let owner = match found.filter(|graph| graph.identity() == trace.graph) {
         Some(_) if trace.path.is_empty() => outermost,
-        Some(nested) => ruby.obj_wrap(nested.into()),
-        None => ruby.obj_wrap(GraphClaim::destroyed(trace.graph)),
+        Some(nested) => Guarded::new(ruby.obj_wrap(nested.into())),
+        None => Guarded::new(ruby.obj_wrap(GraphClaim::destroyed(trace.graph))),
     };
-    let node = place::new_node(ruby, owner, trace.node);
+    let node = place::new_node(ruby, &owner, trace.node);
     node.funcall::<_, _, Value>("instance_variable_set", ("@snapshot", summary(ruby, trace.kind, &trace.note)?))?;
     Ok(node)
 }
 
-fn place(node: Value) -> Result<(Obj<GraphClaim>, NodeId)> {
+fn place(node: Value) -> Result<(Guarded<GraphClaim>, NodeId)> {
     place::of(node).map_or_else(|| bail!(Type, "a CudaGraph::Node is needed, not {}", class_name(node)), Ok)
 }
 
@@ -137,7 +135,7 @@ fn node_settings(ruby: &Ruby, node: Value) -> Result<RHash> {
 
 fn neighbours(ruby: &Ruby, node: Value, ids: impl IntoIterator<Item = NodeId>) -> Result<RArray> {
     let (graph, _) = place(node)?;
-    convert::array(ruby, ids, |id| Ok(place::new_node(ruby, graph, id)))
+    convert::array(ruby, ids, |id| Ok(place::new_node(ruby, &graph, id)))
 }
 
 fn node_dependencies(ruby: &Ruby, node: Value) -> Result<RArray> {
@@ -154,11 +152,11 @@ fn node_nested(ruby: &Ruby, node: Value) -> Result<RArray> {
     convert::array(ruby, graphs, |graph| claim::publish(ruby, GraphClaim::NAME, GraphClaim::from(graph)))
 }
 
-fn node_update(ruby: &Ruby, node: Value, changes: Value) -> Result<()> {
+fn node_update(ruby: &Ruby, node: Value, changes: Value, block: Value) -> Result<()> {
     let target = |node: &Node| {
         if let Operation::Work(Work::Copy(copy)) = &node.operation { Some(copy.to().clone()) } else { None }
     };
-    let update = changes::update(ruby, changes, || read(node, target))?;
+    let update = changes::update(ruby, changes, block, || read(node, target))?;
     let (graph, id) = place(node)?;
     Ok(graph.get()?.update(id, update)?)
 }

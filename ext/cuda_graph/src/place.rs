@@ -10,13 +10,13 @@ use std::sync::OnceLock;
 use engine::graph::NodeId;
 use magnus::prelude::*;
 use magnus::rb_sys::{AsRawValue, FromRawValue};
-use magnus::typed_data::Obj;
 use magnus::value::Opaque;
 use magnus::{RClass, RTypedData, Ruby, Value};
 use parking_lot::Mutex;
 use rb_sys::rbimpl_typeddata_flags::{RUBY_TYPED_FREE_IMMEDIATELY, RUBY_TYPED_WB_PROTECTED};
 use rb_sys::{VALUE, rb_data_type_t};
 
+use crate::claim::Guarded;
 use crate::graph::GraphClaim;
 
 static NODE: OnceLock<NodeType> = OnceLock::new();
@@ -91,28 +91,23 @@ pub fn define(ruby: &Ruby, class: RClass) {
 }
 
 #[inline]
-pub fn new_node(ruby: &Ruby, graph: Obj<GraphClaim>, id: NodeId) -> Value {
+pub fn new_node(ruby: &Ruby, graph: &Guarded<GraphClaim>, id: NodeId) -> Value {
     let NodeType { class, data_type } = NODE.get().expect("node.rb is loaded with the gem");
     // Ruby does not mark through a null pointer, so indices count from 1 here.
-    let data = (graph.slot.index_for(graph.as_raw()) as usize + 1) << 32 | id as usize;
+    let data = (graph.slot.index_for(graph.object().as_raw()) as usize + 1) << 32 | id as usize;
     // SAFETY: the GVL is held, the type is static, and nothing follows `data` as a pointer.
-    let node = unsafe {
-        Value::from_raw(rb_sys::rb_data_typed_object_wrap(ruby.get_inner(*class).as_raw(), data as _, data_type))
-    };
-    // The allocation may collect, and until it is over only the stack holds the graph in place.
-    std::hint::black_box(graph);
-    node
+    unsafe { Value::from_raw(rb_sys::rb_data_typed_object_wrap(ruby.get_inner(*class).as_raw(), data as _, data_type)) }
 }
 
 /// `None` for anything but a node.
-pub fn of(node: Value) -> Option<(Obj<GraphClaim>, NodeId)> {
+pub fn of(node: Value) -> Option<(Guarded<GraphClaim>, NodeId)> {
     let (raw, ours) = (RTypedData::from_value(node)?.as_raw(), &NODE.get()?.data_type);
     // SAFETY: it is typed data, and its pointer is unpacked only if `new_node` packed it. The node keeps its entry in
     // the table a live `GraphClaim`, and Magnus's `Obj` is a transparent `VALUE`.
     unsafe {
         let (graph, id) =
             std::ptr::eq(rb_sys::RTYPEDDATA_TYPE(raw), ours).then(|| unpack(rb_sys::RTYPEDDATA_GET_DATA(raw)))?;
-        Some((std::mem::transmute_copy(&graph), id))
+        Some((Guarded::new(std::mem::transmute_copy(&graph)), id))
     }
 }
 

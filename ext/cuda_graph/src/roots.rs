@@ -31,6 +31,7 @@ impl DataTypeFunctions for Roots {
         // This has no write barrier, so every collection marks it, and an incremental one again at its end.
         crate::natives::forget();
         crate::location::forget();
+        crate::owner::mark_those_in_use(marker);
         // A forked child runs no block, and these locks may belong to threads that it does not have.
         if !runtime::is_forked() {
             host::each_pending(|block| mark(marker, block));

@@ -138,7 +138,7 @@ fn stream_handle(ruby: &Ruby, stream: Value) -> Result<u64> {
 }
 
 fn stream_route(_: &Ruby, stream: Value, cursor: Value) -> Result<()> {
-    this::<StreamClaim>(stream)?.cursor.set(claim::find::<NativeCursor>(cursor).map(Opaque::from));
+    this::<StreamClaim>(stream)?.cursor.set(claim::find::<NativeCursor>(cursor).map(|cursor| cursor.object().into()));
     Ok(())
 }
 

@@ -35,13 +35,13 @@ fn submit(ruby: &Ruby, sink: Value, label: Value, addition: Addition) -> Result<
         || Ok::<_, crate::error::Failure>(Note { label: value::label(label)?, location: location::caller(ruby) });
     if let Some(cursor) = find::<NativeCursor>(sink) {
         let id = cursor.record(ruby, addition, note()?)?;
-        return Ok(place::new_node(ruby, cursor.graph(ruby), id));
+        return Ok(place::new_node(ruby, &cursor.graph(ruby), id));
     }
     if let Some(pair) = RArray::from_value(sink) {
         graph::check_not_frozen(pair.entry(0)?)?;
         let graph = this::<GraphClaim>(pair.entry(0)?)?;
         let id = graph.get()?.add(addition, note()?, &node::references(pair.entry(1)?)?)?;
-        return Ok(place::new_node(ruby, graph, id));
+        return Ok(place::new_node(ruby, &graph, id));
     }
     let Addition::Operation(operation) = addition else { bail!(Capture, "control flow exists only inside a capture") };
     let stream = stream::unwrap(ruby, sink)?;

@@ -20,6 +20,9 @@ use crate::{DType, Device, Placement, Result};
 /// A back end's name for a stream, event, module, function or graph. On a GPU, the driver's pointer.
 pub type Handle = u64;
 
+/// `CU_STREAM_PER_THREAD`. It is the highest of the stream handles that are not pointers, after null and legacy.
+pub const PER_THREAD_STREAM: Handle = 2;
+
 #[derive(Clone, Debug)]
 pub struct Card {
     pub name: String,
@@ -51,6 +54,8 @@ pub struct Function {
     /// The largest block, which a kernel's use of registers can put under the card's limit.
     pub max_threads: u32,
     pub static_shared_bytes: u32,
+    /// The cluster size that it was compiled with, or zeros.
+    pub cluster: [u32; 3],
 }
 
 #[derive(Clone, Copy)]
@@ -93,7 +98,8 @@ pub trait Backend: Send + Sync {
     fn write(&self, device: Device, address: u64, placement: Placement, from: &[u8]) -> Result<()>;
 
     fn load(&self, device: Device, image: &Image) -> Result<Handle>;
-    fn function(&self, device: Device, module: Handle, signature: &ptx::Signature) -> Result<Function>;
+    /// Also moves the parameters of `signature` to the offsets at which this back end's code reads them.
+    fn function(&self, device: Device, module: Handle, signature: &mut ptx::Signature) -> Result<Function>;
     /// The address and size of a variable that the module defines.
     fn variable(&self, device: Device, module: Handle, symbol: &str) -> Result<(u64, usize)>;
 
@@ -110,9 +116,13 @@ pub trait Backend: Send + Sync {
         self.enqueue(device, stream, &Action::Work(Work::Launch(draft.to_launch())))
     }
 
-    /// Whether other libraries can queue work on its streams. If not, the next three are never called.
+    /// Whether other libraries can queue work on its streams. If not, the next four are never called.
     fn runs_foreign_work(&self) -> bool {
         false
+    }
+    /// Runs `body` with the device's context current on this thread, as another library's calls need.
+    fn with_context(&self, _: Device, _body: &mut dyn FnMut()) -> Result<()> {
+        bail!(Unsupported, "this back end runs no foreign work")
     }
     fn begin_capture(&self, _: Device, _stream: Handle, _: Mode) -> Result<()> {
         bail!(Unsupported, "this back end captures no foreign work")

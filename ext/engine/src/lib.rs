@@ -33,7 +33,7 @@ pub use dtype::DType;
 pub use error::{Error, Refusal, Result};
 pub use executable::Executable;
 pub use graph::Graph;
-pub use memory::{Buffer, Placement};
+pub use memory::{Buffer, Placement, WeakBuffer};
 pub use number::Number;
 pub use nvrtc::Source;
 pub use program::{Build, Destination, Input, Kernel, Preflight, Program};

@@ -92,6 +92,11 @@ impl Device {
         self.backend().prepare_gemm()
     }
 
+    /// See [`Backend::with_context`].
+    pub fn with_context(self, mut body: impl FnMut()) -> Result<()> {
+        self.backend().with_context(self, &mut body)
+    }
+
     /// The default stream, if something has needed it yet.
     #[inline]
     pub fn existing_default_stream(self) -> Option<&'static Stream> {

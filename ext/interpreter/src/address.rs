@@ -7,7 +7,8 @@ pub const SHARED_WINDOW: u64 = 0x70 << 32;
 pub const LOCAL_WINDOW: u64 = 0x74 << 32;
 pub const PARAMETER_WINDOW: u64 = 0x78 << 32;
 const FUNCTION_WINDOW: u64 = 0x7c << 32;
-pub const GLOBAL_START: u64 = 1 << 40;
+/// As on a GPU, it is no round number that a kernel might be given for another reason.
+pub const GLOBAL_START: u64 = 0x05b3_d9a7 << 20;
 
 /// The local address of the bottom of a thread's stack. It is not 0, so that null stays invalid.
 pub const STACK_START: u64 = 1 << 24;

@@ -18,7 +18,7 @@ mod script;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use engine::backend::{Card, EventOptions, Function, Handle, Image, Instance, Object, Resource};
+use engine::backend::{Card, EventOptions, Function, Handle, Image, Instance, Object, PER_THREAD_STREAM, Resource};
 use engine::plan::{Action, Plan};
 use engine::runtime::unique_id;
 use engine::{Backend, DType, Device, Error, Placement, Result, bail};
@@ -100,9 +100,14 @@ impl Backend for Simulator {
         self.machine.load(image)
     }
 
-    fn function(&self, _: Device, module: Handle, signature: &ptx::Signature) -> Result<Function> {
+    fn function(&self, _: Device, module: Handle, signature: &mut ptx::Signature) -> Result<Function> {
         let max_threads = signature.max_threads.unwrap_or(u32::MAX).min(cards::MAX_THREADS_PER_BLOCK);
-        Ok(Function { handle: module, max_threads, static_shared_bytes: signature.static_shared_bytes })
+        Ok(Function {
+            handle: module,
+            max_threads,
+            static_shared_bytes: signature.static_shared_bytes,
+            cluster: [0; 3],
+        })
     }
 
     fn variable(&self, _: Device, module: Handle, symbol: &str) -> Result<(u64, usize)> {
@@ -110,7 +115,7 @@ impl Backend for Simulator {
     }
 
     fn create_stream(&self, _: Device, _: bool) -> Result<Handle> {
-        Ok(unique_id())
+        Ok(PER_THREAD_STREAM + unique_id())
     }
 
     fn adopt_stream(&self, _: Device, stream: Handle) -> Result<()> {

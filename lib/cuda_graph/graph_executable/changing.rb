@@ -28,9 +28,10 @@ module CudaGraph
       end
 
       # @param (see Node#update)
+      # @yield in place of a host node's block
       # @return [self]
-      def update_node(node, **changes)
-        Native.executable_update_node(self, node, HostData.changes(changes))
+      def update_node(node, **changes, &block)
+        Native.executable_update_node(self, node, HostData.changes(changes), block)
         self
       end
 

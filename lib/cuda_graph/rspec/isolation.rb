@@ -9,9 +9,7 @@ module CudaGraph
       def settle
         return unless Backend.started?
 
-        Scope::OPEN.keys.select(&:capturing_on_this_thread?).each do |scope|
-          StreamState.of(scope.stream).capture&.close
-        end
+        Scope::OPEN.keys.select(&:on_this_thread?).each { |scope| scope.capture&.close }
         first = next_failure
         return unless first
 

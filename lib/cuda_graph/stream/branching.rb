@@ -56,12 +56,14 @@ module CudaGraph
       end
 
       def record_branches(cursor, branches)
+        return if branches.empty?
+
         capture = @state.capture!
-        cursors = nil
-        Interrupts.held_off { cursors = Native.cursor_branch(cursor, branches.length) }
+        cursors = []
+        Native.cursor_branch(cursor, branches.length, cursors)
         branches.zip(cursors) { |branch, place| capture.branch(self, place) { |stream| call_with(branch, stream) } }
       ensure
-        Interrupts.held_off { Native.cursor_join_branches(cursor, cursors) if cursors }
+        Interrupts.completing { Native.cursor_join_branches(cursor, cursors) if cursors&.any? }
       end
 
       def queue_branches(branches)

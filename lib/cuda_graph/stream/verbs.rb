@@ -33,8 +33,8 @@ module CudaGraph
         Native.add_gemm(@state.sink, label, [a, b, c, m, n, k, alpha, beta, transpose_a, transpose_b])
       end
 
-      # Lets another library queue work here, and keeps `buffers` alive for that work. If the block is left early
-      # in a capture, what it queued is not in the graph.
+      # Lets another library queue work here, and keeps `buffers` alive for that work. The stream's context is current
+      # during the block. If the block is left early in a capture, what it queued is not in the graph.
       # @param buffers [Array<Buffer>]
       # @yieldparam handle [Integer] the `CUstream`
       # @return [Node, self]
@@ -68,23 +68,23 @@ module CudaGraph
 
       private
 
-      def queue_foreign(claims)
+      def queue_foreign(claims, &)
         address = @state.share
-        yield address
+        Native.foreign_yield(self, &)
         self
       ensure
         Native.add_foreign(self, nil, claims) if address
         claims.each(&:destroy!)
       end
 
-      def record_foreign(cursor, claims, label)
-        address = @state.share
+      def record_foreign(cursor, claims, label, &)
+        @state.share
         Native.cursor_cut(cursor)
         is_begun = true
-        yield address
+        Native.foreign_yield(self, &)
         Native.add_foreign(cursor, label, claims)
       ensure
-        Interrupts.held_off { Native.cursor_discard(cursor) } if is_begun
+        Interrupts.completing { Native.cursor_discard(cursor) if is_begun }
         claims.each(&:destroy!)
       end
     end

@@ -1,6 +1,7 @@
 // A libcuda that starts, shows one card and does no work. It goes wrong as the environment variable TROUBLE says.
 // The spec adds a function that just succeeds for each other one that the gem calls.
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -23,7 +24,10 @@ int cuMemAlloc_v2(size_t* address, size_t bytes) { return *address = 1 << 20, by
 
 int cuMemHostAlloc(void** address, size_t bytes, unsigned flags) { return 2; }
 
-int cuGraphLaunch(void* instance, void* stream) { return has_faulted = has("a fault") ? 700 : 0, 0; }
+int cuGraphLaunch(void* instance, void* stream) {
+  if (sscanf(getenv("TROUBLE"), "code %d", &has_faulted) != 1) has_faulted = has("a fault") ? 700 : 0;
+  return 0;
+}
 
 int cuEventQuery(void* event) { return has("a busy device") ? 600 : has_faulted; }
 

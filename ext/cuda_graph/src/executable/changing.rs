@@ -18,7 +18,7 @@ use crate::{buffer, changes, convert, graph, gvl, host, node, optimized, pairs, 
 pub fn init(native: RModule) -> std::result::Result<(), magnus::Error> {
     functions!(native;
         define_set(module), executable_params(executable), executable_rebind(executable, pairs),
-        executable_enable(executable, node, enabled), executable_update_node(executable, node, changes),
+        executable_enable(executable, node, enabled), executable_update_node(executable, node, changes, block),
         executable_update(executable, graph, may_reinstantiate),
     )
 }
@@ -85,9 +85,9 @@ fn executable_enable(ruby: &Ruby, executable: Value, node: Value, enabled: Value
     gvl::quickly(ruby, || executable.enable(&node, is_enabled))
 }
 
-fn executable_update_node(ruby: &Ruby, executable: Value, node: Value, changes: Value) -> Result<()> {
+fn executable_update_node(ruby: &Ruby, executable: Value, node: Value, changes: Value, block: Value) -> Result<()> {
     let (executable, node) = (unwrap(executable)?, node::reference(node)?);
-    let update = changes::update(ruby, changes, || gvl::quickly(ruby, || executable.copy_target(&node)))?;
+    let update = changes::update(ruby, changes, block, || gvl::quickly(ruby, || executable.copy_target(&node)))?;
     releasing::release_dropped(ruby)?;
     if executable.is_optimized() {
         optimized::prepare(ruby, update.work.kernel.iter().map(Kernel::program))?;

@@ -6,6 +6,7 @@ use super::{Executable, State};
 use crate::graph::{Kind, NodeRef, Test, Update};
 use crate::optimize::touches_the_same;
 use crate::plan::{Action, Resolver, Step, StepId};
+use crate::queue::host::Call;
 use crate::work::{Rewrite, Value};
 use crate::{Buffer, Result};
 
@@ -60,8 +61,10 @@ impl Executable {
         if update.label.is_some() {
             state.lookup.note_relabelled();
         }
-        if update.event.is_some() || update.work.kernel.is_some() || !old.action.buffers().eq(new.action.buffers()) {
+        let is_replaced = update.event.is_some() || update.block.is_some() || update.work.kernel.is_some();
+        if is_replaced || !old.action.buffers().eq(new.action.buffers()) {
             state.gather_holdings();
+            *self.blocks.lock() = state.holdings.blocks();
         }
         Ok(())
     }
@@ -83,13 +86,14 @@ impl State {
             }
             (Action::Record(_), _, Some(event)) => Action::Record(event),
             (Action::Wait(_), _, Some(event)) => Action::Wait(event),
+            (Action::Host(call), ..) => Action::Host(update.block.map_or(*call, Call::new)),
             (unchanged, ..) => unchanged.clone(),
         };
         let event_device =
             if let Action::Record(event) | Action::Wait(event) = &action { Some(event.device()) } else { None };
-        for device in
-            action.buffers().map(Buffer::device).chain(action.work().map(|work| work.device())).chain(event_device)
-        {
+        let test_device =
+            if let Action::Branch { test, .. } = &action { test.buffer().map(Buffer::device) } else { None };
+        if let Some(device) = action.work().map(|work| work.device()).or(test_device).or(event_device) {
             self.device.expect("the executable", device, "the replacement")?;
         }
         check_direction(step, &action)?;

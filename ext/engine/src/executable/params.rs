@@ -10,7 +10,7 @@ use super::dial::Dial;
 use super::{Executable, State};
 use crate::plan::{Action, Plan, Step, StepId};
 use crate::work::{Launch, Name, Work};
-use crate::{Error, Number, Result};
+use crate::{Buffer, Error, Number, Result};
 
 #[derive(Default)]
 pub(super) struct Params {
@@ -212,11 +212,21 @@ impl State {
             uses.sort_unstable();
             uses.dedup();
         }
+        let addressed = self.addressed_by(&uses);
         if let Err(error) = self.assign(&uses, values).and_then(|()| self.publish(uses.iter().copied())) {
             return self.assign(&uses, &old).and(Err(error));
         }
         values.iter().for_each(|(name, value)| self.params.store(*name, *value));
+        if self.addressed_by(&uses) != addressed {
+            self.gather_holdings();
+        }
         Ok(())
+    }
+
+    /// See [`Launch::addressed`].
+    fn addressed_by(&self, uses: &[(StepId, bool)]) -> Vec<Buffer> {
+        let launches = uses.iter().filter_map(|(id, _)| self.plan[*id].action.launch());
+        launches.flat_map(Launch::addressed).cloned().collect()
     }
 
     #[inline(always)]

@@ -21,6 +21,16 @@ impl Executable {
                     step.describe()
                 );
             }
+            for pointed_at in step.action.launch().map_or(&[][..], |launch| launch.addressed()) {
+                if let Some((old, _)) = pairs.iter().find(|(old, _)| old.overlaps(pointed_at)) {
+                    bail!(
+                        Argument,
+                        "cannot rebind {old}: {} has its address in a packed String or an Integer; give that node new \
+                         args: with update_node, or use recapture",
+                        step.describe()
+                    );
+                }
+            }
             let about = |error: Error| error.about(format_args!("cannot rebind {}:", step.describe()));
             if let Some(action) = step.action.rewrite(&mut rebind).map_err(about)? {
                 check_direction(step, &action).map_err(about)?;

@@ -81,6 +81,7 @@ pub struct Update {
     pub label: Option<Option<super::Label>>,
     pub test: Option<Test>,
     pub event: Option<Event>,
+    pub block: Option<Block>,
 }
 
 impl Kind {
@@ -125,6 +126,9 @@ impl Kind {
 
 impl Update {
     pub(crate) fn check_fits(&self, kind: Kind) -> Result<()> {
+        if self.block.is_some() && kind != Kind::Host {
+            bail!(Argument, "only a node of type :host has a block to replace, but this one is a :{}", kind.name());
+        }
         let Changes { kernel, args, shape, from, to, buffer, value, gemm } = &self.work;
         let given = [
             ("kernel", kernel.is_some()),
@@ -251,6 +255,7 @@ impl Operation {
             }
             (Self::Record(_), _, Some(event)) => Self::Record(event),
             (Self::Wait(_), _, Some(event)) => Self::Wait(event),
+            (Self::Host(old), ..) => Self::Host(update.block.unwrap_or(*old)),
             (unchanged, ..) => unchanged.clone(),
         })
     }

@@ -57,8 +57,8 @@ impl Program {
         let handle =
             backend.load(device, &Image { name: build.input.name(), ptx: build.ptx.as_ref(), cubin: &cubin })?;
         modules.insert(0, Arc::new(Owned(device, Resource::Module(handle))));
-        let kernels = build.signatures.drain(..).map(|signature| {
-            let function = backend.function(device, handle, &signature)?;
+        let kernels = build.signatures.drain(..).map(|mut signature| {
+            let function = backend.function(device, handle, &mut signature)?;
             Ok((signature, function))
         });
         let kernels: Vec<_> = kernels.collect::<Result<_>>()?;
@@ -178,7 +178,7 @@ impl Program {
         if !bytes.is_multiple_of(dtype.size()) {
             bail!(Argument, "{name} has {bytes} bytes, which is not a whole number of {dtype} elements");
         }
-        Buffer::borrowed(self.device(), address, bytes / dtype.size(), dtype, Box::new(home.0.modules.clone()))
+        Buffer::borrowed(self.device(), address, bytes / dtype.size(), dtype, Box::new(home.0.modules.clone()), None)
     }
 
     /// Each variable's symbol, with the module that holds it.

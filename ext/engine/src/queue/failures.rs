@@ -1,15 +1,19 @@
 //! Errors from work that has left its caller behind, kept for the next wait.
 
 use std::cell::Cell;
+use std::collections::HashSet;
 use std::mem::discriminant;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 
 use crate::backend::Handle;
-use crate::{Error, Result};
+use crate::{Error, Result, runtime};
 
-static FAILURES: Mutex<Vec<(Sender, Error)>> = Mutex::new(Vec::new());
+/// How many exceptions are kept beyond the next one that each live thread, and each stream, would raise.
+const MAX_SURPLUS: usize = 16;
+
+static FAILURES: Mutex<Vec<Failure>> = Mutex::new(Vec::new());
 static ANY: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
@@ -25,6 +29,13 @@ pub fn act_for(caller: u64) {
 #[inline]
 pub fn is_any_waiting() -> bool {
     ANY.load(Ordering::Acquire)
+}
+
+struct Failure {
+    sender: Sender,
+    error: Error,
+    is_stream_alive: bool,
+    is_thread_alive: bool,
 }
 
 /// Where work was queued, and by whom.
@@ -43,15 +54,44 @@ impl Sender {
 /// Keeps only a sender's first failure of each kind, so that a thousand failed replays raise once.
 pub fn report(sender: Sender, error: Error) {
     let mut failures = FAILURES.lock();
-    if !failures.iter().any(|(earlier, kept)| *earlier == sender && discriminant(kept) == discriminant(&error)) {
-        failures.push((sender, error));
+    let repeats =
+        |it: &Failure| it.sender == sender && it.is_stream_alive && discriminant(&it.error) == discriminant(&error);
+    if !failures.iter().any(repeats) {
+        failures.push(Failure { sender, error, is_stream_alive: true, is_thread_alive: true });
         ANY.store(true, Ordering::Release);
     }
 }
 
+pub(super) fn note_stream_gone(stream: Handle) {
+    if is_any_waiting() && !runtime::is_forked() {
+        release_surplus(|failure| failure.is_stream_alive &= failure.sender.stream != stream);
+    }
+}
+
+/// `threads` are named as for [`act_for`].
+pub fn note_live_threads(threads: &HashSet<u64>) {
+    release_surplus(|failure| failure.is_thread_alive = threads.contains(&failure.sender.thread));
+}
+
+/// Host blocks' exceptions would pile up for ever in a program that never waits for them. The oldest stay.
+fn release_surplus(mut update: impl FnMut(&mut Failure)) {
+    let (mut streams, mut threads, mut surplus) = (HashSet::new(), HashSet::new(), 0);
+    FAILURES.lock().retain_mut(|failure| {
+        update(failure);
+        if concerns_everyone(&failure.error) {
+            return true;
+        }
+        let is_next_of_stream = failure.is_stream_alive && streams.insert(failure.sender.stream);
+        let is_next_of_thread = failure.is_thread_alive && threads.insert(failure.sender.thread);
+        let is_surplus = !is_next_of_stream && !is_next_of_thread;
+        surplus += usize::from(is_surplus);
+        !is_surplus || surplus <= MAX_SURPLUS
+    });
+}
+
 /// Whether device work on the stream has failed and nobody has been told yet.
 pub fn has_fault(stream: Handle) -> bool {
-    is_any_waiting() && FAILURES.lock().iter().any(|(sender, error)| sender.stream == stream && is_fault(error))
+    is_any_waiting() && FAILURES.lock().iter().any(|it| it.sender.stream == stream && is_fault(&it.error))
 }
 
 /// Returns the oldest failure that concerns a caller who has just waited for the streams that
@@ -63,22 +103,26 @@ pub fn deliver(waited_for: impl Fn(Handle) -> bool) -> Result<()> {
     }
     let mut failures = FAILURES.lock();
     let thread = CALLER.get();
-    let concerns = |(sender, error): &(Sender, Error)| {
-        is_fault(error) || matches!(error, Error::Hazard(_)) || sender.thread == thread || waited_for(sender.stream)
+    let concerns = |Failure { sender, error, .. }: &Failure| {
+        concerns_everyone(error) || sender.thread == thread || waited_for(sender.stream)
     };
     let Some(index) = failures.iter().position(concerns) else { return Ok(()) };
-    let (_, error) = failures.remove(index);
+    let error = failures.remove(index).error;
     ANY.store(!failures.is_empty(), Ordering::Release);
     Err(error)
 }
 
 /// Visits the token of each exception that is waiting here.
 pub fn each_token(mut visit: impl FnMut(usize)) {
-    for (_, error) in FAILURES.lock().iter() {
+    for Failure { error, .. } in FAILURES.lock().iter() {
         if let Error::Raised(token) = error {
             visit(*token);
         }
     }
+}
+
+fn concerns_everyone(error: &Error) -> bool {
+    is_fault(error) || matches!(error, Error::Hazard(_))
 }
 
 fn is_fault(error: &Error) -> bool {

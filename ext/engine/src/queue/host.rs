@@ -16,6 +16,7 @@ static STATE: Mutex<State> =
     Mutex::new(State { expected: BTreeMap::new(), requests: VecDeque::new(), is_open: false, is_woken: false });
 static ARRIVED: Condvar = Condvar::new();
 static PENDING: AtomicUsize = AtomicUsize::new(0);
+static REQUESTS: AtomicUsize = AtomicUsize::new(0);
 
 struct State {
     expected: BTreeMap<u64, (Block, VecDeque<Sender>)>,
@@ -63,6 +64,7 @@ impl Request {
 impl Drop for Request {
     fn drop(&mut self) {
         PENDING.fetch_sub(1, Ordering::SeqCst);
+        REQUESTS.fetch_sub(1, Ordering::Relaxed);
         if let Some(resume) = self.resume.take() {
             resume();
         }
@@ -73,6 +75,11 @@ impl Drop for Request {
 #[inline]
 pub fn is_pending() -> bool {
     PENDING.load(Ordering::SeqCst) != 0
+}
+
+/// Whether the device has got to a block that has not finished.
+pub fn is_device_waiting() -> bool {
+    REQUESTS.load(Ordering::Relaxed) != 0
 }
 
 pub(crate) fn expect(call: Call, sender: Sender) {
@@ -111,6 +118,7 @@ pub fn request(id: u64, resume: Box<dyn FnOnce() + Send>) {
 fn take(state: &mut State, id: u64, resume: Option<Box<dyn FnOnce() + Send>>) -> Option<Request> {
     let (block, senders) = state.expected.get_mut(&id)?;
     let request = Request { block: *block, sender: senders.pop_front()?, resume };
+    REQUESTS.fetch_add(1, Ordering::Relaxed);
     if senders.is_empty() {
         state.expected.remove(&id);
     }

@@ -1,4 +1,4 @@
-//! The usual launch, with no param, scratch memory or Condition, laid out without allocating or counting a reference.
+//! The usual launch, with no param, scratch memory, Condition or bare address, laid out without allocating or counting a reference.
 
 use arrayvec::ArrayVec;
 use triomphe::Arc;
@@ -6,6 +6,7 @@ use triomphe::Arc;
 use super::launch::put;
 use super::value::{takes_address, takes_buffer, takes_bytes, try_scalar_bits};
 use super::{Form, Launch, Value};
+use crate::memory::exposed;
 use crate::{Buffer, Number};
 
 const MAX_ARGUMENTS: usize = 16;
@@ -47,7 +48,9 @@ impl Draft<'_> {
                 Argument::Buffer(buffer) if takes_buffer(parameter, buffer) => {
                     put(&mut bytes, parameter, buffer.address())
                 }
-                Argument::Bytes(given) if takes_bytes(parameter, given) => {
+                Argument::Bytes(given)
+                    if takes_bytes(parameter, given) && exposed::candidates(given).next().is_none() =>
+                {
                     bytes[parameter.offset..][..parameter.size].copy_from_slice(given)
                 }
                 Argument::Null if takes_address(parameter) => {}

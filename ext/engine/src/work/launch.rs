@@ -8,6 +8,7 @@ use triomphe::Arc;
 
 use super::value::{scalar_bits, try_scalar_bits};
 use super::{Condition, Geometry, Name, Rewrite, Scalar, Shape, Value};
+use crate::memory::exposed;
 use crate::{Buffer, Error, Kernel, Number, Result};
 
 /// A kernel's parameters, laid out as the device reads them.
@@ -30,6 +31,8 @@ pub struct Launch {
     args: Arguments,
     /// Zeros stand for scratch memory and Conditions, which only a plan and a back end can fill in.
     bytes: ParameterBytes,
+    /// See [`Self::addressed`].
+    addressed: Box<[Buffer]>,
     has_gaps: bool,
     has_placeholders: bool,
 }
@@ -55,11 +58,14 @@ impl Form {
 impl Launch {
     pub fn new(form: Arc<Form>, args: Arguments) -> Result<Self> {
         let bytes = ParameterBytes::from_elem(0, form.kernel.signature().parameter_bytes);
-        let mut launch = Self { has_placeholders: form.has_params, form, args, bytes, has_gaps: false };
-        launch.lay_out().map(|()| launch)
+        let (has_placeholders, addressed) = (form.has_params, Box::default());
+        let mut launch = Self { has_placeholders, form, args, bytes, addressed, has_gaps: false };
+        launch.lay_out()?;
+        launch.trace_addresses();
+        Ok(launch)
     }
 
-    /// For arguments that have been checked, and that leave no gap in `bytes`.
+    /// For arguments that have been checked, that leave no gap in `bytes`, and that hide no address.
     #[inline(always)]
     pub(super) fn laid_out<const ROOM: usize>(
         form: Arc<Form>,
@@ -74,7 +80,14 @@ impl Launch {
         };
         let mut own = Arguments::new();
         args.for_each(|arg| own.push(arg));
-        Arc::new(Self { has_placeholders: form.has_params, form, args: own, bytes, has_gaps: false })
+        Arc::new(Self {
+            has_placeholders: form.has_params,
+            form,
+            args: own,
+            bytes,
+            addressed: Box::default(),
+            has_gaps: false,
+        })
     }
 
     /// Checks the arguments, and puts them in `bytes`.
@@ -111,6 +124,20 @@ impl Launch {
         }
         self.has_placeholders |= self.has_gaps;
         Ok(())
+    }
+
+    fn trace_addresses(&mut self) {
+        let parameters = self.args.iter().zip(&self.kernel().signature().parameters);
+        let plain = parameters.filter(|(arg, _)| matches!(arg, Value::Scalar(_) | Value::Bytes(_)));
+        let addresses = plain.flat_map(|(_, it)| exposed::candidates(&self.bytes[it.offset..][..it.size]));
+        self.addressed = addresses.flat_map(exposed::buffers_at).collect();
+    }
+
+    /// The memory that an Integer or a packed String among its arguments points at. The launch holds it, but cannot
+    /// repoint it, since the number may not be meant as an address.
+    #[inline]
+    pub(crate) fn addressed(&self) -> &[Buffer] {
+        &self.addressed
     }
 
     #[inline]
@@ -158,7 +185,7 @@ impl Launch {
 
     #[inline]
     pub(crate) fn buffers(&self) -> impl Iterator<Item = &Buffer> {
-        self.args.iter().filter_map(Value::buffer)
+        self.args.iter().filter_map(Value::buffer).chain(&self.addressed)
     }
 
     pub fn conditions(&self) -> impl Iterator<Item = &Condition> {
@@ -201,6 +228,7 @@ impl Launch {
                 *scalar = new;
             }
         }
+        self.trace_addresses();
         Ok(())
     }
 
@@ -209,10 +237,11 @@ impl Launch {
         self.args.iter().position(|arg| matches!(arg, Value::Scalar(scalar) if scalar.param == Some(name)))
     }
 
-    /// Gives the scalar at `index`, which is for `parameter`, a new value. `None`, with nothing changed, if it does not fit.
+    /// Gives the scalar at `index`, which is for `parameter`, a new value. `None`, with nothing changed, if it does not
+    /// fit or might change what the launch holds.
     #[inline(always)]
     pub(crate) fn assign_argument(&mut self, index: usize, parameter: &Parameter, number: Number) -> Option<()> {
-        let bits = try_scalar_bits(number, parameter)?;
+        let bits = try_scalar_bits(number, parameter).filter(|_| self.addressed.is_empty())?;
         let Value::Scalar(scalar) = self.args.get_mut(index)? else { return None };
         scalar.number = number;
         put(&mut self.bytes, parameter, bits);

@@ -75,7 +75,7 @@ impl Work {
     #[inline]
     pub(crate) fn buffers(&self) -> impl Iterator<Item = &Buffer> {
         let (args, others): (&[Value], &[Buffer]) = match self {
-            Self::Launch(launch) => (launch.args(), &[]),
+            Self::Launch(launch) => (launch.args(), launch.addressed()),
             Self::Copy(copy) => (&[], copy.buffers()),
             Self::Fill(fill) => (&[], std::slice::from_ref(fill.buffer())),
             Self::Gemm(gemm) => (&[], gemm.buffers()),

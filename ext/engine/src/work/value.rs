@@ -6,6 +6,7 @@ use ptx::{Parameter, ParameterKind};
 
 use super::Name;
 use crate::dtype::{signed_range, unsigned_range};
+use crate::memory::exposed;
 use crate::runtime::unique_id;
 use crate::{Buffer, DType, Number, Result};
 
@@ -105,12 +106,12 @@ pub(super) fn takes_bytes(parameter: &Parameter, bytes: &[u8]) -> bool {
     matches!(parameter.kind, ParameterKind::Struct | ParameterKind::Opaque) && bytes.len() == parameter.size
 }
 
-/// [`scalar_bits`] without the reason for a refusal. An `int` or a `float` takes no call.
+/// [`scalar_bits`] without the reason for a refusal. It also declines what may be an address. An `int` or a `float` takes no call.
 #[inline(always)]
 pub(crate) fn try_scalar_bits(number: Number, parameter: &Parameter) -> Option<u64> {
     #[inline(never)]
     fn any(number: Number, parameter: &Parameter) -> Option<u64> {
-        scalar_bits(number, parameter).ok()
+        scalar_bits(number, parameter).ok().filter(|bits| parameter.size < 8 || !exposed::may_be_address(*bits))
     }
 
     use ParameterKind::{Float, Integer, Signed};

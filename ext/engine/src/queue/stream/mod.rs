@@ -7,9 +7,10 @@ use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::{Mutex, MutexGuard};
 
+use super::failures;
 use super::streak::Streak;
 use super::timeline::Timeline;
-use crate::backend::{Handle, Resource};
+use crate::backend::{Handle, PER_THREAD_STREAM, Resource};
 use crate::release::Owned;
 use crate::{Buffer, Device, Result};
 
@@ -34,6 +35,15 @@ struct Inner {
     workspace: OnceLock<Buffer>,
 }
 
+impl Drop for Inner {
+    fn drop(&mut self) {
+        // Another library's stream outlives its wrapper, and can be wrapped again.
+        if self.owned.is_some() {
+            failures::note_stream_gone(self.handle);
+        }
+    }
+}
+
 impl Stream {
     pub fn new(device: Device, non_blocking: bool) -> Result<Self> {
         let handle = device.backend().create_stream(device, non_blocking)?;
@@ -41,6 +51,13 @@ impl Stream {
     }
 
     pub fn wrap(device: Device, handle: Handle) -> Result<Self> {
+        if handle == PER_THREAD_STREAM {
+            bail!(
+                Argument,
+                "the per-thread default stream (handle {handle}) cannot be wrapped: it is another stream on each \
+                 thread, so waits would miss its work. Give the other library a stream that was created"
+            );
+        }
         if let Some(ours) = Self::shared().into_iter().find(|stream| stream.handle() == handle && stream.is_owned()) {
             return Ok(ours);
         }

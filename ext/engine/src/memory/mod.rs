@@ -1,10 +1,12 @@
 //! Buffers: typed views of allocations.
 
+pub(crate) mod exposed;
+
 use std::any::Any;
 use std::fmt;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use crate::backend::Resource;
 use crate::release::Owned;
@@ -25,6 +27,7 @@ pub(crate) struct Allocation {
     pub id: u64,
     pub device: Device,
     pub placement: Placement,
+    bytes: usize,
     storage: Storage,
     /// Its address is known outside the gem, so any queued work might use it.
     exposed: AtomicBool,
@@ -35,7 +38,9 @@ enum Storage {
         address: u64,
         /// Others reach this memory by other names, so it may be the same bytes as any other buffer.
         is_borrowed: bool,
-        _owner: Box<dyn Any + Send + Sync>,
+        owner: Box<dyn Any + Send + Sync>,
+        /// The first buffer of the chain of wrappers that it ends. Skipping those between keeps a drop from recursing.
+        origin: Option<Buffer>,
     },
     /// Stands for memory that each executable supplies. Only a plan's own copy is ever given an address.
     Scratch(OnceLock<Binding>),
@@ -57,6 +62,31 @@ pub struct Buffer {
     dtype: DType,
 }
 
+/// Watches a buffer's memory without keeping it.
+pub struct WeakBuffer(Weak<Allocation>);
+
+impl WeakBuffer {
+    /// How many views and other holders the memory has.
+    pub fn references(&self) -> usize {
+        self.0.strong_count()
+    }
+}
+
+impl Allocation {
+    fn addresses(&self) -> Range<u64> {
+        let start = if let Storage::Memory { address, .. } = self.storage { address } else { 0 };
+        start..start + self.bytes as u64
+    }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        if *self.exposed.get_mut() {
+            exposed::remove(self.id, self.addresses());
+        }
+    }
+}
+
 impl Buffer {
     pub fn allocate(device: Device, length: usize, dtype: DType, placement: Placement, zeroed: bool) -> Result<Self> {
         let bytes = checked_bytes(length, dtype)?;
@@ -65,22 +95,27 @@ impl Buffer {
         Ok(Self::whole(
             device,
             placement,
-            Storage::Memory { address, is_borrowed: false, _owner: owner },
+            Storage::Memory { address, is_borrowed: false, owner, origin: None },
             length,
             dtype,
         ))
     }
 
-    /// Device memory that lasts as long as `owner`, and that any work may use without naming this buffer.
+    /// Device memory that lasts as long as `owner` and `parent`, and that any work may use without naming this buffer.
     pub(crate) fn borrowed(
         device: Device,
         address: u64,
         length: usize,
         dtype: DType,
         owner: Box<dyn Any + Send + Sync>,
+        parent: Option<Self>,
     ) -> Result<Self> {
         checked_bytes(length, dtype)?;
-        let storage = Storage::Memory { address, is_borrowed: true, _owner: owner };
+        let origin = parent.map(|parent| match &parent.allocation.storage {
+            Storage::Memory { origin: Some(origin), .. } => origin.clone(),
+            _ => parent,
+        });
+        let storage = Storage::Memory { address, is_borrowed: true, owner, origin };
         let buffer = Self::whole(device, Placement::Device, storage, length, dtype);
         buffer.expose().map(|_| buffer)
     }
@@ -92,6 +127,7 @@ impl Buffer {
         length: usize,
         dtype: DType,
         owner: Box<dyn Any + Send + Sync>,
+        parent: Option<Self>,
     ) -> Result<Self> {
         let bytes = checked_bytes(length, dtype)?;
         if !address.is_multiple_of(dtype.size() as u64) {
@@ -105,7 +141,7 @@ impl Buffer {
             }
             Some(_) => {}
         }
-        Self::borrowed(device, address, length, dtype, owner)
+        Self::borrowed(device, address, length, dtype, owner, parent)
     }
 
     pub fn scratch(device: Device, length: usize, dtype: DType) -> Result<Self> {
@@ -114,7 +150,8 @@ impl Buffer {
     }
 
     fn whole(device: Device, placement: Placement, storage: Storage, length: usize, dtype: DType) -> Self {
-        let allocation = Allocation { id: unique_id(), device, placement, storage, exposed: AtomicBool::new(false) };
+        let (bytes, exposed) = (length * dtype.size(), AtomicBool::new(false));
+        let allocation = Allocation { id: unique_id(), device, placement, bytes, storage, exposed };
         Self { allocation: Arc::new(allocation), offset: 0, length, dtype }
     }
 
@@ -152,6 +189,15 @@ impl Buffer {
         matches!(self.allocation.storage, Storage::Memory { is_borrowed: true, .. })
     }
 
+    /// What keeps its memory valid.
+    pub fn owner(&self) -> Option<&(dyn Any + Send + Sync)> {
+        if let Storage::Memory { owner, .. } = &self.allocation.storage { Some(owner.as_ref()) } else { None }
+    }
+
+    pub fn downgrade(&self) -> WeakBuffer {
+        WeakBuffer(Arc::downgrade(&self.allocation))
+    }
+
     /// Equal for two views exactly when they are the same elements of the same allocation.
     #[inline]
     pub fn identity(&self) -> (u64, usize, usize) {
@@ -170,7 +216,9 @@ impl Buffer {
     /// The address, for the user, who may hand it to work that the gem cannot see into.
     pub fn expose(&self) -> Result<u64> {
         self.check_real()?;
-        self.allocation.exposed.store(true, Ordering::Relaxed);
+        if !self.allocation.exposed.swap(true, Ordering::Relaxed) {
+            exposed::insert(&self.allocation, self.allocation.addresses());
+        }
         Ok(self.address())
     }
 
