@@ -5,7 +5,6 @@ require_relative "../error"
 require_relative "../sparse_matrix"
 require_relative "banner"
 require_relative "number"
-require_relative "text"
 
 module ConjugateGradient
   module MatrixMarket

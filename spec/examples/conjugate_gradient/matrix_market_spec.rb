@@ -1,10 +1,11 @@
 # frozen_string_literal: true
 
+require "tempfile"
 require_relative "../../../examples/conjugate_gradient/matrix_market"
 
 RSpec.describe ConjugateGradient::MatrixMarket do
   def dense(text)
-    matrix = described_class.parse(text.b)
+    matrix = Tempfile.create { |file| File.binwrite(file, text) && described_class.read(file.path) }
     Array.new(matrix.row_count) { |i| Array.new(matrix.column_count) { |j| matrix[i, j] } }
   end
 
@@ -35,8 +36,9 @@ RSpec.describe ConjugateGradient::MatrixMarket do
   end
 
   %w[UTF-8 UTF-16LE UTF-16BE UTF-32LE UTF-32BE].each do |encoding|
-    it "reads #{encoding} with or without a byte order mark" do
-      expect(["\uFEFF#{plain}", plain].map { |text| dense(text.encode(encoding)) }).to all(eq([[4, -1], [-1, 3]]))
+    it "reads #{encoding} with a byte order mark and any line ends" do
+      texts = %W[\n \r\n \r].map { |line_end| "\uFEFF#{plain.gsub("\n", line_end)}".encode(encoding) }
+      expect(texts.map { |text| dense(text) }).to all(eq([[4, -1], [-1, 3]]))
     end
   end
 
@@ -54,6 +56,8 @@ RSpec.describe ConjugateGradient::MatrixMarket do
   {
     "an empty file" => ["", /line 1: the file is empty/],
     "a compressed file" => ["\x1F\x8B\x08", /compressed; unpack it/],
+    "UTF-16 with no byte order mark" => [plain.encode("UTF-16LE"), /UTF-16 with no byte order mark; save it as UTF-8/],
+    "UTF-16 that is cut short" => ["\uFEFF#{plain}".encode("UTF-16BE").b.chop, /byte order mark.*incomplete.*UTF-16BE/],
     "a file with no banner" => [plain.delete_prefix(symmetric), /line 1: expected a Matrix Market banner/],
     "a pattern file" => [plain.sub("real", "pattern"), /line 1: a pattern file .* no values/],
     "a complex file" => [plain.sub("real", "complex"), /line 1: the field must be .*, not "complex"/],
