@@ -175,7 +175,8 @@ impl Backend for Cuda {
     }
 
     fn prepare_gemm(&self) -> Result<()> {
-        blas::load(self.cuda_major())
+        let limits = self.cards.iter().map(|card| engine::architecture::Capability::of(card).newest_cuda_major());
+        blas::load(limits.fold(self.cuda_major(), u32::min))
     }
 
     /// A kernel's, with driver 580. A memset takes about half.

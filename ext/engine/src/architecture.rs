@@ -43,7 +43,7 @@ impl Capability {
         }
     }
 
-    pub(crate) fn of(card: &Card) -> Self {
+    pub fn of(card: &Card) -> Self {
         Self { major: card.major, minor: card.minor }
     }
 
@@ -52,13 +52,22 @@ impl Capability {
         Self { major: number / 10, minor: number % 10 }
     }
 
-    pub(crate) fn target(self) -> Target {
+    pub fn target(self) -> Target {
         Target { capability: self, suffix: Suffix::None }
     }
 
-    /// A family is a major version, but for 10.1, which CUDA 13 renumbered 11.0.
-    fn family(self) -> (u32, bool) {
-        (self.major, (self.major, self.minor) == (10, 1))
+    /// Tegra chips share machine code neither with desktop cards nor with each other. CUDA 13 renumbered 10.1 as 11.0.
+    pub(crate) fn is_tegra(self) -> bool {
+        matches!((self.major, self.minor), (3, 2) | (5, 3) | (6, 2) | (7, 2) | (8, 7) | (10, 1) | (11, 0))
+    }
+
+    /// The last major version of CUDA whose libraries support it: 13 dropped all before Turing, and 10.1.
+    pub fn newest_cuda_major(self) -> u32 {
+        if self < Self::numbered(75) || self == Self::numbered(101) { 12 } else { u32::MAX }
+    }
+
+    fn runs_machine_code_of(self, other: Self) -> bool {
+        self == other || (self > other && self.major == other.major && !self.is_tegra() && !other.is_tegra())
     }
 }
 
@@ -80,8 +89,7 @@ impl Target {
         let own = self.capability;
         match (self.suffix, format) {
             (Suffix::Exact, _) => card == own,
-            (Suffix::Family, _) => card >= own && card.family() == own.family(),
-            (Suffix::None, Format::Cubin) => card >= own && card.major == own.major,
+            (Suffix::Family, _) | (Suffix::None, Format::Cubin) => card.runs_machine_code_of(own),
             (Suffix::None, Format::Ptx) => card >= own,
         }
     }
@@ -90,10 +98,11 @@ impl Target {
     pub(crate) fn reach(self, format: Format) -> String {
         let own = self.capability;
         match (self.suffix, format) {
+            (Suffix::None, Format::Ptx) => format!("on {own} and later"),
             (Suffix::Exact, _) => format!("only on {own}"),
+            _ if own.is_tegra() => format!("only on the Tegra chips of {own}"),
             (Suffix::Family, _) => format!("only on {own} and the later cards of its family"),
             (Suffix::None, Format::Cubin) => format!("only on {own} and later {}.x", own.major),
-            (Suffix::None, Format::Ptx) => format!("on {own} and later"),
         }
     }
 }
