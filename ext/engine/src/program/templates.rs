@@ -123,6 +123,9 @@ impl Program {
                 None => new.push(variable.name.clone()),
             }
         }
+        // Each instance passes on the modules that it was given, so repeats would double from one to the next.
+        modules.sort_unstable_by_key(Arc::as_ptr);
+        modules.dedup_by_key(|module| Arc::as_ptr(module));
         if addresses.is_empty() {
             build.ptx = Some(ptx);
         } else {
