@@ -13,7 +13,8 @@ module CudaGraph
       Usage: cuda_graph COMMAND
 
         doctor            show the driver, cards and libraries, and try a capture and a replay
-        setup             fetch NVRTC and CUDA's headers, unless they are installed
+        setup             fetch NVRTC and CUDA's headers, unless ones that suit the cards are installed
+          --arch sm_XY      for this card instead of those here; give several with commas
           --cublas          and cuBLAS, which gemm needs on a GPU
         check FILE...     compile or read each .cu, .ptx, .cubin or .fatbin, and judge it for a card, with no GPU
           --arch sm_XY      the card; give several with commas
@@ -23,9 +24,9 @@ module CudaGraph
     TEXT
 
     class << self
-      # Returns the exit status.
+      # Returns the exit status. Arguments are taken as bytes, since a path need not be text in the locale's encoding.
       def run(arguments)
-        dispatch(arguments) ? 0 : 1
+        dispatch(arguments.map(&:b)) ? 0 : 1
       rescue OptionParser::ParseError => e
         warn "cuda_graph: #{e.message}\n\n#{USAGE}"
         2
@@ -41,7 +42,7 @@ module CudaGraph
         in ["help"] | [*, "--help" | "-h"] then say(USAGE)
         in ["version" | "--version"] then say(VERSION)
         in ["doctor"] then Doctor.new.run
-        in ["setup"] | ["setup", "--cublas"] then Setup.new(cublas: arguments.include?("--cublas")).run
+        in ["setup", *rest] then Setup.new(rest).run
         in ["check", *rest] then Check.new(rest).run
         in [] then raise OptionParser::MissingArgument, "COMMAND"
         else raise OptionParser::InvalidArgument, arguments.join(" ")

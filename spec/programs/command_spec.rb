@@ -7,7 +7,8 @@ RSpec.describe "The cuda_graph command" do
 
   it "shows its usage when asked, and for a command line that makes no sense" do
     expect(command("check", "--help")).to have_attributes(out: /\AUsage: /, status: exits(0))
-    [[], %w[mend], %w[check k.cu], %w[check --arch sm_90], %w[check k.cu --arch h100]].each do |arguments|
+    [[], %w[mend], %w[check k.cu], %w[check --arch sm_90], %w[check k.cu --arch h100], %w[setup now],
+     %w[setup --arch h100]].each do |arguments|
       expect(command(*arguments)).to have_attributes(err: /\Acuda_graph: .*\n\nUsage: /, status: exits(2))
     end
   end

@@ -5,15 +5,25 @@ require "tempfile"
 RSpec.describe "Finding NVIDIA's libraries" do
   include Images
 
-  # One library stands in for NVRTC and cuBLAS. It can be found and asked its version, and compiles nothing.
-  def self.mock(major)
-    (@mocks ||= {})[major] ||= Tempfile.create do |output|
-      names = %w[GetSupportedArchs CreateProgram DestroyProgram CompileProgram GetProgramLogSize GetProgramLog
-                 GetPTXSize GetPTX GetCUBINSize GetCUBIN AddNameExpression GetLoweredName GetNumSupportedArchs]
-      source = "int nvrtcVersion(int* major, int* minor) { *major = #{major}; *minor = 77; return 0; }" \
-               'const char* nvrtcGetErrorString() { return "a mock"; }' \
-               "int cublasCreate_v2() { return 1; } #{names.map { |name| "int nvrtc#{name}() { return 1; }" }.join}"
-      Open3.capture2("cc", "-shared", "-xc", "-o", output.path, "-", stdin_data: source)
+  # One library stands in for NVRTC and cuBLAS. It can be found and asked its release, and compiles nothing. Like the
+  # real one, it knows Volta before 13 and Blackwell from 12.8.
+  def self.mock(major, minor)
+    cards = [*(70 if major < 13), 75, 87, 90, *([100, 120] if major > 12 || minor >= 8)]
+    names = %w[CreateProgram DestroyProgram CompileProgram GetProgramLogSize GetProgramLog GetPTXSize GetPTX
+               GetCUBINSize GetCUBIN AddNameExpression GetLoweredName]
+    library(<<~C)
+      int nvrtcVersion(int* major, int* minor) { *major = #{major}; *minor = #{minor}; return 0; }
+      int nvrtcGetNumSupportedArchs(int* count) { *count = #{cards.size}; return 0; }
+      int nvrtcGetSupportedArchs(int* all) { #{cards.map { |card| "*all++ = #{card};" }.join} return 0; }
+      const char* nvrtcGetErrorString() { return "the mock of #{major}.#{minor}"; }
+      int cublasCreate_v2() { return 1; }
+      #{names.map { |name| "int nvrtc#{name}() { return 1; }" }.join}
+    C
+  end
+
+  def self.library(source)
+    (metadata[:libraries] ||= {})[source] ||= Tempfile.create do |output|
+      Open3.capture2("cc", "-shared", "-fPIC", "-xc", "-o", output.path, "-", stdin_data: source)
       File.binread(output.path)
     end
   end
@@ -23,7 +33,19 @@ RSpec.describe "Finding NVIDIA's libraries" do
     { "HOME" => folder, "PATH" => "#{folder}/bin", "CUDA_GRAPH_BACKEND" => "simulator", **unset.product([nil]).to_h }
   end
 
-  def install(path, major) = file(path, self.class.mock(major))
+  def install(path, major, minor = 77) = file(path, self.class.mock(major, minor))
+
+  def on_loader_path(*names) = { "LD_LIBRARY_PATH" => names.map { |name| "#{folder}/#{name}" }.join(":") }
+
+  # A mock's error names it, which shows which one was asked to compile.
+  def compile_error(env, options = [])
+    output_of(<<~RUBY, prelude: false, env: isolated("PATH" => ENV.fetch("PATH"), **env))
+      require "cuda_graph"
+      CudaGraph::Device.list.each do |device|
+        CudaGraph.compile("", device:, options: #{options}) rescue puts "\#{$!.class}: \#{$!.message.tr("\n", " ")}"
+      end
+    RUBY
+  end
 
   # Ruby itself may need some of the loader's path.
   def isolated(env = {})
@@ -78,6 +100,83 @@ RSpec.describe "Finding NVIDIA's libraries" do
                   "#{folder}/.local/share/cuda_graph/nvidia/cu13/lib")
   end
 
+  describe "a release before 12.3" do
+    let(:old) { { "CUDA_HOME" => "#{folder}/old" } }
+
+    before { install("old/lib64/libnvrtc.so.12", 12, 2) }
+
+    it "is passed over for a later one, and doctor says so" do
+      later = install("later/libnvrtc.so.12", 12, 3)
+      env = old.merge(on_loader_path("later"))
+      expect(doctor(env)).to match(%r{^NVRTC +12.3, #{later}\n +passed over: #{folder}/old/.* 12.2, which is too old})
+      expect(compile_error(env)).to include("the mock of 12.3")
+    end
+
+    it "does not hide a later one on the loader's path" do
+      install("later/libnvrtc.so.12", 12, 3)
+      expect(compile_error(on_loader_path("old/lib64", "later"))).to include("the mock of 12.3")
+    end
+
+    it "is named in the error when there is no other" do
+      needs_bare_machine
+      reason = "libnvrtc.so.12 is there but is release 12.2, which is too old: 12.3 or later is needed"
+      expect(doctor(old)).to include(reason, "Failed: NVRTC, replay.")
+      expect(compile_error(old)).to include("LibraryNotFoundError", "cuda_graph setup", reason)
+    end
+  end
+
+  describe "the NVRTC for a card" do
+    def cards(list) = { "CUDA_GRAPH_SIMULATE" => list, "CUDA_HOME" => "#{folder}/first", **on_loader_path("second") }
+
+    it "is the first that knows it, so that Volta passes over 13" do
+      first = install("first/lib/libnvrtc.so.13", 13, 0)
+      second = install("second/libnvrtc.so.12", 12, 8)
+      expect(compile_error(cards("sm_90,sm_70,sm_75")).scan(/mock of (\S+)/).flatten).to eq(%w[13.0 12.8 13.0])
+      expect(doctor(cards("sm_90,sm_70")))
+        .to match(/13.0, #{first}\n +12.8, #{second}\n +passed over: #{first} .* cannot compile for sm_70$/)
+    end
+
+    it "is one that knows it rather than an earlier card, and knows what the options ask for" do
+      install("first/lib/libnvrtc.so.12", 12, 4)
+      install("second/libnvrtc.so.13", 13, 0)
+      expect(compile_error(cards("sm_90,sm_120")).scan(/mock of (\S+)/).flatten).to eq(%w[12.4 13.0])
+      expect(compile_error(cards("sm_90"), ["-arch=sm_100f"])).to include("mock of 13.0")
+    end
+
+    it "compiles for the latest desktop card before it, if none knows it" do
+      needs_bare_machine
+      install("first/lib/libnvrtc.so.13", 13, 0)
+      expect(doctor(cards("sm_89"))).to include("13.0 cannot compile for sm_89, so it compiles for sm_75")
+    end
+
+    it "is said to be missing, with what to run, if all begin after it" do
+      needs_bare_machine
+      install("first/lib/libnvrtc.so.13", 13, 0)
+      expect(doctor(cards("sm_70"))).to include("13.0 cannot compile for sm_70; run", "Failed: NVRTC, replay.")
+      expect(compile_error(cards("sm_70"))).to match(/ArchitectureError.*13.0 begins at sm_75.*setup --arch sm_70/)
+    end
+
+    it "comes with a cuBLAS that supports the card" do
+      install("first/lib/libcublas.so.13", 13)
+      second = install("second/libcublas.so.12", 12)
+      expect(doctor(cards("sm_70"))).to include("cuBLAS      #{second}")
+    end
+  end
+
+  describe "a toolkit's stubs" do
+    it "do not hide NVRTC or cuBLAS, whether in their folder or copied from it" do
+      stub = self.class.library('char* nvrtcVersion() { return "You are running using the stub version of nvrtc"; }')
+      real = %w[nvrtc cublas].map do |name|
+        install("toolkit/stubs/lib#{name}.so.13", 13, 1)
+        file("copied/lib#{name}.so.13", stub)
+        install("real/lib#{name}.so.13", 13)
+      end
+      expect(doctor(on_loader_path("toolkit/stubs", "copied", "real")))
+        .to include("13.77, #{real.first}", "cuBLAS      #{real.last}", "stubs/libnvrtc.so.13 is a stub",
+                    "copied/libnvrtc.so.13 is a stub")
+    end
+  end
+
   describe "cuda_graph setup" do
     # Stands in for pip, and unpacks the folder that is named after the first wheel.
     def pip(status = 0)
@@ -86,18 +185,22 @@ RSpec.describe "Finding NVIDIA's libraries" do
         require "fileutils"
         target, wheel = ARGV.drop_while { |argument| argument != "--target" }.drop(1)
         exit unless target
-        FileUtils.cp_r("#{folder}/wheels/\#{wheel[/nvrtc|cublas/]}/nvidia", target)
+        abort "Could not find an activated virtualenv (required)." if ENV["PIP_REQUIRE_VIRTUALENV"] == "true"
+        FileUtils.cp_r("#{folder}/wheels/\#{wheel[/(nvrtc|cublas)(-cu12)?/]}/nvidia", target)
         exit #{status}
       RUBY
     end
 
-    def setup(*options) = command("setup", *options, env: isolated)
+    def setup(*options, env: {}) = command("setup", *options, env: isolated(env))
 
     before do
       needs_bare_machine
       %w[nvrtc cublas].each { |name| install("wheels/#{name}/nvidia/cu13/lib/lib#{name}.so.13", 13) }
+      install("wheels/nvrtc-cu12/nvidia/cuda_nvrtc/lib/libnvrtc.so.12", 12, 8)
+      install("wheels/cublas-cu12/nvidia/cublas/lib/libcublas.so.12", 12, 8)
       %w[cuda_fp16.h cooperative_groups.h crt/host_defines.h cccl/cub/version.cuh]
-        .each { |header| file("wheels/nvrtc/nvidia/cu13/include/#{header}", "") }
+        .product(%w[wheels/nvrtc/nvidia/cu13 wheels/nvrtc-cu12/nvidia/cuda_runtime toolkit])
+        .each { |header, place| file("#{place}/include/#{header}", "") }
     end
 
     it "installs NVRTC, then cuBLAS beside it, each once" do
@@ -105,6 +208,41 @@ RSpec.describe "Finding NVIDIA's libraries" do
       expect(setup).to have_attributes(out: /\AInstalling nvidia-cuda-nvrtc[^\n]*\n\z/, status: be_success)
       expect(setup("--cublas").out).to match(/\ANVRTC is already installed.\nInstalling nvidia-cublas/)
       expect(setup("--cublas").out).to eq("NVRTC is already installed.\ncuBLAS is already installed.\n")
+    end
+
+    it "installs where pip is told to require a virtualenv, into a folder whose name is not text" do
+      pip
+      env = { "PIP_REQUIRE_VIRTUALENV" => "true", "XDG_DATA_HOME" => "#{folder}/donn\xE9es", "LC_ALL" => "C.UTF-8" }
+      expect(setup(env:)).to have_attributes(err: "", status: be_success)
+      expect(File).to exist("#{folder}/donn\xE9es/cuda_graph/nvidia/cu13/lib/libnvrtc.so.13")
+    end
+
+    it "fetches one when the toolkit's is too old, or does not know the card" do
+      pip
+      toolkit = { "CUDA_HOME" => "#{folder}/toolkit" }
+      outputs = [[2, "sm_90"], [4, "sm_90"], [4, "sm_120"]].map do |minor, card|
+        FileUtils.rm_rf("#{folder}/.local")
+        install("toolkit/lib/libnvrtc.so.12", 12, minor)
+        setup("--arch", card, env: toolkit).out
+      end
+      expect(outputs).to match([/\AInstalling/, /already installed/, /\AInstalling/])
+    end
+
+    it "fetches CUDA 12's for Volta, whether that card is here or is named" do
+      pip
+      expect(setup("--cublas", env: { "CUDA_GRAPH_SIMULATE" => "sm_70" }))
+        .to have_attributes(out: /\AInstalling nvidia-cuda-nvrtc-cu12.*\nInstalling nvidia-cublas-cu12/,
+                            status: be_success)
+      FileUtils.rm_rf("#{folder}/.local")
+      expect(setup("--arch", "sm_70,sm_90").out)
+        .to match(/\AInstalling nvidia-cuda-nvrtc-cu12.*\nNVRTC for sm_90 is already installed.\n\z/)
+    end
+
+    it "fetches once for a card that no release knows, and says what it will compile for" do
+      pip
+      note = "It does not know sm_130, so it compiles for sm_120.\n"
+      expect(Array.new(2) { setup("--arch", "sm_130").out })
+        .to match([start_with("Installing").and(end_with(note)), "NVRTC is already installed.\n#{note}"])
     end
 
     it "leaves nothing behind when pip is missing or fails" do

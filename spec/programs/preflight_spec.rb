@@ -113,6 +113,17 @@ RSpec.describe "The preflight" do
     RUBY
   end
 
+  it "keeps the cubins of Tegra chips and of desktop cards apart" do
+    file("orin.cubin", cubin("sm_87"))
+    file("desktop.cubin", cubin("sm_80"))
+    file("both.fatbin", fatbin(cubin("sm_86"), cubin("sm_87")))
+    outcome = command(*%w[check orin.cubin desktop.cubin both.fatbin --arch sm_87,sm_89])
+    expect(outcome.out.scan(/(\w+)\.\w+: a cubin for (sm_\d+)/))
+      .to eq([%w[orin sm_87], %w[desktop sm_80], %w[both sm_87], %w[both sm_86]])
+    expect(outcome.err.lines).to match([/sm_89: orin.cubin .* only on the Tegra chips of 8.7/,
+                                        /sm_87: desktop.cubin .* A Tegra chip runs no cubin but its own/])
+  end
+
   describe "on a driver for CUDA 12.8 that cannot count multiprocessors, and makes no context" do
     let(:driver) { <<~C }
       int cuInit() { return 0; }

@@ -1,11 +1,14 @@
 //! Making programs, and judging them without a device.
 
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
 use std::sync::Arc;
 
 use engine::architecture::{Capability, Format, Target};
 use engine::{Build, Destination, Input, Program, Source};
 use magnus::prelude::*;
-use magnus::{RArray, RModule, Ruby, TryConvert, Value};
+use magnus::{RArray, RModule, RString, Ruby, TryConvert, Value};
+use nvrtc::text::normalize;
 
 use crate::error::Result;
 use crate::{checks, convert, device, program, releasing, waiting};
@@ -20,19 +23,28 @@ fn input(fields: Value) -> Result<Arc<Input>> {
     let (name, text) = (convert::text(name, "name:")?, convert::bytes(contents, "the source")?);
     let header = |_, pair| {
         let (name, text) = <(Value, Value)>::try_convert(pair)?;
-        Ok((convert::text(name, "a header's name")?, convert::bytes(text, "a header")?))
+        Ok((convert::text(name, "a header's name")?, normalize(&convert::bytes(text, "a header")?).into_owned()))
     };
     Ok(Arc::new(match convert::text(kind, "the kind")?.as_str() {
         "ptx" => Input::Ptx { name, text },
         "binary" => Input::Binary { name, bytes: text },
         _ => {
-            let options = convert::each(options, |_, option| convert::text(option, "an option"))?;
+            let options = convert::each(options, |_, value| option(value))?;
+            let text = normalize(&text).into_owned();
             Input::Source {
                 source: Source { name, text, options, headers: convert::each(headers, header)? },
                 instance: None,
             }
         }
     }))
+}
+
+/// A String that is not text, such as a path that is not UTF-8, keeps its bytes.
+fn option(value: Value) -> Result<OsString> {
+    match RString::from_value(value).filter(|string| RString::to_string(*string).is_err()) {
+        Some(_) => convert::bytes(value, "an option").map(OsString::from_vec),
+        None => convert::text(value, "an option").map(OsString::from),
+    }
 }
 
 /// Yields the verdict before the driver sees the image, so that a warning comes even if the driver then refuses it.

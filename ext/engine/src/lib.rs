@@ -36,6 +36,6 @@ pub use graph::Graph;
 pub use memory::{Buffer, Placement, WeakBuffer};
 pub use number::Number;
 pub use nvrtc::Source;
-pub use program::{Build, Destination, Input, Kernel, Preflight, Program};
+pub use program::{Build, Destination, Input, Kernel, Preflight, Program, toolchain};
 pub use queue::{Event, Fence, Stream};
 pub use runtime::Device;

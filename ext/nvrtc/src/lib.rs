@@ -12,6 +12,7 @@ pub mod loader;
 mod program;
 pub mod search;
 mod signals;
+pub mod text;
 
 pub use cache::Cache;
 pub use library::Compiler;
@@ -19,12 +20,15 @@ pub use program::{Output, Source};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    /// No usable NVRTC; the text lists each place that was tried.
-    #[error("{0}")]
-    NotFound(String),
     /// NVRTC refused the source or an option. There is PTX if it was the assembler that refused.
     #[error("{status}")]
     Rejected { status: String, log: String, ptx: String },
     #[error("{0} contains a NUL byte")]
     Nul(&'static str),
+    /// An included file that NVRTC would misread, and that no corrected text can stand in for.
+    #[error(
+        "{} has CR line ends, and another file answers to the same #include; save it with LF or CRLF line ends",
+        .0.display()
+    )]
+    LineEnds(std::path::PathBuf),
 }

@@ -6,7 +6,10 @@ use std::path::PathBuf;
 use libloading::Library;
 
 use crate::search::{self, Found, Wanted};
-use crate::{Error, headers, signals};
+use crate::{headers, signals};
+
+/// Earlier releases cannot link `cudaGraphSetConditional`, and 12.0 crashes on cooperative groups.
+const OLDEST: (u32, u32) = (12, 3);
 
 pub(crate) type Handle = *mut c_void;
 pub(crate) type Strings = *const *const c_char;
@@ -35,21 +38,38 @@ pub struct Compiler {
     pub architectures: Vec<u32>,
     /// The folders of CUDA's headers.
     pub includes: Vec<PathBuf>,
+    /// A sentence on each library that the search met first, and why it would not do.
+    pub passed_over: Vec<String>,
     _library: Library,
 }
 
 impl Compiler {
-    /// Finds and opens an NVRTC whose output a driver for CUDA `newest_major` can load.
-    pub fn find(newest_major: u32) -> Result<Self, Error> {
-        let wanted = Wanted::nvrtc(newest_major);
-        let Found { library, folder } = search::open(&wanted).map_err(Error::NotFound)?;
-        let (version, architectures) = (version(&library)?, architectures(&library)?);
+    /// Opens the first NVRTC whose output a driver for CUDA `newest_major` can load, and to which `objection` has
+    /// none. The error has a line for each place that was tried.
+    pub fn find(newest_major: u32, objection: impl Fn(&Self) -> Option<String>) -> Result<Self, String> {
+        let (compiler, passed_over) = search::first(&Wanted::nvrtc(newest_major), |found| {
+            let compiler = Self::open(found)?;
+            let (major, minor) = compiler.version;
+            objection(&compiler).map_or(Ok(compiler), |it| Err(format!("is release {major}.{minor}, which {it}")))
+        })?;
+        Ok(Self { passed_over, ..compiler })
+    }
+
+    fn open(Found { library, file }: Found) -> Result<Self, String> {
+        let version = version(&library)?;
+        if version < OLDEST {
+            let [found, oldest] = [version, OLDEST].map(|(major, minor)| format!("{major}.{minor}"));
+            return Err(format!("is release {found}, which is too old: {oldest} or later is needed"));
+        }
+        let architectures = architectures(&library)?;
         // SAFETY: the function is used only as an address in `library`, which is loaded.
-        unsafe { signals::disarm(function(&library, wanted.symbol)?) };
+        unsafe { signals::disarm(function(&library, c"nvrtcVersion")?) };
         // SAFETY: each type is the function's declaration in nvrtc.h, the same in CUDA 12 and 13,
         // and `Self` keeps the library loaded.
         unsafe {
-            let getter = |size, copy| Ok(Getter { size: function(&library, size)?, copy: function(&library, copy)? });
+            let getter = |size, copy| {
+                Ok::<_, String>(Getter { size: function(&library, size)?, copy: function(&library, copy)? })
+            };
             Ok(Self {
                 create: function(&library, c"nvrtcCreateProgram")?,
                 destroy: function(&library, c"nvrtcDestroyProgram")?,
@@ -60,17 +80,18 @@ impl Compiler {
                 cubin: getter(c"nvrtcGetCUBINSize", c"nvrtcGetCUBIN")?,
                 add_name: function(&library, c"nvrtcAddNameExpression")?,
                 lowered_name: function(&library, c"nvrtcGetLoweredName")?,
-                file: search::file_of(&library, wanted.symbol).unwrap_or_default(),
+                includes: headers::folders(file.parent().unwrap_or(&file), version.0),
+                file,
                 version,
                 architectures,
-                includes: headers::folders(&folder, version.0),
+                passed_over: Vec::new(),
                 _library: library,
             })
         }
     }
 }
 
-fn version(library: &Library) -> Result<(u32, u32), Error> {
+fn version(library: &Library) -> Result<(u32, u32), String> {
     let (mut major, mut minor) = (0, 0);
     // SAFETY: that is the function's declaration, and the pointers are to locals.
     unsafe {
@@ -80,7 +101,7 @@ fn version(library: &Library) -> Result<(u32, u32), Error> {
     Ok((major, minor))
 }
 
-fn architectures(library: &Library) -> Result<Vec<u32>, Error> {
+fn architectures(library: &Library) -> Result<Vec<u32>, String> {
     type Query = unsafe extern "C" fn(*mut u32) -> c_int;
     let mut count = 0;
     // SAFETY: that is the declaration of both functions, and the second writes as many numbers as the first says.
@@ -94,8 +115,8 @@ fn architectures(library: &Library) -> Result<Vec<u32>, Error> {
 
 /// # Safety
 /// `F` must be the function's real type, and must not be called once `library` is dropped.
-unsafe fn function<F: Copy>(library: &Library, name: &CStr) -> Result<F, Error> {
+unsafe fn function<F: Copy>(library: &Library, name: &CStr) -> Result<F, String> {
     // SAFETY: the caller's promise.
     let symbol = unsafe { library.get::<F>(name) };
-    symbol.map(|symbol| *symbol).map_err(|_| Error::NotFound(format!("  the library that was found has no {name:?}")))
+    symbol.map(|symbol| *symbol).map_err(|_| format!("has no {name:?}"))
 }

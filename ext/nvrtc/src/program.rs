@@ -1,6 +1,7 @@
 //! One compilation.
 
-use std::ffi::{CStr, CString, c_char, c_int};
+use std::ffi::{CStr, CString, OsString, c_char, c_int};
+use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
 use blake3::Hash;
@@ -8,15 +9,17 @@ use blake3::Hash;
 use crate::Error;
 use crate::builtin::{self, PRELUDE_NAME};
 use crate::cache::{Cache, Key};
-use crate::includes::{self, Survey, unmarked};
+use crate::includes::{self, StandIn, Survey};
 use crate::library::{Compiler, Getter, Handle};
 
+/// Its text and headers have been through [`crate::text::normalize`].
 #[derive(Clone)]
 pub struct Source {
     /// The file name that messages and line information show.
     pub name: String,
     pub text: Vec<u8>,
-    pub options: Vec<String>,
+    /// They may hold paths, which need not be UTF-8.
+    pub options: Vec<OsString>,
     pub headers: Vec<Header>,
 }
 
@@ -24,13 +27,26 @@ pub struct Source {
 pub type Header = (String, Vec<u8>);
 
 impl Source {
-    /// Whether the options choose the architecture.
-    pub fn names_architecture(&self) -> bool {
-        self.has_option(&["-arch", "--gpu-architecture"])
+    /// The architecture that the options choose, if they do.
+    pub fn architecture(&self) -> Option<String> {
+        let named = self.values_of("--gpu-architecture", "-arch").last()?;
+        Some(String::from_utf8_lossy(named).into_owned())
     }
 
-    fn has_option(&self, names: &[&str]) -> bool {
-        self.options.iter().any(|option| names.iter().any(|name| option.trim_start().starts_with(name)))
+    /// What an option was given, as `-Ivalue`, `-I value`, `-I=value`, or in the next element.
+    pub(crate) fn values_of(&self, long: &str, short: &str) -> impl Iterator<Item = &[u8]> {
+        let option = |index: usize| self.options.get(index).map(|option| option.as_encoded_bytes());
+        (0..self.options.len()).filter_map(move |index| {
+            let whole = option(index)?.trim_ascii_start();
+            let rest = [long, short].iter().find_map(|name| whole.strip_prefix(name.as_bytes()))?;
+            rest.iter().position(|byte| !b" =".contains(byte)).map(|start| &rest[start..]).or_else(|| option(index + 1))
+        })
+    }
+
+    /// `names` have no leading dashes.
+    pub(crate) fn has_option(&self, names: &[&str]) -> bool {
+        let mut options = self.options.iter().map(|option| option.to_string_lossy());
+        options.any(|option| names.iter().any(|name| option.trim_start_matches([' ', '-']).starts_with(name)))
     }
 }
 
@@ -53,6 +69,9 @@ impl Compiler {
     pub fn compile(&self, source: &Source, architecture: &str, instance: Option<&str>) -> Result<Output, Error> {
         let options = self.options(source, architecture);
         let files = includes::survey(source, &self.includes);
+        if let Some(file) = files.misread {
+            return Err(Error::LineEnds(file));
+        }
         let place = Cache::from_environment().zip(self.key(source, &options, instance, &files));
         let output = match place.as_ref().and_then(|(cache, key)| cache.read(key)) {
             Some(output) => output,
@@ -69,7 +88,7 @@ impl Compiler {
         Ok(Output { files: files.contents.map(Into::into), ..output })
     }
 
-    fn key(&self, source: &Source, options: &[String], instance: Option<&str>, files: &Survey) -> Option<Hash> {
+    fn key(&self, source: &Source, options: &[OsString], instance: Option<&str>, files: &Survey) -> Option<Hash> {
         let library = self.file.metadata().ok()?;
         // Line information has the absolute path of each file. That of a made-up name leads nowhere in any case.
         let name = Path::new(&source.name);
@@ -88,11 +107,11 @@ impl Compiler {
     fn run(
         &self,
         source: &Source,
-        stand_ins: &[Header],
-        options: Vec<String>,
+        stand_ins: &[StandIn],
+        options: Vec<OsString>,
         instance: Option<&str>,
     ) -> Result<Output, Error> {
-        let options = CStrings::new("an option", options)?;
+        let options = CStrings::new("an option", options.into_iter().map(OsString::into_vec))?;
         let instance = instance.map(CString::new).transpose().map_err(|_| Error::Nul("the kernel's name"))?;
         let program = Program::new(self, source, stand_ins)?;
         if let Some(instance) = &instance {
@@ -110,18 +129,19 @@ impl Compiler {
         })
     }
 
-    fn options(&self, source: &Source, architecture: &str) -> Vec<String> {
-        let mut options = vec![format!("--pre-include={PRELUDE_NAME}")];
-        if !source.names_architecture() {
-            options.push(format!("--gpu-architecture={architecture}"));
+    fn options(&self, source: &Source, architecture: &str) -> Vec<OsString> {
+        let mut options = vec![format!("--pre-include={PRELUDE_NAME}").into()];
+        if source.architecture().is_none() {
+            options.push(format!("--gpu-architecture={architecture}").into());
         }
         // NVRTC's assembler rejects the line information that NVRTC writes for a path with a quote in it.
         let has_quote = std::path::absolute(&source.name).is_ok_and(|path| path.to_string_lossy().contains('"'));
-        if !has_quote && !source.has_option(&["-G", "--device-debug", "-lineinfo", "--generate-line-info"]) {
-            options.push("--generate-line-info".to_owned());
+        if !has_quote && !source.has_option(&["G", "device-debug", "lineinfo", "generate-line-info"]) {
+            options.push("--generate-line-info".into());
         }
         options.extend(source.options.iter().cloned());
-        options.extend(self.includes.iter().map(|folder| format!("--include-path={}", folder.display())));
+        let include = |folder: &PathBuf| OsString::from_iter(["--include-path=".as_ref(), folder.as_os_str()]);
+        options.extend(self.includes.iter().map(include));
         options
     }
 }
@@ -132,14 +152,16 @@ struct Program<'a> {
 }
 
 impl<'a> Program<'a> {
-    fn new(compiler: &'a Compiler, source: &Source, stand_ins: &[Header]) -> Result<Self, Error> {
-        let text = CString::new(unmarked(&source.text)).map_err(|_| Error::Nul("the source"))?;
+    fn new(compiler: &'a Compiler, source: &Source, stand_ins: &[StandIn]) -> Result<Self, Error> {
+        let text = CString::new(source.text.as_slice()).map_err(|_| Error::Nul("the source"))?;
         let name = CString::new(source.name.as_str()).map_err(|_| Error::Nul("the name"))?;
-        let given = source.headers.iter().chain(stand_ins).map(|(name, text)| (name.as_str(), text.as_slice()));
-        let supplied = builtin::HEADERS.into_iter().filter(|(name, _)| given.clone().all(|(other, _)| other != *name));
-        let headers: Vec<_> = given.clone().chain(supplied.map(|(name, text)| (name, text.as_bytes()))).collect();
+        let given = source.headers.iter().map(|(name, text)| (name.as_bytes(), text.as_slice()));
+        let given = given.chain(stand_ins.iter().map(|(name, text)| (name.as_slice(), text.as_slice())));
+        let supplied = builtin::HEADERS.into_iter().map(|(name, text)| (name.as_bytes(), text.as_bytes()));
+        let supplied = supplied.filter(|(name, _)| given.clone().all(|(other, _)| other != *name));
+        let headers: Vec<_> = given.clone().chain(supplied).collect();
         let names = CStrings::new("a header's name", headers.iter().map(|(name, _)| *name))?;
-        let texts = CStrings::new("a header", headers.iter().map(|(_, text)| unmarked(text)))?;
+        let texts = CStrings::new("a header", headers.iter().map(|(_, text)| *text))?;
 
         let mut program = Self { compiler, handle: std::ptr::null_mut() };
         // SAFETY: all strings end in NUL and outlive the call, and both lists have `names.count()` entries.

@@ -1,11 +1,15 @@
 //! Where NVIDIA's libraries are installed.
 
+use std::collections::{BTreeSet, HashSet};
 use std::env;
-use std::ffi::{CStr, OsStr};
+use std::ffi::CStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use libloading::Library;
+
+use crate::loader;
 
 /// A place that may hold a library.
 enum Place {
@@ -15,10 +19,10 @@ enum Place {
     Unset(&'static str),
 }
 
-/// A library that was found, and the folder that it came from.
+/// A library that was found, and its file, with links resolved.
 pub struct Found {
     pub library: Library,
-    pub folder: PathBuf,
+    pub file: PathBuf,
 }
 
 /// What to look for.
@@ -53,37 +57,79 @@ impl Wanted<'static> {
 
 /// Opens the first match. The error has a line for each place that was tried.
 pub fn open(wanted: &Wanted) -> Result<Found, String> {
-    let mut tried = Vec::new();
+    first(wanted, Ok).map(|(found, _)| found)
+}
+
+/// The first match that `accept` takes, and a sentence on each that was passed over. `accept` refuses with the end of
+/// such a sentence, and so unloads the library.
+pub(crate) fn first<T>(
+    wanted: &Wanted,
+    mut accept: impl FnMut(Found) -> Result<T, String>,
+) -> Result<(T, Vec<String>), String> {
+    let (mut tried, mut passed_over, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
     for place in places(wanted.wheel) {
-        let mut line = match &place {
-            Place::Folder(folder) => format!("  {}", folder.display()),
-            Place::Loader => "  the dynamic loader's path".to_owned(),
-            Place::Unset(name) => format!("  {name}, which is not set"),
-        };
+        let mut line = format!("  {place}");
         for major in [13, 12] {
-            let file = format!("lib{}.so.{major}", wanted.name);
-            let is_usable = major <= wanted.newest_major;
-            let problem = match &place {
-                Place::Folder(folder) if !folder.join(&file).exists() => continue,
-                Place::Folder(_) if !is_usable => format!("needs a driver for CUDA {major}"),
-                Place::Folder(folder) => match load(&folder.join(&file), wanted, major) {
-                    Ok(found) => return Ok(found),
-                    Err(problem) => format!("does not load: {problem}"),
-                },
-                Place::Loader if is_usable => match load(Path::new(&file), wanted, major) {
-                    Ok(found) => return Ok(found),
-                    Err(problem) if problem.starts_with(&format!("{file}: cannot open shared object")) => continue,
-                    Err(problem) => format!("does not load: {problem}"),
-                },
-                Place::Loader | Place::Unset(_) => continue,
-            };
-            line = format!("{line} ({file} is there but {problem})");
+            let soname = format!("lib{}.so.{major}", wanted.name);
+            for candidate in place.candidates(&soname, wanted.symbol) {
+                let file = candidate.canonicalize().unwrap_or_else(|_| candidate.clone());
+                if !seen.insert(file.clone()) {
+                    continue;
+                }
+                let loaded = if major <= wanted.newest_major {
+                    load(&candidate, wanted, major)
+                } else {
+                    Err(format!("needs a driver and a card that CUDA {major} supports"))
+                };
+                match loaded.and_then(&mut accept) {
+                    Ok(accepted) => {
+                        taken().extend(matches!(place, Place::Folder(_)).then_some(file));
+                        return Ok((accepted, passed_over));
+                    }
+                    Err(problem) => {
+                        let shown = if matches!(place, Place::Loader) { &candidate } else { Path::new(&soname) };
+                        line = format!("{line} ({} is there but {problem})", shown.display());
+                        passed_over.push(format!("{} {problem}", candidate.display()));
+                    }
+                }
+            }
         }
         if !tried.contains(&line) {
             tried.push(line);
         }
     }
     Err(tried.join("\n"))
+}
+
+/// The files that were taken from a folder. While one is loaded, the loader gives it for its soname, though it may not
+/// be on the loader's path.
+fn taken() -> MutexGuard<'static, BTreeSet<PathBuf>> {
+    static TAKEN: Mutex<BTreeSet<PathBuf>> = Mutex::new(BTreeSet::new());
+    TAKEN.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Place {
+    fn candidates(&self, soname: &str, symbol: &CStr) -> Vec<PathBuf> {
+        match self {
+            Self::Folder(folder) => Vec::from_iter(Some(folder.join(soname)).filter(|file| file.exists())),
+            Self::Loader => {
+                // Only the loader knows of run paths, and of what another gem has loaded.
+                let choice = loader::open(soname).ok().and_then(|library| loader::file_of(&library, symbol));
+                choice.filter(|file| !taken().contains(file)).into_iter().chain(loader::files(soname)).collect()
+            }
+            Self::Unset(_) => Vec::new(),
+        }
+    }
+}
+
+impl std::fmt::Display for Place {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::Folder(folder) => write!(f, "{}", folder.display()),
+            Self::Loader => f.write_str("the dynamic loader's path"),
+            Self::Unset(name) => write!(f, "{name}, which is not set"),
+        }
+    }
 }
 
 fn places(wheel: &str) -> Vec<Place> {
@@ -143,35 +189,18 @@ pub(crate) fn children(folder: &Path, prefix: &str) -> Vec<PathBuf> {
 }
 
 fn load(path: &Path, wanted: &Wanted, major: u32) -> Result<Found, String> {
-    let open = |path: &Path| {
-        // SAFETY: these are NVIDIA's libraries, whose initialisers have no preconditions.
-        unsafe { Library::new(path) }
-            .map_err(|error| std::error::Error::source(&error).map_or(error.to_string(), ToString::to_string))
-    };
-    let open_companions = |folder: &Path| {
-        for companion in children(folder, &format!("{}.so.{major}", wanted.companion)) {
+    if loader::is_stub(path) {
+        return Err("is a stub, which is only for linking".to_owned());
+    }
+    let open_companions = |file: &Path| {
+        for companion in children(&file.with_file_name(""), &format!("{}.so.{major}", wanted.companion)) {
             // It has to stay loaded for as long as the library that uses it, which is for ever.
-            std::mem::forget(open(&companion));
+            std::mem::forget(loader::open(&companion));
         }
     };
-    if let Some(folder) = path.parent().filter(|folder| !folder.as_os_str().is_empty()) {
-        open_companions(folder);
-    }
-    let library = open(path)?;
-    let file = file_of(&library, wanted.symbol).ok_or_else(|| format!("it has no {:?}", wanted.symbol))?;
-    let folder = file.parent().unwrap_or(&file).to_owned();
-    open_companions(&folder);
-    Ok(Found { library, folder })
-}
-
-/// The file that `symbol` came from, with links resolved.
-pub fn file_of(library: &Library, symbol: &CStr) -> Option<PathBuf> {
-    // SAFETY: the symbol is used as an address and never called. `Dl_info` is plain data, and after
-    // `dladdr` succeeds `dli_fname` is a C string that lives as long as the library.
-    let file = unsafe {
-        let address = *library.get::<*const libc::c_void>(symbol).ok()?;
-        let mut info: libc::Dl_info = std::mem::zeroed();
-        (libc::dladdr(address, &mut info) != 0).then(|| CStr::from_ptr(info.dli_fname))?
-    };
-    Path::new(OsStr::from_bytes(file.to_bytes())).canonicalize().ok()
+    open_companions(path);
+    let library = loader::open(path).map_err(|problem| format!("does not load: {problem}"))?;
+    let file = loader::file_of(&library, wanted.symbol).ok_or_else(|| format!("has no {:?}", wanted.symbol))?;
+    open_companions(&file);
+    Ok(Found { library, file })
 }

@@ -1,12 +1,11 @@
 # frozen_string_literal: true
 
+require_relative "arguments"
+
 module CudaGraph
   module CLI
     # Judges files for cards that need not be here. It starts no back end.
     class Check
-      ARCHITECTURES = /\Asm_\d+[af]?(?:,sm_\d+[af]?)*\z/
-      DRIVER = /\A1[2-9]\.\d\d?\z/
-
       def initialize(arguments)
         split = arguments.index("--") || arguments.size
         @options = arguments.drop(split + 1)
@@ -24,15 +23,9 @@ module CudaGraph
 
       def parser
         OptionParser.new do |parser|
-          parser.on("--arch LIST") { |list| @architectures |= parts(list, ARCHITECTURES, ",", "sm_86 or sm_86,sm_90") }
-          parser.on("--driver X.Y") { |text| @driver = parts(text, DRIVER, ".", "12.8 for CUDA 12.8").map(&:to_i) }
+          parser.on("--arch LIST") { |list| @architectures |= Arguments.architectures(list) }
+          parser.on("--driver X.Y") { |text| @driver = Arguments.driver(text) }
         end
-      end
-
-      def parts(text, pattern, separator, example)
-        raise OptionParser::InvalidArgument, "#{text}; write it like #{example}" unless pattern.match?(text)
-
-        text.split(separator)
       end
 
       # A suffix is no part of a card's name, but asks that source be compiled for it.

@@ -29,7 +29,7 @@ module CudaGraph
         false
       end
 
-      def show(title, text) = puts(title.ljust(MARGIN) + text.gsub("\n", "\n#{" " * MARGIN}"))
+      def show(title, text) = puts(title.ljust(MARGIN) + text.b.gsub("\n", "\n#{" " * MARGIN}"))
 
       def gem = "#{VERSION}, on Ruby #{RUBY_VERSION} (#{RUBY_PLATFORM})"
 
@@ -52,38 +52,57 @@ module CudaGraph
         end.join("\n")
       end
 
-      # The simulator can use any NVRTC, whatever the driver.
-      def compiler = CudaGraph.backend == :cuda ? Libraries.nvrtc : Libraries.nvrtc(13)
+      def targets = @targets ||= Libraries.targets
+
+      # The NVRTC for each architecture. The simulator can use any, whatever the driver.
+      def compilers
+        major = CudaGraph.backend == :cuda ? Libraries.driver_major : 13
+        targets.to_h { |target| [target, Libraries.nvrtc(target, major)] }
+      end
 
       def nvrtc
-        compiler.then { |found| "#{found.version.join(".")}, #{found.file}" }
+        found = compilers
+        text = found.flat_map { |target, compiler| describe(compiler, target) }.uniq.join("\n")
+        found.values.all?(&:target) ? text : raise(Error, text)
       rescue LibraryNotFoundError => e
-        raise e, "not found; run `cuda_graph setup`. Looked in:\n#{e.message}"
+        raise e, "not found in a usable release; run `cuda_graph setup`. Looked in:\n#{e.message}"
+      end
+
+      def describe(compiler, target)
+        release = compiler.version.join(".")
+        lack = "cannot compile for #{target}#{", so it compiles for #{compiler.target}" if compiler.target}"
+        ["#{release}, #{compiler.file}", *("#{release} #{lack}; run `cuda_graph setup`" if compiler.target != target),
+         *compiler.passed_over.map { |reason| "passed over: #{reason}" }]
       end
 
       def headers
-        found = compiler
-        missing = found.missing_headers
-        advice = "#{missing.join(", ")} not found; `cuda_graph setup` fetches them" if missing.any?
-        [*found.include_folders, *advice].join("\n")
+        compilers.values.uniq(&:file).flat_map do |found|
+          missing = found.missing_headers
+          advice = "#{missing.join(", ")} not found; `cuda_graph setup` fetches them" if missing.any?
+          [*found.include_folders, *advice]
+        end.join("\n")
       rescue LibraryNotFoundError
         "not looked for, without NVRTC"
       end
 
       def cublas
-        Libraries.cublas
+        Libraries.cublas(targets)
       rescue LibraryNotFoundError => e
         advice = "not found; only gemm on a GPU needs it, and `cuda_graph setup --cublas` fetches it"
         CudaGraph.backend == :cuda ? "#{advice}. Looked in:\n#{e.message}" : advice
       end
 
       def cache
-        folder = Native.cache_folder&.to_s
+        folder = Native.cache_folder&.to_s&.b
         return "off" unless folder
 
-        nearest = File.absolute_path(folder)
-        nearest = File.dirname(nearest) until File.exist?(nearest)
-        File.directory?(nearest) && File.writable?(nearest) ? folder : "#{folder} is not writable, so nothing is kept"
+        writable?(folder) ? folder : "#{folder} is not writable, so nothing is kept"
+      end
+
+      # A folder that is not there yet would be made in the nearest one that is.
+      def writable?(folder)
+        folder = File.dirname(folder) until File.exist?(folder) || folder == File.dirname(folder)
+        File.directory?(folder) && File.writable?(folder)
       end
 
       def replay

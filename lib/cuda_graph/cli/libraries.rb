@@ -4,15 +4,28 @@ module CudaGraph
   module CLI
     # NVIDIA's libraries, as the gem would find them now. A missing one raises, with the places that were tried.
     module Libraries
-      Nvrtc = Struct.new(:file, :version, :include_folders, :missing_headers)
+      # `target` is what it compiles for: the card that was asked about, an earlier card, or nil if it knows neither.
+      Nvrtc = Struct.new(:file, :version, :include_folders, :missing_headers, :passed_over, :target)
+      # Every release compiles for it.
+      COMMON_TARGET = "sm_90"
 
       class << self
+        # The architectures of the cards. This starts the back end, if it can be started.
+        def targets
+          Device.list.map { |card| "sm_#{card.compute_capability.delete(".")}" }.uniq
+        rescue Error, ArgumentError
+          [COMMON_TARGET]
+        end
+
         # A driver for CUDA 12 cannot load what CUDA 13 compiles.
-        def cuda_major = (Native.driver_release&.first || 13).clamp(12, 13)
+        def driver_major = (Native.driver_release&.first || 13).clamp(12, 13)
 
-        def nvrtc(major = cuda_major) = Nvrtc.new(*Native.find_nvrtc(major))
+        # The newest CUDA that the driver and all of these cards support.
+        def cuda_major(targets) = [driver_major, *targets.map { |target| Native.newest_cuda_major(target) }].min
 
-        def cublas = Native.find_cublas(cuda_major)
+        def nvrtc(target, major = driver_major) = Nvrtc.new(*Native.find_nvrtc_for(major, target))
+
+        def cublas(targets) = Native.find_cublas(cuda_major(targets))
       end
     end
   end

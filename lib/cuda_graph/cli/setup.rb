@@ -2,6 +2,7 @@
 
 require "fileutils"
 require "tmpdir"
+require_relative "arguments"
 require_relative "libraries"
 
 module CudaGraph
@@ -16,20 +17,50 @@ module CudaGraph
       }.freeze
       CUBLAS = { 13 => %w[nvidia-cublas==13.1.0.3], 12 => %w[nvidia-cublas-cu12==12.8.4.1] }.freeze
       PIP = %w[python3 -m pip].freeze
+      # The user's rules for where Python packages go do not apply: these go into no Python environment.
+      PIP_SETTINGS = { "PIP_ROOT_USER_ACTION" => "ignore", "PIP_USER" => "0", "PIP_REQUIRE_VIRTUALENV" => "0",
+                       "PIP_REQUIRE_VENV" => nil, "PIP_PREFIX" => nil, "PIP_ROOT" => nil }.freeze
 
-      def initialize(cublas:)
-        @cublas = cublas
+      def initialize(arguments)
+        @cublas = false
+        @targets = []
+        surplus = parser.parse(arguments)
+        raise OptionParser::InvalidArgument, surplus.join(" ") unless surplus.empty?
       end
 
       def run
-        # Headers must be of the same major version as the NVRTC that lacks them.
-        major = found { Libraries.nvrtc.version.first } || Libraries.cuda_major
-        provide("NVRTC", NVRTC.fetch(major)) { Libraries.nvrtc.missing_headers.empty? }
-        provide("cuBLAS", CUBLAS.fetch(Libraries.cuda_major)) { Libraries.cublas } if @cublas
+        Backend.quiet = true
+        targets = @targets.empty? ? Libraries.targets : @targets
+        targets.each { |target| provide_nvrtc(targets.one? ? "NVRTC" : "NVRTC for #{target}", target) }
+        provide("cuBLAS", CUBLAS.fetch(Libraries.cuda_major(targets))) { Libraries.cublas(targets) } if @cublas
         true
       end
 
       private
+
+      def parser
+        OptionParser.new do |parser|
+          parser.on("--arch LIST") { |list| @targets |= Arguments.architectures(list) }
+          parser.on("--cublas") { @cublas = true }
+        end
+      end
+
+      def provide_nvrtc(name, target)
+        present = found { Libraries.nvrtc(target) }
+        # Headers must be of the same major version as the NVRTC that lacks them.
+        major = present&.target == target ? present.version.first : Libraries.cuda_major([target])
+        provide(name, NVRTC.fetch(major)) { ready?(target, major) }
+        nearest = Libraries.nvrtc(target).target
+        puts "It does not know #{target}, so it compiles for #{nearest}." unless nearest == target
+      end
+
+      # One that knows only an earlier card will do once the wheel has turned out to be no better.
+      def ready?(target, major)
+        nvrtc = Libraries.nvrtc(target)
+        return false unless nvrtc.target && nvrtc.missing_headers.empty?
+
+        nvrtc.target == target || Dir.glob("nvidia/*/lib/libnvrtc.so.#{major}", base: folder).any?
+      end
 
       def found
         yield
@@ -50,7 +81,7 @@ module CudaGraph
       end
 
       def folder
-        Native.library_folder&.to_s || raise(Error, "there is nowhere to install to; set HOME or XDG_DATA_HOME")
+        Native.library_folder&.to_s&.b || raise(Error, "there is nowhere to install to; set HOME or XDG_DATA_HOME")
       end
 
       # pip knows the user's package index, proxy and certificates.
@@ -61,7 +92,7 @@ module CudaGraph
         end
 
         options = ["--quiet", "--no-deps", "--no-compile", "--only-binary=:all:", "--target", staging]
-        fetched = system({ "PIP_ROOT_USER_ACTION" => "ignore", "PIP_USER" => "0" }, *PIP, "install", *options, *wheels)
+        fetched = system(PIP_SETTINGS, *PIP, "install", *options, *wheels)
         fetched ? staging : raise(LibraryNotFoundError, "pip could not fetch #{name}; see above")
       end
 

@@ -116,7 +116,7 @@ fn parse(name: &str, code: &Code) -> Result<Ptx> {
     // The driver would stop reading there.
     let nul = text.find('\0').map(|index| ptx::ParseError {
         line: text[..index].matches('\n').count() as u32 + 1,
-        message: "there is a NUL byte (is the file binary?)".to_owned(),
+        message: "there is a NUL byte (is the file binary, or UTF-16 with no byte order mark?)".to_owned(),
     });
     match nul.map_or_else(|| ptx::parse(&text), Err) {
         Ok(module) => Ok(Ptx { text, module: Arc::new(module) }),

@@ -1,31 +1,17 @@
 //! NVRTC, and its failures as errors.
 
-use std::sync::OnceLock;
-
 use nvrtc::{Compiler, Output, Source};
 
-use super::Destination;
-use crate::architecture::Capability;
+use super::{Destination, toolchain};
+use crate::architecture::Target;
 use crate::{Error, Result};
 
-/// A failure is not remembered, so that installing NVRTC mends a process that is already running.
-pub(super) fn find(cuda_major: u32) -> Result<&'static Compiler> {
-    static COMPILER: OnceLock<Compiler> = OnceLock::new();
-    if let Some(compiler) = COMPILER.get() {
-        return Ok(compiler);
-    }
-    let found = Compiler::find(cuda_major).map_err(|places| {
-        Error::LibraryNotFound(format!(
-            "NVRTC, which compiles CUDA C++, was not found. Run `cuda_graph setup` to fetch it, or set CUDA_HOME to a \
-             CUDA toolkit. Looked in:\n{places}"
-        ))
-    })?;
-    Ok(COMPILER.get_or_init(|| found))
-}
-
 pub(super) fn compile(source: &Source, instance: Option<&str>, destination: &Destination) -> Result<Output> {
-    let (name, compiler) = (&source.name, find(destination.cuda_major)?);
-    let architecture = architecture(compiler, source, destination)?.target().to_string();
+    let (name, card, named) = (&source.name, destination.capability(), source.architecture());
+    let target = named.as_deref().and_then(|named| Target::parse(named).ok()).unwrap_or(card.target());
+    let check = |compiler: &Compiler| if named.is_some() { Ok(()) } else { check_card(compiler, source, destination) };
+    let compiler = toolchain::compiler(destination.cuda_major, target, check)?;
+    let architecture = toolchain::nearest(compiler, card).unwrap_or(card).target().to_string();
     match compiler.compile(source, &architecture, instance) {
         Ok(output) if output.ptx.is_empty() => {
             let message =
@@ -37,30 +23,31 @@ pub(super) fn compile(source: &Source, instance: Option<&str>, destination: &Des
             let cause = if log.trim().is_empty() { status.as_str() } else { log.trim_end() };
             let what = instance.map_or_else(|| name.clone(), |instance| format!("{instance} in {name}"));
             let lines = assembler_lines(source, &log, &ptx).unwrap_or_default();
-            let message = format!("{what} did not compile\n{lines}{cause}{}", advice(compiler, source, &log));
+            let message = format!("{what} did not compile\n{lines}{cause}{}", advice(compiler, source, target, &log));
             Err(Error::Compile { message, log })
         }
-        Err(error) => bail!(Argument, "{name} cannot be compiled: {error} (is it UTF-16 or binary?)"),
+        Err(error @ nvrtc::Error::LineEnds(_)) => {
+            Err(Error::Compile { message: format!("{name} cannot be compiled: {error}"), log: error.to_string() })
+        }
+        Err(error) => {
+            bail!(Argument, "{name} cannot be compiled: {error} (is it binary, or UTF-16 with no byte order mark?)")
+        }
     }
 }
 
-/// The card's own, or for a card newer than NVRTC the latest before it, whose PTX the driver can translate.
-fn architecture(compiler: &Compiler, source: &Source, destination: &Destination) -> Result<Capability> {
-    let (card, known) = (destination.capability(), compiler.architectures.iter().copied().map(Capability::numbered));
-    match (known.clone().filter(|known| *known <= card).max(), known.min()) {
-        (None, Some(oldest)) if !source.names_architecture() => {
-            let (major, minor) = compiler.version;
-            let message = format!(
-                "{} cannot be compiled for {}, of compute capability {card}: NVRTC {major}.{minor} begins at {}. Set \
-                 CUDA_HOME to an older CUDA toolkit",
-                source.name,
-                destination.card.name,
-                oldest.target()
-            );
-            Err(destination.error(Some(oldest.target().to_string()), message))
-        }
-        (nearest, _) => Ok(nearest.unwrap_or(card)),
-    }
+fn check_card(compiler: &Compiler, source: &Source, destination: &Destination) -> Result<()> {
+    let (card, (major, minor)) = (destination.capability(), compiler.version);
+    let Some(oldest) = toolchain::capabilities(compiler).min().filter(|oldest| *oldest > card) else { return Ok(()) };
+    let message = format!(
+        "{} cannot be compiled for {}, of compute capability {card}: NVRTC {major}.{minor} begins at {}, and no other \
+         that suits the card was found. Run `cuda_graph setup --arch {}` to fetch one, or set CUDA_HOME to an older \
+         CUDA toolkit",
+        source.name,
+        destination.card.name,
+        oldest.target(),
+        card.target()
+    );
+    Err(destination.error(Some(oldest.target().to_string()), message))
 }
 
 /// The assembler, which is what refuses a bad `asm`, counts lines of PTX. This finds the user's line for the first.
@@ -88,11 +75,15 @@ pub(super) fn quote(text: &[u8], line: usize) -> String {
     shown.map(|line| format!("  {}\n", line.trim())).unwrap_or_default()
 }
 
-fn advice(compiler: &Compiler, source: &Source, log: &str) -> String {
+fn advice(compiler: &Compiler, source: &Source, target: Target, log: &str) -> String {
     const STANDARD: [&str; 10] =
         ["assert", "float", "limits", "math", "stddef", "stdint", "stdio", "stdlib", "string", "type_traits"];
     if source.text.ends_with(b".cu") && !source.text.contains(&b'\n') {
         return "\nCudaGraph.compile takes the source itself; give a file's path to CudaGraph.load".to_owned();
+    }
+    if log.contains("--gpu-architecture") && !toolchain::knows(compiler, target) {
+        let (major, minor) = compiler.version;
+        return format!("\nNVRTC {major}.{minor} does not know {target}; try `cuda_graph setup --arch {target}`");
     }
     if log.contains("host functions are not allowed") {
         return "\nMark each kernel __global__ and each function that it calls __device__, and leave out host code \
@@ -102,6 +93,9 @@ fn advice(compiler: &Compiler, source: &Source, log: &str) -> String {
     let Some(wanted) = log.split_once("cannot open source file \"").and_then(|(_, rest)| rest.split('"').next()) else {
         return String::new();
     };
+    if compiler.version < (12, 5) && log.lines().any(|line| line.contains("/cub/") && line.contains("cannot open")) {
+        return "\nNVRTC cannot compile the CUB of a toolkit before 12.5; set CUDA_HOME to a later one".to_owned();
+    }
     if STANDARD.contains(&wanted.trim_start_matches('c').trim_end_matches(".h")) {
         return "\nNVRTC has no standard headers. printf, assert, memcpy and the math functions need none; for the rest \
                 use those in cuda/std, such as <cuda/std/cstdint>"

@@ -5,6 +5,7 @@ mod compiler;
 mod image;
 mod preflight;
 mod templates;
+pub mod toolchain;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;

@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use super::compiler;
 use super::image::Code;
+use super::toolchain;
 use crate::architecture::{Capability, Format, Target};
 use crate::backend::Card;
 use crate::{Device, Error, Result};
@@ -89,7 +89,8 @@ impl Destination {
         };
         let mut release = Some(self.driver.unwrap_or(ASSUMED_CUDA)).filter(is_too_old)?;
         if self.driver.is_none() {
-            release = compiler::find(self.cuda_major).map_or(release, |nvrtc| nvrtc.version.max(release));
+            let nvrtc = toolchain::compiler(self.cuda_major, self.capability().target(), |_| Ok(()));
+            release = nvrtc.map_or(release, |nvrtc| nvrtc.version.max(release));
         }
         Some(release).filter(is_too_old)
     }
@@ -120,9 +121,10 @@ impl Destination {
             known.iter().map(|(target, format)| format!("{format} for {target}, which runs {}", target.reach(*format)));
         let mut targets: Vec<_> = known.iter().map(|(target, _)| target.to_string()).collect();
         targets.dedup();
+        let tegra = if capability.is_tegra() { ". A Tegra chip runs no cubin but its own" } else { "" };
         let message = format!(
-            "{name} cannot run on {card}, of compute capability {capability}: it has {}. Build it with -arch={}, or \
-             let the gem compile its source for the card",
+            "{name} cannot run on {card}, of compute capability {capability}: it has {}{tegra}. Build it with \
+             -arch={}, or let the gem compile its source for the card",
             described.collect::<Vec<_>>().join("; and "),
             capability.target()
         );

@@ -2,7 +2,6 @@
 
 mod directives;
 
-use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ffi::OsStr;
 use std::fs;
@@ -11,9 +10,8 @@ use std::path::{Path, PathBuf};
 
 use blake3::Hash;
 
-use crate::Source;
 use crate::cache::Key;
-use crate::program::Header;
+use crate::{Source, text};
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
 /// With these the compiler reads or writes files that no directive names.
@@ -26,9 +24,14 @@ pub(crate) struct Survey {
     pub contents: Option<Hash>,
     /// Whether any file was found by way of the working directory.
     pub has_relative_path: bool,
-    /// NVRTC cannot read a file that has a byte order mark. These headers take the place of such files.
-    pub stand_ins: Vec<Header>,
+    /// NVRTC cannot read a file with a byte order mark or CR line ends. These headers take the place of such files.
+    pub stand_ins: Vec<StandIn>,
+    /// A file with CR line ends that has no stand-in. NVRTC would skip its lines without a word.
+    pub misread: Option<PathBuf>,
 }
+
+/// An `#include` name and its text.
+pub(crate) type StandIn = (Name, Vec<u8>);
 
 /// A name as a directive spells it.
 type Name = Vec<u8>;
@@ -39,8 +42,9 @@ struct Walk {
     pending: Vec<(Name, PathBuf)>,
     asked: HashSet<(Name, Option<PathBuf>)>,
     found: BTreeMap<Name, Vec<PathBuf>>,
-    /// The files that have a byte order mark, as plain UTF-8.
-    marked: HashMap<PathBuf, Vec<u8>>,
+    /// The files that NVRTC cannot read as they are, normalized.
+    corrected: HashMap<PathBuf, Vec<u8>>,
+    with_cr_line_ends: HashSet<PathBuf>,
     is_open_ended: bool,
 }
 
@@ -51,36 +55,37 @@ pub(crate) fn survey(source: &Source, toolkit: &[PathBuf]) -> Survey {
     let texts = source.headers.iter().map(|(name, text)| (name, text)).chain([(&source.name, &source.text)]);
     let mut folders = vec![PathBuf::from(".")];
     folders.extend(texts.clone().map(|(name, _)| Path::new(".").join(name).with_file_name("")));
-    folders.extend(values(&source.options, "--include-path", "-I").map(PathBuf::from));
+    folders.extend(source.values_of("--include-path", "-I").map(|folder| OsStr::from_bytes(folder).into()));
     folders.extend_from_slice(toolkit);
     folders.sort();
     folders.dedup();
-    let has_side_effects =
-        |option: &String| SIDE_EFFECTS.iter().any(|name| option.trim_start_matches([' ', '-']).starts_with(name));
 
-    let mut walk = Walk { folders, is_open_ended: source.options.iter().any(has_side_effects), ..Walk::default() };
-    values(&source.options, "--pre-include", "-include").for_each(|name| walk.ask(name.as_bytes(), None));
-    for text in texts.map(|(_, text)| text.as_slice()).chain(source.options.iter().map(String::as_bytes)) {
+    let mut walk = Walk { folders, is_open_ended: source.has_option(&SIDE_EFFECTS), ..Walk::default() };
+    source.values_of("--pre-include", "-include").for_each(|name| walk.ask(name, None));
+    for text in texts.map(|(_, text)| text.as_slice()).chain(source.options.iter().map(|option| option.as_bytes())) {
         walk.follow(text, None, false);
     }
     let (mut key, mut contents) = (Key::new(), BTreeSet::new());
     while let Some((name, path)) = walk.pending.pop() {
         let Some(bytes) = walk.read(&path) else { continue };
-        let text = unmarked(&bytes);
+        let text = text::normalize(&bytes);
         let hash = *blake3::hash(&bytes).as_bytes();
         key.add(path.as_os_str().as_bytes()).add(hash);
         contents.insert(hash);
         walk.follow(&text, path.parent(), toolkit.iter().any(|folder| path.starts_with(folder)));
         if *text != *bytes {
-            walk.marked.insert(path.clone(), text.into_owned());
+            walk.corrected.insert(path.clone(), text.into_owned());
+            walk.with_cr_line_ends.extend(text::has_cr_line_ends(&bytes).then(|| path.clone()));
         }
         walk.found.entry(name).or_default().push(path);
     }
+    let (stand_ins, misread) = walk.stand_ins(source);
     Survey {
         digest: (!walk.is_open_ended).then(|| key.finish()),
         contents: (!walk.is_open_ended).then(|| blake3::hash(Vec::from_iter(contents).as_flattened())),
         has_relative_path: walk.found.values().flatten().any(|path| path.is_relative()),
-        stand_ins: walk.stand_ins(source),
+        stand_ins,
+        misread,
     }
 }
 
@@ -117,39 +122,21 @@ impl Walk {
 
     /// A header given as text answers to its name wherever that is spelt, so the name must mean one file. It leads
     /// on to the file's full path, so that what that includes is still looked for beside it.
-    fn stand_ins(&self, source: &Source) -> Vec<Header> {
-        let stand_in = |(name, paths): (&Name, &Vec<PathBuf>)| {
-            let text = paths.iter().find_map(|path| self.marked.get(path))?;
-            let files: HashSet<_> = paths.iter().filter_map(|path| path.canonicalize().ok()).collect();
-            let file = files.iter().next().filter(|_| files.len() == 1)?.to_str()?.to_owned();
-            let name = String::from_utf8(name.clone()).ok()?;
-            let is_given = source.headers.iter().any(|(given, _)| *given == name);
-            (!is_given).then(|| [(name, format!("#include \"{file}\"").into_bytes()), (file, text.clone())])
-        };
-        let by_name: BTreeMap<_, _> = self.found.iter().filter_map(stand_in).flatten().collect();
-        by_name.into_iter().collect()
+    fn stand_ins(&self, source: &Source) -> (Vec<StandIn>, Option<PathBuf>) {
+        let given: HashSet<_> = source.headers.iter().map(|(name, _)| name.as_bytes()).collect();
+        let (mut by_name, mut misread) = (BTreeMap::new(), None);
+        for (name, paths) in self.found.iter().filter(|(name, _)| !given.contains(name.as_slice())) {
+            let Some(text) = paths.iter().find_map(|path| self.corrected.get(path)) else { continue };
+            let files: BTreeSet<_> = paths.iter().filter_map(|path| path.canonicalize().ok()).collect();
+            match files.first().filter(|_| files.len() == 1).map(|file| file.as_os_str().as_bytes()) {
+                Some(file) => {
+                    let [open, close]: [&[u8]; 2] = if file.contains(&b'"') { [b"<", b">"] } else { [b"\"", b"\""] };
+                    by_name.entry(name.clone()).or_insert_with(|| [b"#include ", open, file, close].concat());
+                    by_name.insert(file.to_vec(), text.clone());
+                }
+                None => misread = misread.or(paths.iter().find(|path| self.with_cr_line_ends.contains(*path))),
+            }
+        }
+        (by_name.into_iter().collect(), misread.cloned())
     }
-}
-
-/// UTF-8 without a byte order mark, if `text` has one.
-pub(crate) fn unmarked(text: &[u8]) -> Cow<'_, [u8]> {
-    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        let units: Vec<_> = rest.chunks_exact(2).map(|pair| unit([pair[0], pair[1]])).collect();
-        String::from_utf16_lossy(&units).into_bytes().into()
-    };
-    match text {
-        [0xEF, 0xBB, 0xBF, rest @ ..] => rest.into(),
-        [0xFF, 0xFE, rest @ ..] => wide(rest, u16::from_le_bytes),
-        [0xFE, 0xFF, rest @ ..] => wide(rest, u16::from_be_bytes),
-        _ => text.into(),
-    }
-}
-
-/// What an option was given, as `-Ivalue`, `-I value`, `-I=value`, or in the next element.
-fn values<'a>(options: &'a [String], long: &'a str, short: &'a str) -> impl Iterator<Item = &'a str> {
-    options.iter().enumerate().filter_map(move |(index, option)| {
-        let rest = [long, short].iter().find_map(|name| option.trim_start().strip_prefix(name))?;
-        let value = rest.trim_start_matches([' ', '=']);
-        Some(if value.is_empty() { options.get(index + 1)? } else { value })
-    })
 }
