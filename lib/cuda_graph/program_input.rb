@@ -6,8 +6,6 @@ module CudaGraph
     KINDS = { ".cu" => :source, ".ptx" => :ptx, ".cubin" => :binary, ".fatbin" => :binary }.freeze
     MAX_TEXT_BYTES = 64 << 20
     MAX_BINARY_BYTES = 1 << 30
-    # Windows editors save UTF-16 as well as UTF-8, and mark it so.
-    MARKS = { "\xFF\xFE".b => Encoding::UTF_16LE, "\xFE\xFF".b => Encoding::UTF_16BE }.freeze
 
     class << self
       def from_source(source, name, options, headers)
@@ -23,33 +21,34 @@ module CudaGraph
       def from_file(path, options = [])
         case kind(path)
         when :source then from_source(text(path), path, [*options, "--include-path=#{folder_of(path)}"], {})
-        when :ptx then [:ptx, path, narrow(text(path)), [], []]
-        else [:binary, path, read(path, MAX_BINARY_BYTES), [], []]
+        when :ptx then [:ptx, path, text(path), [], []]
+        else [:binary, path, read(path, "rb", MAX_BINARY_BYTES), [], []]
         end
       end
 
       private
 
       def kind(path)
-        KINDS.fetch(File.extname(path).downcase) do
+        KINDS.fetch(File.extname(path.b).downcase) do
           raise ArgumentError, "cannot load #{path}: the file's name must end in .cu, .ptx, .cubin or .fatbin"
         end
       end
 
-      def folder_of(path) = File.dirname(File.absolute_path(path))
+      # As bytes, since the path and the working directory need not share an encoding.
+      def folder_of(path) = File.dirname(File.absolute_path?(path) ? path.b : File.join(Dir.pwd.b, path.b))
 
+      # Without a byte order mark, bytes that are not UTF-8 stay as they are.
       def text(path)
-        bytes = read(path, MAX_TEXT_BYTES)
-        bytes.force_encoding(MARKS.fetch(bytes.byteslice(0, 2), Encoding::UTF_8))
+        read(path, "rb:BOM|UTF-8", MAX_TEXT_BYTES).encode(Encoding::UTF_8, universal_newline: true, invalid: :replace)
       end
 
       # A pipe or a device has no size, so the limit is applied to what is read as well.
-      def read(path, limit)
-        File.open(path, "rb") do |file|
+      def read(path, mode, limit)
+        File.open(path, mode) do |file|
           check_size(path, file.size, limit)
           bytes = String.new
           check_size(path, (bytes << file.readpartial(1 << 20)).bytesize, limit) until file.eof?
-          bytes
+          bytes.force_encoding(file.external_encoding)
         end
       end
 

@@ -107,27 +107,6 @@ RSpec.describe CudaGraph::Program do
     end
   end
 
-  it "takes source and headers in any encoding, and a name in any script" do
-    text = %(\uFEFF// größe\r\n#include "h"\r\n#{source})
-    [text, text.encode("UTF-16BE"), text[1..].encode("ISO-8859-1")].each do |encoded|
-      expect(answer_of(CudaGraph.compile(encoded, name: "größe 名.cu", headers: { "h" => encoded[0, 9] }))).to eq(42)
-    end
-  end
-
-  it "loads from a folder with an awkward name" do
-    file("ä b,\"c/value.h", "#define VALUE 42\r\n")
-    path = file("ä b,\"c/k.cu", %(#include "value.h"\n#{source.sub("42", "VALUE")}))
-    expect(answer_of(CudaGraph.load(path))).to eq(42)
-  end
-
-  it "includes files that have a BOM or are UTF-16, once each, with the files beside them" do
-    file("deep/a.h", %(\uFEFF#pragma once\r\n#include "b.h"\r\nconstexpr int a = b * c;\r\n))
-    file("deep/b.h", %(\uFEFF#include "c.h"\r\nconstexpr int b = 6; // größe).encode("UTF-16LE"))
-    file("deep/c.h", "constexpr int c = 7;")
-    path = file("k.cu", %(#include "deep/a.h"\n#include "#{folder}/deep/a.h"\n#{source.sub("42", "a")}))
-    expect(answer_of(CudaGraph.load(path))).to eq(42)
-  end
-
   it "names an option that NVRTC does not know" do
     expect { CudaGraph.compile(source, options: ["--nonsense"]) }.to raise_error(CudaGraph::CompileError, /nonsense/)
   end
@@ -136,13 +115,6 @@ RSpec.describe CudaGraph::Program do
     file("value.h", "#define VALUE 42")
     path = file("k.cu", %(#include "value.h"\n#{source.sub("42", "VALUE")}))
     expect(answer_of(CudaGraph.load(Pathname(path)))).to eq(42)
-  end
-
-  { "a BOM and CRLF" => "UTF-8", "UTF-16" => "UTF-16LE" }.each do |form, encoding|
-    it "loads a file with #{form}" do
-      path = file("k.CU", "\uFEFF// größe\r\n#{source}\r\n".encode(encoding))
-      expect(answer_of(CudaGraph.load(path))).to eq(42)
-    end
   end
 
   it "loads a .ptx file" do

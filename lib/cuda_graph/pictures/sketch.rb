@@ -8,7 +8,7 @@ module CudaGraph
 
     def initialize(graph)
       @graph = graph
-      @folder = File.join(Dir.pwd, "")
+      @folder = File.join(Dir.pwd.b, "")
     end
 
     def name = @graph.name&.to_s
@@ -52,7 +52,7 @@ module CudaGraph
 
     def size(buffer) = "#{buffer.length} #{buffer.dtype} (#{buffer.bytesize} bytes)"
 
-    def relative(path) = path.delete_prefix(@folder)
+    def relative(path) = path.b.delete_prefix(@folder).force_encoding(path.encoding)
   end
   private_constant :Sketch
 end
