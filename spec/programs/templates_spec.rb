@@ -97,6 +97,15 @@ RSpec.describe "Kernel templates" do
         .to eq([1, 2, 3])
     end
 
+    it "share along a chain, in which each uses several of the one before" do
+      chain = CudaGraph.compile(<<~CUDA)
+        template <int N, int I> __device__ int cell;
+        template <int N, int... I> __device__ int step() { return (..., (cell<N, I> = cell<N - 1, I> + 1)); }
+        template <int N> __global__ void link(int* x) { *x = step<N, 0, 1, 2, 3, 4, 5, 6, 7>(); }
+      CUDA
+      expect((1..14).map { |n| after("link<#{n}>", ints(0), chain) }).to eq([*1..14])
+    end
+
     it "refuse a function pointer, which holds only in its own module" do
       source = <<~CUDA
         __device__ int negate(int x) { return -x; }
