@@ -175,6 +175,21 @@ RSpec.describe "Finding NVIDIA's libraries" do
         .to include("13.77, #{real.first}", "cuBLAS      #{real.last}", "stubs/libnvrtc.so.13 is a stub",
                     "copied/libnvrtc.so.13 is a stub")
     end
+
+    %w[toolkit/stubs copied].each do |place|
+      it "do not hide the driver when they are in #{place}" do
+        stub = self.class.library("int cuInit() { return 34; } int cuDriverGetVersion() { return 34; }")
+        real = self.class.library(<<~C)
+          int cuInit() { return 100; }
+          int cuDriverGetVersion(int* version) { *version = 12990; return 0; }
+        C
+        { place => stub, "real" => real }.each do |name, library|
+          File.symlink(file("#{name}/libcuda.so.1", library), "#{folder}/#{name}/libcuda.so")
+        end
+        expect(doctor("CUDA_GRAPH_BACKEND" => "cuda", **on_loader_path(place, "real")))
+          .to include("supports CUDA 12.99", "the NVIDIA driver shows no device")
+      end
+    end
   end
 
   describe "cuda_graph setup" do
