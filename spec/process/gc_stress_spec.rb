@@ -22,7 +22,7 @@ RSpec.describe "The suite's core" do
   {
     data: [[1, 3], 14_000, [7]],
     capturing: [[2], [:child], %i[kernel if child], 2],
-    changing: [[110], [100], [5], %i[old old new new]]
+    changing: [[210], [100], [5], %i[old old new new]]
   }.each do |calls, results|
     it "gives the right values for #{calls} when every allocation runs a full, compacting collection" do
       values, compactions = value_from(<<~RUBY, env: { "RUBYOPT" => "--disable-gems" }, deadline: 110)
