@@ -47,6 +47,14 @@ RSpec.describe "Files as people save and name them" do
     end
   end
 
+  it "names the cause for an included file that is UTF-32, or UTF-16 with no BOM" do
+    path = file("k.cu", %(#include "h.h"\n))
+    { "UTF-16LE" => "", "UTF-16BE" => "", "UTF-32LE" => "\uFEFF", "UTF-32BE" => "\uFEFF" }.each do |encoding, mark|
+      file("h.h", "#{mark}// h\n".encode(encoding))
+      expect { CudaGraph.load(path) }.to raise_error(/UTF-32, or UTF-16 with no byte order mark/)
+    end
+  end
+
   describe "CR line ends" do
     it "are read in a String, in headers given as text, and in included files" do
       file("deep/a.h", %(// a\r#include "b.h"\rconstexpr int a = b;\r))

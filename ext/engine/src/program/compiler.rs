@@ -30,7 +30,8 @@ pub(super) fn compile(source: &Source, instance: Option<&str>, destination: &Des
             Err(Error::Compile { message: format!("{name} cannot be compiled: {error}"), log: error.to_string() })
         }
         Err(error) => {
-            bail!(Argument, "{name} cannot be compiled: {error} (is it binary, or UTF-16 with no byte order mark?)")
+            let causes = "is it binary, UTF-32, or UTF-16 with no byte order mark?";
+            bail!(Argument, "{name} cannot be compiled: {error} ({causes})")
         }
     }
 }
@@ -84,6 +85,9 @@ fn advice(compiler: &Compiler, source: &Source, target: Target, log: &str) -> St
     if log.contains("--gpu-architecture") && !toolchain::knows(compiler, target) {
         let (major, minor) = compiler.version;
         return format!("\nNVRTC {major}.{minor} does not know {target}; try `cuda_graph setup --arch {target}`");
+    }
+    if log.contains("invalid character in input line") {
+        return "\nIf that file is UTF-32, or UTF-16 with no byte order mark, save it as UTF-8".to_owned();
     }
     if log.contains("host functions are not allowed") {
         return "\nMark each kernel __global__ and each function that it calls __device__, and leave out host code \
