@@ -41,6 +41,27 @@ RSpec.describe "The garbage collector" do
     RUBY
   end
 
+  it "takes the host blocks of removed nodes and children, but none that a node, clone or executable still has" do
+    expect(value_from(<<~RUBY)).to eq([%i[clone executable twice], %i[twice clone executable]])
+      graph, alive, calls = Graph.new, ObjectSpace::WeakMap.new, []
+      block_for = ->(name) { proc { calls << name }.tap { alive[_1] = name } }
+      others = elsewhere do
+        graph.remove(graph.add_host(&block_for[:removed]))
+        child = Graph.new.tap { _1.add_host(&block_for[:in_child]) }
+        graph.remove(graph.add_child(child)) && child.destroy!
+        kept = %i[clone instantiate].zip(%i[clone executable]).map do |copy, name|
+          node = graph.add_host(&block_for[name])
+          graph.public_send(copy).tap { graph.remove(node) }
+        end
+        twice = block_for[:twice]
+        graph.remove(Array.new(2) { graph.add_host(&twice) }.first) && kept
+      end
+      3.times { GC.start }
+      [graph.instantiate, others.first.instantiate, others.last].each(&:run)
+      [alive.values.sort, calls]
+    RUBY
+  end
+
   # `step` adds 1 to x. The old objects go, and enough memory with them to force a release, between two steps.
   def collect_in_the_middle(step)
     value_from(<<~RUBY)

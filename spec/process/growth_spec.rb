@@ -33,6 +33,16 @@ RSpec.describe "Memory over a long run", :alone do
     expect(growth(100_000, setup, turn)).to level
   end
 
+  it "stays level over 300,000 nodes that are added to a graph and removed" do
+    turn = "graph.remove(graph.add_host(after: :root, label: index) { index })"
+    expect(growth(300_000, "graph = Graph.new; graph.add_empty(label: :root)", turn)).to level
+  end
+
+  it "stays level over 100,000 captures into one graph that are left early" do
+    turn = "catch { |out| graph.capture(stream:) { 2.times { #{work} } && throw(out) } }"
+    expect(growth(100_000, "graph, stream = Graph.new, Stream.new", turn)).to level
+  end
+
   it "stays level over 100,000 distinct cache keys" do
     setup = "cache = Cache.new { |s, key| Buffer.new(256, dtype: :int32).tap { s.launch(step, _1, key, threads: 1) } }"
     expect(growth(100_000, setup, "cache.with(index) { |executable| executable.launch }")).to level

@@ -51,6 +51,37 @@ RSpec.describe "Limits" do
     RUBY
   end
 
+  {
+    "empty bodies" => ["graph.add_switch(ints(0), 1024)", /at most 4000000 nodes/, 11],
+    "edges" => ["fan = Array.new(300) { graph.add_empty }; 300.times { graph.add_empty(after: fan) }",
+                /at most 100000000 edges/, 10],
+    "kernel arguments" => ['big = CudaGraph.compile("struct S { char c[4000]; }; __global__ void big(S s) {}")[:big]
+                            4.times { graph.add_kernel(big, "x" * 4000, threads: 1) }',
+                           /at most 4 GiB of kernel arguments/, 18]
+  }.each do |what, (seed, message, doublings)|
+    it "count the #{what} that embedding multiplies" do
+      expect(value_from(<<~RUBY)).to match([message, be < 20, doublings])
+        #{measuring}
+        graph, doublings = Graph.new, 0
+        #{seed}
+        double = -> { graph = Graph.capture { |stream| 2.times { stream.embed(graph) } } }
+        [*refused { 30.times { double.call && doublings += 1 } }, doublings]
+      RUBY
+    end
+  end
+
+  it "count what is in a body, for as long as its conditional is in the graph" do
+    expect(value_from(<<~RUBY)).to match([*[/at most 4000000 nodes/] * 2, nil, nil, nil])
+      holding = ->(count, child) { Graph.new.tap { |graph| count.times { graph.add_child(child) } } }
+      graph = holding.call(3999, holding.call(999, Graph.new))
+      conditional = graph.add_switch(ints(0), 998)
+      body = conditional.body.tap(&:add_empty)
+      edits = [-> { body.add_empty }, -> { graph.add_empty }, -> { graph.remove(conditional) },
+               -> { 2000.times { body.add_empty } }, -> { 1000.times { graph.add_empty } }]
+      edits.map { |edit| refusal(&edit)&.message }
+    RUBY
+  end
+
   it "refuse the child that is one too many, in a body too, and take it once another has gone" do
     expect(value_from(<<~RUBY)).to match(([[/at most 4000000 nodes/, be < 20]] * 2) << 4)
       #{measuring}

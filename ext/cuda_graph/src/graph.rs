@@ -124,7 +124,7 @@ fn roots(dag: &Dag) -> impl Iterator<Item = NodeId> {
 }
 
 fn graph_root_node_count(_: &Ruby, graph: Value) -> Result<usize> {
-    Ok(unwrap(graph)?.read(|dag| Ok(roots(dag).map(|id| dag[id].operation.weight().1).sum()))?)
+    Ok(unwrap(graph)?.read(|dag| Ok(roots(dag).map(|id| dag[id].operation.root_count()).sum()))?)
 }
 
 fn list(ruby: &Ruby, graph: Value, select: impl FnOnce(&Dag) -> Vec<NodeId>) -> Result<RArray> {

@@ -1,6 +1,5 @@
 //! Recording into a graph as if queueing on streams. No back end takes part.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -200,9 +199,11 @@ impl Open {
             return Ok(());
         }
         self.graph.peek(|dag| {
-            let joined: HashSet<_> = dag.walk(origin.frontier.clone(), |node| &node.dependencies).collect();
+            // An older node on a frontier is one that the whole capture comes after.
+            let first = self.savepoint.first;
+            let joined = dag.ancestry_since(first, &origin.frontier);
             for fork in forks {
-                if let Some(loose) = fork.frontier.iter().find(|id| !joined.contains(id)) {
+                if let Some(loose) = fork.frontier.iter().find(|id| **id >= first && !joined.contains(id)) {
                     let place = fork.forked_at.map(|location| format!(" at {location}")).unwrap_or_default();
                     bail!(
                         Capture,

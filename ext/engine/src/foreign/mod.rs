@@ -74,6 +74,10 @@ impl Foreign {
         &self.census.kinds
     }
 
+    pub(crate) fn edge_count(&self) -> usize {
+        self.census.edges.len()
+    }
+
     pub(crate) fn root_count(&self) -> usize {
         self.kinds().len() - self.census.edges.iter().map(|(_, to)| to).collect::<HashSet<_>>().len()
     }

@@ -1,44 +1,44 @@
 //! Nodes and edges. It never holds a cycle, and nothing here recurses.
 
 use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashMap, HashSet};
+use std::collections::{BinaryHeap, HashMap};
 use std::sync::Arc;
 
-use super::{Label, Node, NodeId, NodeIds, Note, Operation};
+use rustc_hash::FxHashSet;
+
+use super::ranks::Ranks;
+use super::table::Table;
+use super::{IdList, Label, Node, NodeId, NodeIds, Note, Operation, cycles};
 use crate::Result;
 
 #[derive(Clone, Default)]
 pub struct Dag {
-    /// Ids are indices and are never reused, so a removed node leaves a hole.
-    nodes: Vec<Option<Node>>,
-    count: usize,
-    labels: HashMap<Arc<str>, NodeIds>,
-    /// Until an edge runs from a higher id to a lower one, the order of ids is a topological order.
-    has_back_edge: bool,
-    has_had_foreign_work: bool,
+    nodes: Table,
+    weight: usize,
+    labels: HashMap<Arc<str>, IdList>,
+    /// A topological order. Until an edge runs from a higher id to a lower one, the order of ids serves.
+    ranks: Option<Box<Ranks>>,
 }
 
 impl Dag {
     pub fn node_count(&self) -> usize {
-        self.count
+        self.nodes.len()
     }
 
-    /// The count that users see; see [`Operation::weight`].
+    /// The count that users see; see [`Operation::node_count`].
     pub fn weight(&self) -> usize {
-        if self.has_had_foreign_work {
-            self.nodes().map(|(_, node)| node.operation.weight().0).sum()
-        } else {
-            self.count
-        }
+        self.weight
     }
 
     /// The id that the next node will get.
-    pub(crate) fn next_id(&self) -> NodeId {
-        self.nodes.len() as NodeId
+    #[inline]
+    pub(super) fn next_id(&self) -> NodeId {
+        self.nodes.next_id()
     }
 
+    #[inline]
     pub fn get(&self, id: NodeId) -> Option<&Node> {
-        self.nodes.get(id as usize)?.as_ref()
+        self.nodes.get(id)
     }
 
     pub fn node(&self, id: NodeId) -> Result<&Node> {
@@ -46,20 +46,26 @@ impl Dag {
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = (NodeId, &Node)> {
-        (0..).zip(&self.nodes).filter_map(|(id, node)| Some((id, node.as_ref()?)))
+        self.nodes.iter()
+    }
+
+    /// A function from a node's id to its index in [`Self::nodes`].
+    pub(crate) fn indices(&self) -> impl Fn(NodeId) -> u32 {
+        self.nodes.indices()
     }
 
     pub fn labelled(&self, label: &str) -> Result<Option<NodeId>> {
-        match self.labels.get(label).map_or(&[][..], |ids| ids) {
-            [] => Ok(None),
-            [id] => Ok(Some(*id)),
-            ids => {
-                let (first, second, count) = (self.describe(ids[0]), self.describe(ids[1]), ids.len());
+        let Some(ids) = self.labels.get(label) else { return Ok(None) };
+        let mut each = ids.iter().copied();
+        match (each.next(), each.next()) {
+            (Some(first), Some(second)) => {
+                let (first, second, count) = (self.describe(first), self.describe(second), ids.len());
                 bail!(
                     Argument,
                     "the label {label:?} is ambiguous: {count} nodes have it, among them {first} and {second}"
                 )
             }
+            (only, _) => Ok(only),
         }
     }
 
@@ -69,19 +75,20 @@ impl Dag {
 
     /// Every node after its dependencies; among those that are ready, the lowest id first.
     pub fn topological_order(&self) -> Vec<NodeId> {
-        if !self.has_back_edge {
+        if self.ranks.is_none() {
             return self.nodes().map(|(id, _)| id).collect();
         }
-        let mut waiting: Vec<_> =
-            self.nodes.iter().map(|node| node.as_ref().map_or(0, |node| node.dependencies.len())).collect();
+        let index_of = self.indices();
+        let mut waiting: Vec<_> = self.nodes().map(|(_, node)| node.dependencies.len()).collect();
         let roots = self.nodes().filter(|(_, node)| node.dependencies.is_empty());
         let mut ready: BinaryHeap<_> = roots.map(|(id, _)| Reverse(id)).collect();
-        let mut order = Vec::with_capacity(self.count);
+        let mut order = Vec::with_capacity(self.node_count());
         while let Some(Reverse(id)) = ready.pop() {
             order.push(id);
-            for &next in &self[id].dependents {
-                waiting[next as usize] -= 1;
-                if waiting[next as usize] == 0 {
+            for &next in self[id].dependents.iter() {
+                let unmet = &mut waiting[index_of(next) as usize];
+                *unmet -= 1;
+                if *unmet == 0 {
                     ready.push(Reverse(next));
                 }
             }
@@ -99,31 +106,33 @@ impl Dag {
         if let Some(label) = &note.label {
             self.labels.entry(label.text.clone()).or_default().push(id);
         }
-        self.has_had_foreign_work |= matches!(operation, Operation::Foreign(_));
-        self.nodes.push(Some(Node { operation, note, dependencies, dependents: NodeIds::new() }));
-        self.count += 1;
+        if let Some(ranks) = &mut self.ranks {
+            ranks.push(id);
+        }
+        self.weight += operation.node_count();
+        self.nodes.push(Node { operation, note, dependencies: dependencies.into(), dependents: IdList::default() });
         id
     }
 
     /// Removes a node and its edges.
-    pub(super) fn remove(&mut self, id: NodeId) {
+    pub(super) fn remove(&mut self, id: NodeId) -> Option<Node> {
         self.relabel(id, None);
-        let Some(node) = self.nodes[id as usize].take() else { return };
-        self.count -= 1;
-        node.dependencies.iter().for_each(|&other| erase(&mut self.node_mut(other).dependents, id));
-        node.dependents.iter().for_each(|&other| erase(&mut self.node_mut(other).dependencies, id));
-    }
-
-    pub(super) fn remove_from(&mut self, first: NodeId) {
-        (first..self.next_id()).rev().for_each(|id| self.remove(id));
+        let node = self.nodes.remove(id)?;
+        self.weight -= node.operation.node_count();
+        if let Some(ranks) = &mut self.ranks {
+            ranks.remove(id);
+        }
+        node.dependencies.iter().for_each(|&other| self.node_mut(other).dependents.remove(id));
+        node.dependents.iter().for_each(|&other| self.node_mut(other).dependencies.remove(id));
+        Some(node)
     }
 
     pub(super) fn relabel(&mut self, id: NodeId, label: Option<Label>) {
-        let Some(node) = &mut self.nodes[id as usize] else { return };
+        let Some(node) = self.nodes.get_mut(id) else { return };
         if let Some(old) = std::mem::replace(&mut node.note.label, label.clone())
             && let Some(ids) = self.labels.get_mut(&old.text)
         {
-            erase(ids, id);
+            ids.remove(id);
             if ids.is_empty() {
                 self.labels.remove(&old.text);
             }
@@ -134,39 +143,42 @@ impl Dag {
     }
 
     pub(super) fn operations_mut(&mut self) -> impl Iterator<Item = &mut Operation> {
-        self.nodes.iter_mut().flatten().map(|node| &mut node.operation)
+        self.nodes.nodes_mut().map(|node| &mut node.operation)
     }
 
     pub(super) fn replace(&mut self, id: NodeId, operation: Operation) {
         self.node_mut(id).operation = operation;
     }
 
-    pub(super) fn add_edge(&mut self, from: NodeId, to: NodeId) -> Result<()> {
-        let problem = if self.has_edge(from, to) {
+    /// Refuses an edge that is there already or would close a cycle. Call it just before [`Self::add_edge`].
+    pub(super) fn prepare_edge(&mut self, from: NodeId, to: NodeId) -> Result<()> {
+        let problem = if self.find_edge(from, to) {
             "it is already there"
-        } else if self.reaches(to, from) {
+        } else if !self.make_way(from, to) {
             "it would close a cycle"
         } else {
-            self.node_mut(from).dependents.push(to);
-            self.node_mut(to).dependencies.push(from);
-            self.has_back_edge |= from > to;
             return Ok(());
         };
         bail!(Argument, "cannot add an edge from {} to {}: {problem}", self.describe(from), self.describe(to))
     }
 
+    pub(super) fn add_edge(&mut self, from: NodeId, to: NodeId) {
+        self.node_mut(from).dependents.push(to);
+        self.node_mut(to).dependencies.push(from);
+    }
+
     pub(super) fn remove_edge(&mut self, from: NodeId, to: NodeId) -> Result<()> {
-        if !self.has_edge(from, to) {
+        if !self.find_edge(from, to) {
             bail!(Argument, "there is no edge from {} to {}", self.describe(from), self.describe(to));
         }
-        erase(&mut self.node_mut(from).dependents, to);
-        erase(&mut self.node_mut(to).dependencies, from);
+        self.node_mut(from).dependents.remove(to);
+        self.node_mut(to).dependencies.remove(from);
         Ok(())
     }
 
     /// Drops repeats from `ids`, and the nodes that another of them depends on directly.
     pub(crate) fn keep_latest(&self, ids: &mut NodeIds) {
-        let mut kept = HashSet::with_capacity(ids.len());
+        let mut kept = FxHashSet::with_capacity_and_hasher(ids.len(), Default::default());
         ids.retain(|id| kept.insert(*id));
         for &id in ids.iter() {
             let dependencies = &self[id].dependencies;
@@ -182,49 +194,39 @@ impl Dag {
 
     fn has_edge(&self, from: NodeId, to: NodeId) -> bool {
         let (dependents, dependencies) = (&self[from].dependents, &self[to].dependencies);
-        if dependents.len() < dependencies.len() { dependents.contains(&to) } else { dependencies.contains(&from) }
+        if dependents.len() < dependencies.len() { dependents.contains(to) } else { dependencies.contains(from) }
     }
 
-    /// Searches from both ends by turns and stops when either runs out, so that growing a chain or
-    /// a fan edge by edge, in either direction, stays linear.
-    fn reaches(&self, from: NodeId, to: NodeId) -> bool {
-        if from == to || (!self.has_back_edge && from > to) {
-            return from == to;
+    /// [`Self::has_edge`] in amortized constant time, even between two nodes with many edges.
+    fn find_edge(&mut self, from: NodeId, to: NodeId) -> bool {
+        let dependents = &mut self.node_mut(from).dependents;
+        dependents.build_index();
+        dependents.contains(to)
+    }
+
+    /// See [`cycles::make_way`].
+    fn make_way(&mut self, from: NodeId, to: NodeId) -> bool {
+        if self.ranks.is_none() && from < to {
+            return true;
         }
-        let forward = self.walk([from], |node| &node.dependents);
-        let backward = self.walk([to], |node| &node.dependencies);
-        forward.zip(backward).any(|(ahead, behind)| ahead == to || behind == from)
+        let ranks = self.ranks.get_or_insert_with(|| Box::new(Ranks::new(self.nodes.iter().map(|(id, _)| id))));
+        cycles::make_way(&self.nodes, ranks, from, to)
     }
 
-    /// `start` and all that `edges` lead to, each once, found only as they are asked for.
-    pub(crate) fn walk<'a>(
-        &'a self,
-        start: impl IntoIterator<Item = NodeId> + 'a,
-        edges: fn(&Node) -> &NodeIds,
-    ) -> impl Iterator<Item = NodeId> + 'a {
-        let mut start = start.into_iter();
-        let mut stack: Vec<std::slice::Iter<NodeId>> = Vec::new();
-        let mut seen = HashSet::new();
-        std::iter::from_fn(move || {
-            loop {
-                let id = match stack.last_mut().map(Iterator::next) {
-                    Some(Some(&id)) => id,
-                    Some(None) => {
-                        stack.pop();
-                        continue;
-                    }
-                    None => start.next()?,
-                };
-                if seen.insert(id) {
-                    stack.push(edges(&self[id]).iter());
-                    return Some(id);
-                }
+    /// Of `ends` and all that they depend on, those whose id is at least `first`. Older nodes are not looked behind.
+    pub(crate) fn ancestry_since(&self, first: NodeId, ends: &[NodeId]) -> FxHashSet<NodeId> {
+        let (mut seen, mut stack) = (FxHashSet::default(), ends.to_vec());
+        while let Some(id) = stack.pop() {
+            if id >= first && seen.insert(id) {
+                stack.extend(self[id].dependencies.iter());
             }
-        })
+        }
+        seen
     }
 
+    #[inline]
     fn node_mut(&mut self, id: NodeId) -> &mut Node {
-        self.nodes[id as usize].as_mut().expect("the id was checked, or came from an edge")
+        self.nodes.get_mut(id).expect("the id was checked, or came from an edge")
     }
 }
 
@@ -233,12 +235,5 @@ impl std::ops::Index<NodeId> for Dag {
 
     fn index(&self, id: NodeId) -> &Node {
         self.get(id).expect("the id was checked, or came from an edge")
-    }
-}
-
-/// Searches from the back, where a capture that is being undone finds its nodes at once.
-fn erase(ids: &mut NodeIds, id: NodeId) {
-    if let Some(index) = ids.iter().rposition(|other| *other == id) {
-        ids.remove(index);
     }
 }

@@ -2,10 +2,11 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use super::{
-    Conditional, Dag, Flow, Graph, Kind, MAX_DEPTH, MAX_NODES, NodeId, NodeIds, NodeRef, Note, Operation, State, Test,
-    Update, check_size,
+    Conditional, Dag, Flow, Graph, Kind, MAX_DEPTH, NodeId, NodeIds, NodeRef, Note, Operation, Size, State, Tally,
+    Test, Update,
 };
 use crate::runtime::unique_id;
 use crate::{Device, Result};
@@ -32,20 +33,30 @@ impl Graph {
         let operation = self.admit(addition)?;
         self.edit(|dag| {
             let dependencies = self.resolve_all(dag, after)?;
-            self.push(dag, operation, note, dependencies)
+            self.push(dag, operation, note, dependencies, |operation| self.adopt(operation))
         })
     }
 
     pub fn remove(&self, node: &NodeRef) -> Result<()> {
-        self.edit(|dag| self.resolve(dag, node).map(|id| dag.remove(id)))
+        self.edit(|dag| self.resolve(dag, node).map(|id| self.discard(dag, id)))
     }
 
     pub fn add_edge(&self, from: &NodeRef, to: &NodeRef) -> Result<()> {
-        self.edit(|dag| dag.add_edge(self.resolve(dag, from)?, self.resolve(dag, to)?))
+        self.edit(|dag| {
+            let (from, to, edge) = (self.resolve(dag, from)?, self.resolve(dag, to)?, Size::of_edges(1));
+            dag.prepare_edge(from, to)?;
+            self.try_recount(|all| (all.size + edge).check(), &|tally| tally.size = tally.size + edge)?;
+            dag.add_edge(from, to);
+            Ok(())
+        })
     }
 
     pub fn remove_edge(&self, from: &NodeRef, to: &NodeRef) -> Result<()> {
-        self.edit(|dag| dag.remove_edge(self.resolve(dag, from)?, self.resolve(dag, to)?))
+        self.edit(|dag| {
+            dag.remove_edge(self.resolve(dag, from)?, self.resolve(dag, to)?)?;
+            self.recount(|tally| tally.size = tally.size - Size::of_edges(1));
+            Ok(())
+        })
     }
 
     pub fn update(&self, id: NodeId, mut update: Update) -> Result<()> {
@@ -56,8 +67,15 @@ impl Graph {
             self.check_condition(&new)?;
         }
         self.edit(|dag| {
-            dag.node(id)?;
-            self.adopt(&new)?;
+            // An update keeps a node's host block and bodies.
+            let old = &dag.node(id)?.operation;
+            let (lost, gained) = (Size::of(old), Size::of(&new));
+            let check = |all: &Tally| (all.size - lost + gained).check().and_then(|()| self.adopt(&new));
+            self.try_recount(check, &|tally| {
+                tally.size = tally.size - lost + gained;
+                old.condition().inspect(|condition| _ = tally.conditions.remove(&condition.id));
+                tally.conditions.extend(new.condition().map(|condition| condition.id));
+            })?;
             dag.replace(id, new);
             label.into_iter().for_each(|label| dag.relabel(id, label));
             Ok(())
@@ -112,7 +130,7 @@ impl Graph {
             }
         };
         let below = match &operation {
-            Operation::Child(child) => self.make_room(child.contents.nodes).map(|()| child.contents.depth + 1)?,
+            Operation::Child(child) => child.contents.depth + 1,
             other => usize::from(!other.nested().is_empty()),
         };
         if self.0.depth + below > MAX_DEPTH {
@@ -134,31 +152,13 @@ impl Graph {
         Ok(operation)
     }
 
-    /// Refuses a child that would take the family past its limit, long before lowering would find that out.
-    fn make_room(&self, nodes: usize) -> Result<()> {
-        let mut total = self.0.family.lock().embedded_nodes + nodes;
-        if total > MAX_NODES {
-            total = nodes + self.ancestors().last().unwrap_or_else(|| self.clone()).embedded_nodes();
-            check_size(total)?;
-        }
-        self.0.family.lock().embedded_nodes = total;
-        Ok(())
-    }
-
-    fn embedded_nodes(&self) -> usize {
-        let below = |operation: &Operation| match operation {
-            Operation::Child(child) => child.contents.nodes,
-            other => other.nested().iter().map(Self::embedded_nodes).sum(),
-        };
-        self.peek(|dag| dag.nodes().map(|(_, node)| below(&node.operation)).sum())
-    }
-
     fn check_condition(&self, operation: &Operation) -> Result<()> {
         let Some(condition) = operation.condition() else { return Ok(()) };
-        if self.0.family.lock().conditions.insert(condition.id) {
+        let outermost = std::iter::successors(self.holder(), Self::holder).last().unwrap_or_else(|| self.clone());
+        if !outermost.0.tally.lock().conditions.contains(&condition.id) {
             return Ok(());
         }
-        let mut graphs = vec![self.ancestors().last().unwrap_or_else(|| self.clone())];
+        let mut graphs = vec![outermost];
         while let Some(graph) = graphs.pop() {
             graph.peek(|dag| -> Result<()> {
                 for (id, node) in dag.nodes() {
@@ -179,36 +179,42 @@ impl Graph {
         Ok(())
     }
 
-    #[inline]
+    /// Adds a node if it fits within the limits, and if `check` then accepts it.
+    #[inline(always)]
     pub(super) fn push(
         &self,
         dag: &mut Dag,
         operation: Operation,
         note: Note,
         dependencies: NodeIds,
+        check: impl FnOnce(&Operation) -> Result<()>,
     ) -> Result<NodeId> {
-        check_size(dag.node_count() + 1)?;
-        self.adopt(&operation)?;
+        if dag.next_id() == NodeId::MAX {
+            bail!(InvalidOperation, "this graph has used all {} node ids, which are never reused", NodeId::MAX);
+        }
+        let size = Size::of(&operation) + Size::of_edges(dependencies.len());
+        let check = |all: &Tally| (all.size + size).check().and_then(|()| check(&operation));
+        self.try_recount(check, &|tally| tally.add(&operation, size))?;
         Ok(dag.push(operation, note, dependencies))
     }
 
-    /// Ties the family to the operation's device, and takes note of its host blocks.
+    /// Removes a node, if it is still there, and lets go of all that it holds.
+    pub(super) fn discard(&self, dag: &mut Dag, id: NodeId) {
+        let Some(node) = dag.remove(id) else { return };
+        let size = Size::of(&node.operation) + Size::of_edges(node.dependencies.len() + node.dependents.len());
+        self.recount(|tally| tally.subtract(&node.operation, size));
+        if let Operation::Conditional(conditional) = &node.operation {
+            conditional.bodies.iter().for_each(|body| body.0.is_detached.store(true, Ordering::Relaxed));
+        }
+    }
+
+    /// Ties the family to the operation's device.
     #[inline]
     pub(super) fn adopt(&self, operation: &Operation) -> Result<()> {
         let device = operation.device();
         let mut family = self.0.family.lock();
         if let Some(device) = device {
             family.device.get_or_insert(device).expect("the rest of the graph", device, "this node")?;
-        }
-        let revision = family.revision;
-        match operation {
-            Operation::Host(block) => {
-                family.blocks.entry(*block).or_insert(revision);
-            }
-            Operation::Child(child) => child.graph.each_block(|block| {
-                family.blocks.entry(block).or_insert(revision);
-            }),
-            _ => {}
         }
         family.revision += 1;
         Ok(())

@@ -1,33 +1,38 @@
 //! Graphs as plain data: reading and copying here, editing in `edit`, capturing in `recording`.
 //!
 //! A graph and the bodies of its conditionals form a *family*, which shares a device and a revision.
-//! Locks are taken from the outside in, and the family's last.
+//! Locks are taken from the outside in, a graph's state before any tally, and the family's last.
 
+mod cycles;
 mod dag;
 mod edit;
+mod id_list;
 mod node;
 mod operation;
+mod ranks;
 mod recording;
+mod table;
+mod tally;
 
-use std::collections::{HashMap, HashSet};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
 pub use dag::Dag;
 pub use edit::Addition;
+pub use id_list::IdList;
 pub(crate) use node::one;
 pub use node::{Label, Location, Node, NodeId, NodeIds, NodeRef, Note};
 use operation::Contents;
 pub use operation::{Child, Conditional, Flow, Kind, Operation, Test, Update};
 pub(crate) use recording::Savepoint;
+use tally::{Size, Tally};
 
 use crate::queue::host::Block;
 use crate::runtime::unique_id;
 use crate::{Device, Result};
 
-/// The most nodes in a graph, counting those of nested graphs once for each place that holds them.
-pub const MAX_NODES: usize = 4_000_000;
 /// How deep bodies and children nest. This is what bounds all recursion over graphs.
 pub const MAX_DEPTH: usize = 32;
 
@@ -41,7 +46,10 @@ struct Cell {
     parent: Weak<Cell>,
     depth: usize,
     is_embedded: bool,
+    /// It is the body of a conditional that has been removed, so it no longer counts towards its parent.
+    is_detached: AtomicBool,
     state: Mutex<State>,
+    tally: Mutex<Tally>,
 }
 
 #[derive(Default)]
@@ -59,12 +67,6 @@ struct Family {
     revision: u64,
     instantiated_revision: Option<u64>,
     device: Option<Device>,
-    /// Every block that was added, with the revision at which it first was, so that marking does not walk the nodes.
-    blocks: HashMap<Block, u64>,
-    /// No fewer than the nodes that its children expand to, so that only a possible excess walks the nodes.
-    embedded_nodes: usize,
-    /// Every Condition that ever drove a node, so that only a possible second use walks the nodes.
-    conditions: HashSet<u64>,
 }
 
 impl Default for Graph {
@@ -75,21 +77,17 @@ impl Default for Graph {
 
 impl Graph {
     fn root(identity: u64, family: Family, is_embedded: bool) -> Self {
-        let family = Arc::new(Mutex::new(family));
-        Self(Arc::new(Cell { identity, family, parent: Weak::new(), depth: 0, is_embedded, state: Mutex::default() }))
+        Self::empty(identity, Arc::new(Mutex::new(family)), Weak::new(), 0, is_embedded)
     }
 
     fn new_body(&self, identity: u64) -> Self {
         let Cell { family, depth, is_embedded, .. } = &*self.0;
-        let (family, parent) = (family.clone(), Arc::downgrade(&self.0));
-        Self(Arc::new(Cell {
-            identity,
-            family,
-            parent,
-            depth: depth + 1,
-            is_embedded: *is_embedded,
-            state: Mutex::default(),
-        }))
+        Self::empty(identity, family.clone(), Arc::downgrade(&self.0), depth + 1, *is_embedded)
+    }
+
+    fn empty(identity: u64, family: Arc<Mutex<Family>>, parent: Weak<Cell>, depth: usize, is_embedded: bool) -> Self {
+        let (is_detached, state, tally) = Default::default();
+        Self(Arc::new(Cell { identity, family, parent, depth, is_embedded, is_detached, state, tally }))
     }
 
     fn ancestors(&self) -> impl Iterator<Item = Self> {
@@ -120,8 +118,9 @@ impl Graph {
         }
     }
 
+    /// The host blocks that its nodes and children hold now, each once. It does not walk the nodes.
     pub fn each_block(&self, visit: impl FnMut(Block)) {
-        self.0.family.lock().blocks.keys().copied().for_each(visit);
+        self.0.tally.lock().blocks.keys().copied().for_each(visit);
     }
 
     pub fn read<T>(&self, reading: impl FnOnce(&Dag) -> Result<T>) -> Result<T> {
@@ -160,7 +159,7 @@ impl Graph {
     }
 
     fn copy_into(&self, copy: &Self) -> Result<()> {
-        let mut dag = self.read(|dag| Ok(dag.clone()))?;
+        let (mut dag, tally) = self.read(|dag| Ok((dag.clone(), self.0.tally.lock().clone())))?;
         for operation in dag.operations_mut() {
             let Operation::Conditional(old) = operation else { continue };
             let bodies = old.bodies.iter().map(|body| {
@@ -171,22 +170,21 @@ impl Graph {
             *old = Arc::new(Conditional { flow: old.flow, test: old.test.clone(), bodies });
         }
         copy.0.state.lock().dag = dag;
+        *copy.0.tally.lock() = tally;
         Ok(())
     }
 
     fn contents(&self) -> Result<Contents> {
         self.read(|dag| {
-            let mut total = Contents { nodes: dag.node_count(), ..Contents::default() };
+            let mut total = Contents::default();
             for (_, Node { operation, .. }) in dag.nodes() {
                 total.unfit_for_body = total.unfit_for_body.or(operation.unfit_for_body());
                 for nested in operation.nested() {
                     let inner =
                         if let Operation::Child(child) = operation { child.contents } else { nested.contents()? };
-                    total.nodes += inner.nodes;
                     total.depth = total.depth.max(inner.depth + 1);
                 }
             }
-            check_size(total.nodes)?;
             Ok(total)
         })
     }
@@ -202,14 +200,4 @@ impl Graph {
             }
         }
     }
-}
-
-pub(crate) fn check_size(nodes: usize) -> Result<()> {
-    if nodes > MAX_NODES {
-        bail!(
-            InvalidOperation,
-            "a graph holds at most {MAX_NODES} nodes, nested ones included; repeat work with a loop instead"
-        );
-    }
-    Ok(())
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::Operation;
+use super::{IdList, Operation};
 use crate::work::Name;
 
 pub type NodeId = u32;
@@ -21,8 +21,8 @@ pub(crate) fn one(id: NodeId) -> NodeIds {
 pub struct Node {
     pub operation: Operation,
     pub note: Note,
-    pub dependencies: NodeIds,
-    pub dependents: NodeIds,
+    pub dependencies: IdList,
+    pub dependents: IdList,
 }
 
 /// What the user said about a node, and where.

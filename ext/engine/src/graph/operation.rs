@@ -65,10 +65,9 @@ pub struct Child {
     pub(super) contents: Contents,
 }
 
-/// Totals over a graph and all that is nested in it.
+/// What decides where a graph can be embedded.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Contents {
-    pub nodes: usize,
     pub depth: usize,
     /// A kind of node in it that a conditional's body cannot hold.
     pub unfit_for_body: Option<Kind>,
@@ -217,9 +216,15 @@ impl Operation {
         }
     }
 
-    /// How many nodes it counts as, and how many of them are roots if it is one. Foreign work counts those inside.
-    pub fn weight(&self) -> (usize, usize) {
-        if let Self::Foreign(foreign) = self { (foreign.kinds().len(), foreign.root_count()) } else { (1, 1) }
+    /// How many nodes it counts as. Foreign work counts those inside.
+    #[inline]
+    pub fn node_count(&self) -> usize {
+        if let Self::Foreign(foreign) = self { foreign.kinds().len() } else { 1 }
+    }
+
+    /// How many of those are roots, if it is one.
+    pub fn root_count(&self) -> usize {
+        if let Self::Foreign(foreign) = self { foreign.root_count() } else { 1 }
     }
 
     /// A conditional's bodies, or a child's graph.
@@ -240,6 +245,7 @@ impl Operation {
         }
     }
 
+    #[inline]
     pub(super) fn condition(&self) -> Option<Condition> {
         let Self::Conditional(conditional) = self else { return None };
         if let Test::Condition(condition) = conditional.test { Some(condition) } else { None }

@@ -1,12 +1,13 @@
 //! A graph's side of a capture: closing it to edits, taking the recorded nodes, and undoing them.
 
-use super::{Addition, Graph, NodeId, NodeIds, NodeRef, Note, Operation, State, check_size};
+use super::{Addition, Graph, NodeId, NodeIds, NodeRef, Note, Operation, State};
 use crate::work::Work;
 use crate::{Device, Result};
 
 /// What it takes to undo a capture.
 pub(crate) struct Savepoint {
-    first: NodeId,
+    /// The id of the first node that it records.
+    pub first: NodeId,
     revision: u64,
     instantiated_revision: Option<u64>,
     device: Option<Device>,
@@ -31,7 +32,7 @@ impl Graph {
         let operation = self.admit(addition)?;
         let mut state = self.0.state.lock();
         Self::check_no_open_body(&state)?;
-        self.push(&mut state.dag, operation, note, dependencies)
+        self.push(&mut state.dag, operation, note, dependencies, |operation| self.adopt(operation))
     }
 
     /// [`Self::record`], in short. Work fits anywhere, and more of it for the same device tells the family nothing new.
@@ -40,12 +41,14 @@ impl Graph {
         let (device, operation) = (Some(work.device()), Operation::Work(work));
         let mut state = self.0.state.lock();
         Self::check_no_open_body(&state)?;
-        check_size(state.dag.node_count() + 1)?;
-        if state.adopted != device {
-            self.adopt(&operation)?;
-            state.adopted = device;
-        }
-        Ok(state.dag.push(operation, note, dependencies))
+        let State { dag, adopted, .. } = &mut *state;
+        self.push(dag, operation, note, dependencies, |operation| {
+            if *adopted != device {
+                self.adopt(operation)?;
+                *adopted = device;
+            }
+            Ok(())
+        })
     }
 
     pub(crate) fn check_recordable(&self) -> Result<()> {
@@ -65,8 +68,9 @@ impl Graph {
     /// Takes back the last node that was recorded.
     pub(crate) fn retract(&self, id: NodeId) -> Option<NodeIds> {
         let dag = &mut self.0.state.lock().dag;
-        let dependencies = dag.get(id).filter(|node| node.dependents.is_empty())?.dependencies.clone();
-        dag.remove(id);
+        let dependencies =
+            dag.get(id).filter(|node| node.dependents.is_empty())?.dependencies.iter().copied().collect();
+        self.discard(dag, id);
         Some(dependencies)
     }
 
@@ -75,12 +79,11 @@ impl Graph {
         let mut state = self.0.state.lock();
         state.is_capturing = false;
         if let Some(saved) = undo {
-            state.dag.remove_from(saved.first);
+            (saved.first..state.dag.next_id()).rev().for_each(|id| self.discard(&mut state.dag, id));
             // Other parts of a body's family may have changed meanwhile.
             if self.0.depth == 0 {
                 let mut family = self.0.family.lock();
                 family.device = saved.device;
-                family.blocks.retain(|_, added| *added < saved.revision);
                 let was_instantiated = saved.instantiated_revision == Some(saved.revision);
                 family.instantiated_revision = was_instantiated.then_some(family.revision);
             }

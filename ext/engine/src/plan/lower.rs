@@ -2,7 +2,7 @@
 
 use super::lifetimes::{Lifetime, match_frees};
 use super::{Action, Level, Plan, Resolver, Step, StepId, scratch};
-use crate::graph::{Dag, Node, NodeIds, Operation, Test, check_size, one};
+use crate::graph::{Node, NodeIds, Operation, Test};
 use crate::queue::host;
 use crate::work::{Name, Work};
 use crate::{Buffer, DType, Graph, Number, Result};
@@ -11,7 +11,7 @@ impl Plan {
     /// Touches no device. Scratch has no memory until [`Plan::allocate_scratch`].
     pub fn lower(graph: &Graph) -> Result<Self> {
         let plan = Self { device: graph.device(), revision: graph.revision(), ..Self::default() };
-        let mut lowering = Lowering { plan, nodes: 0, lifetimes: Vec::new() };
+        let mut lowering = Lowering { plan, lifetimes: Vec::new() };
         lowering.level(graph, None, 0)?;
         let Lowering { mut plan, lifetimes, .. } = lowering;
         // Only now, since a kernel may come before the node whose Condition it sets.
@@ -50,7 +50,6 @@ impl Plan {
 
 struct Lowering {
     plan: Plan,
-    nodes: usize,
     lifetimes: Vec<Lifetime>,
 }
 
@@ -60,9 +59,7 @@ impl Lowering {
         let level = self.plan.levels.len() as u32;
         self.plan.levels.push(Level { graph: graph.identity(), parent, ..Level::default() });
         graph.read(|dag| {
-            self.nodes += dag.node_count();
-            check_size(self.nodes)?;
-            let indices = indices(dag);
+            let index_of = dag.indices();
             let mut steps = Vec::with_capacity(dag.node_count());
             let mut frees = Vec::new();
             let first_lifetime = self.lifetimes.len();
@@ -71,16 +68,15 @@ impl Lowering {
                 if let Operation::Free(buffer) = &node.operation {
                     frees.push((index, buffer));
                 }
-                let after = match node.dependencies[..] {
-                    [only] => one(indices[only as usize]),
-                    _ => sorted_indices(&node.dependencies, &indices),
-                };
+                let mut after = NodeIds::new();
+                node.dependencies.iter().for_each(|id| after.push(index_of(*id)));
+                after.sort_unstable();
                 let (kind, note) = (node.operation.kind(), node.note.clone());
                 steps.push(Step { action, after, is_enabled: true, node: id, kind, note });
             }
             let own = &mut self.plan.levels[level as usize];
             own.steps = steps;
-            own.order = dag.topological_order().into_iter().map(|id| indices[id as usize]).collect();
+            own.order = dag.topological_order().into_iter().map(index_of).collect();
             match_frees(own, level, &mut self.lifetimes[first_lifetime..], &frees)?;
             Ok(level)
         })
@@ -126,17 +122,4 @@ impl Lowering {
             Operation::Free(_) => Action::Join,
         })
     }
-}
-
-/// For each node id, its index among the nodes that have not been removed.
-fn indices(dag: &Dag) -> Vec<u32> {
-    let mut indices = vec![0; dag.next_id() as usize];
-    (0..).zip(dag.nodes()).for_each(|(index, (id, _))| indices[id as usize] = index);
-    indices
-}
-
-fn sorted_indices(ids: &[u32], indices: &[u32]) -> NodeIds {
-    let mut sorted: NodeIds = ids.iter().map(|id| indices[*id as usize]).collect();
-    sorted.sort_unstable();
-    sorted
 }
