@@ -35,10 +35,13 @@ RSpec.describe "Random edits to a graph" do
 
   def expect_same(graph, model)
     edges = model.flat_map { |from, dependents| [from].product(dependents) }
-    place = graph.topological_order.each_with_index.to_h
     expect([graph.nodes, graph.edges, graph.instantiate.node_count]).to eq([model.keys, edges, model.size])
     expect(model.keys.flat_map { |to| to.dependencies.product([to]) }.tally).to eq(edges.tally)
-    expect(edges.reject { |from, to| place[from] < place[to] }).to be_empty
+  end
+
+  def expect_in_order(graph)
+    place = graph.topological_order.each_with_index.to_h
+    expect(graph.edges.reject { |from, to| place[from] < place[to] }).to be_empty
   end
 
   4.times do |seed|
@@ -52,6 +55,7 @@ RSpec.describe "Random edits to a graph" do
           3.times { toggle_edge(graph, model, random) }
         end
         expect_same(graph, model)
+        expect_in_order(graph)
       end
       expect([graph[:shared], graph.add_empty.id]).to eq([model.keys.first, 121])
     end

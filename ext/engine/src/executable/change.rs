@@ -40,31 +40,20 @@ impl Executable {
         let ids = state.lookup.steps(&state.plan, node)?;
         let mut steps =
             ids.into_iter().map(|id| Ok((id, state.updated(id, update.clone())?))).collect::<Result<Steps>>()?;
-
-        let uses_scratch = |step: &Step| step.action.buffers().any(Buffer::is_scratch);
-        if steps.iter().any(|(_, step)| uses_scratch(step)) {
-            state.swap(&mut steps);
-            let verdict = state.plan.check_scratch_uses();
-            state.swap(&mut steps);
-            verdict?;
-        }
+        state.plan.check_scratch_uses(steps.iter().map(|(id, step)| (*id, step)))?;
         state.commit(&mut steps)?;
 
+        state.params.note_replaced(&state.plan, &steps);
         let (id, old) = &steps[0];
-        let new = &state.plan[*id];
-        let params = |step: &Step| step.action.params().map(|(name, _)| name).collect::<Vec<_>>();
-        if params(old) != params(new) {
-            state.params.regather(&state.plan);
-        } else {
-            state.params.relocate(*id, new);
-        }
-        if update.label.is_some() {
-            state.lookup.note_relabelled();
-        }
         let is_replaced = update.event.is_some() || update.block.is_some() || update.work.kernel.is_some();
-        if is_replaced || !old.action.buffers().eq(new.action.buffers()) {
-            state.gather_holdings();
-            *self.blocks.lock() = state.holdings.blocks();
+        if is_replaced || !old.action.buffers().eq(state.plan[*id].action.buffers()) {
+            state.outdate_holdings(steps.len());
+        }
+        if let Some(block) = update.block {
+            for (id, _) in &steps {
+                let place = state.lookup.place_among_hosts(&state.plan, *id);
+                self.blocks.lock()[place] = block;
+            }
         }
         Ok(())
     }
@@ -153,7 +142,9 @@ impl State {
         if self.built.schedule.is_some() && !steps.iter().all(|(id, old)| touches_the_same(old, &self.plan[*id])) {
             self.is_stale = self.is_stale || !self.built.suits(&self.plan);
         }
-        self.publish(steps.iter().map(|(id, old)| (*id, old.is_active()))).inspect_err(|_| self.swap(steps))
+        self.publish(steps.iter().map(|(id, old)| (*id, old.is_active()))).inspect_err(|_| self.swap(steps))?;
+        steps.iter().for_each(|(id, old)| self.lookup.note_replaced(&self.plan, *id, old));
+        Ok(())
     }
 
     /// Tells the back end of steps that have changed in the plan, and whether each was active before.

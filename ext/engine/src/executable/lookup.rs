@@ -1,11 +1,11 @@
-//! Between the user's nodes and a plan's steps.
+//! Between the user's nodes and buffers, and a plan's steps.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use crate::Result;
 use crate::graph::{Kind, NodeId, NodeRef, Note};
-use crate::plan::{Plan, StepId};
+use crate::plan::{Plan, Step, StepId};
+use crate::{Buffer, Result};
 
 /// Built when it is first needed, since most executables are never changed node by node.
 #[derive(Default)]
@@ -13,13 +13,22 @@ pub(super) struct Lookup {
     index: Option<Index>,
     /// The nodes of the graph that was instantiated, which stay valid through updates.
     original: Option<ByNode>,
+    users: Option<Users>,
 }
 
 type ByNode = HashMap<(u64, NodeId), Vec<StepId>>;
 
 struct Index {
     by_node: ByNode,
-    by_label: HashMap<Arc<str>, Vec<(u64, NodeId)>>,
+    /// The first step of each node that has the label.
+    by_label: HashMap<Arc<str>, BTreeSet<StepId>>,
+}
+
+struct Users {
+    /// The id of an allocation, and a step that uses it.
+    uses: BTreeSet<(u64, StepId)>,
+    foreign: Vec<StepId>,
+    hosts: Vec<StepId>,
 }
 
 /// Enough about a step's node to describe it, and to find it from the top of its graph.
@@ -38,18 +47,20 @@ impl Lookup {
         let index = self.index.get_or_insert_with(|| Index::new(plan));
         let key = match node {
             NodeRef::Node(graph, id) => (*graph, *id),
-            NodeRef::Label(label) => match index.by_label.get(label).map_or(&[][..], Vec::as_slice) {
-                [] => bail!(Argument, "no node of this executable is labelled {label:?}"),
-                [key] => *key,
-                keys => {
-                    let [first, second] = [0, 1].map(|nth| plan[index.by_node[&keys[nth]][0]].describe());
+            NodeRef::Label(label) => {
+                let Some(steps) = index.by_label.get(label) else {
+                    bail!(Argument, "no node of this executable is labelled {label:?}")
+                };
+                let named = Vec::from_iter(steps.iter().copied().take(2));
+                if let [first, second] = named[..] {
+                    let (first, second, count) = (plan[first].describe(), plan[second].describe(), steps.len());
                     bail!(
                         Argument,
-                        "the label {label:?} is ambiguous: {} nodes have it, among them {first} and {second}",
-                        keys.len()
+                        "the label {label:?} is ambiguous: {count} nodes have it, among them {first} and {second}"
                     );
                 }
-            },
+                node_of(plan, named[0])
+            }
         };
         match index.by_node.get(&key).or_else(|| self.original.as_ref()?.get(&key)) {
             Some(steps) => Ok(steps.clone()),
@@ -64,11 +75,51 @@ impl Lookup {
     /// Call when `old` gives way to a plan of the same shape.
     pub fn note_update(&mut self, old: &Plan) {
         let index = self.index.take();
+        self.users = None;
         self.original.get_or_insert_with(|| index.unwrap_or_else(|| Index::new(old)).by_node);
     }
 
-    pub fn note_relabelled(&mut self) {
-        self.index = None;
+    /// The steps that may use any part of the allocations of `buffers`, in the plan's order. Foreign work always may.
+    pub fn users<'a>(&mut self, plan: &Plan, buffers: impl Iterator<Item = &'a Buffer>) -> Vec<StepId> {
+        let Users { uses, foreign, .. } = self.users.get_or_insert_with(|| Users::new(plan));
+        let mut steps = foreign.clone();
+        for allocation in BTreeSet::from_iter(buffers.map(|buffer| buffer.allocation.id)) {
+            let from_its_first = uses.range((allocation, StepId { level: 0, index: 0 })..);
+            steps.extend(from_its_first.take_while(|(used, _)| *used == allocation).map(|(_, step)| step));
+        }
+        steps.sort_unstable();
+        steps.dedup();
+        steps
+    }
+
+    /// How many host steps come before the step `id`.
+    pub fn place_among_hosts(&mut self, plan: &Plan, id: StepId) -> usize {
+        self.users.get_or_insert_with(|| Users::new(plan)).hosts.partition_point(|host| *host < id)
+    }
+
+    /// Call when `steps` have come to use other buffers. `old` has at least the uses that they have lost.
+    pub fn note_uses(
+        &mut self,
+        plan: &Plan,
+        old: impl IntoIterator<Item = (u64, StepId)>,
+        steps: impl IntoIterator<Item = StepId>,
+    ) {
+        if let Some(Users { uses, .. }) = &mut self.users {
+            old.into_iter().for_each(|entry| _ = uses.remove(&entry));
+            uses.extend(steps.into_iter().flat_map(|id| uses_by(id, &plan[id])));
+        }
+    }
+
+    /// Call when the step `id` of `plan` has taken the place of `old`.
+    pub fn note_replaced(&mut self, plan: &Plan, id: StepId, old: &Step) {
+        self.note_uses(plan, uses_by(id, old), [id]);
+        if let Some(index) = &mut self.index
+            && label_of(old) != label_of(&plan[id])
+            && index.by_node[&node_of(plan, id)][0] == id
+        {
+            index.remove_label(id, old);
+            index.add_label(id, &plan[id]);
+        }
     }
 }
 
@@ -76,21 +127,55 @@ impl Index {
     fn new(plan: &Plan) -> Self {
         let mut index = Self { by_node: HashMap::new(), by_label: HashMap::new() };
         for (id, step) in plan.steps() {
-            let key = (plan.levels[id.level as usize].graph, step.node);
-            let steps = index.by_node.entry(key).or_default();
-            if let Some(label) = step.note.label.as_ref().filter(|_| steps.is_empty()) {
-                index.by_label.entry(label.text.clone()).or_default().push(key);
-            }
+            let steps = index.by_node.entry(node_of(plan, id)).or_default();
             steps.push(id);
+            if steps.len() == 1 {
+                index.add_label(id, step);
+            }
         }
         index
     }
+
+    fn add_label(&mut self, id: StepId, step: &Step) {
+        if let Some(label) = label_of(step) {
+            self.by_label.entry(label.clone()).or_default().insert(id);
+        }
+    }
+
+    fn remove_label(&mut self, id: StepId, step: &Step) {
+        if let Some(label) = label_of(step)
+            && self.by_label.get_mut(label).is_some_and(|steps| steps.remove(&id) && steps.is_empty())
+        {
+            self.by_label.remove(label);
+        }
+    }
+}
+
+impl Users {
+    fn new(plan: &Plan) -> Self {
+        let of_kind = |kind| plan.steps().filter(|(_, step)| step.kind == kind).map(|(id, _)| id).collect();
+        let uses = plan.steps().flat_map(|(id, step)| uses_by(id, step)).collect();
+        Self { uses, foreign: of_kind(Kind::Foreign), hosts: of_kind(Kind::Host) }
+    }
+}
+
+fn uses_by(id: StepId, step: &Step) -> impl Iterator<Item = (u64, StepId)> {
+    step.action.buffers().map(move |buffer| (buffer.allocation.id, id))
+}
+
+fn label_of(step: &Step) -> Option<&Arc<str>> {
+    step.note.label.as_ref().map(|label| &label.text)
+}
+
+/// The identity of its graph, and its id there.
+fn node_of(plan: &Plan, id: StepId) -> (u64, NodeId) {
+    (plan.levels[id.level as usize].graph, plan[id].node)
 }
 
 impl Trace {
     pub(crate) fn new(plan: &Plan, id: StepId) -> Self {
         let entry = |(inner, outer): (StepId, StepId)| {
-            (plan[outer].node, plan[outer].action.nested().iter().position(|level| *level == inner.level).unwrap_or(0))
+            (plan[outer].node, plan[outer].action.nested().binary_search(&inner.level).unwrap_or(0))
         };
         let mut path: Vec<_> = plan.lineage(id).zip(plan.lineage(id).skip(1)).map(entry).collect();
         path.reverse();

@@ -34,6 +34,8 @@ const AUTO_FREE: u64 = 1;
 const UPLOAD: u64 = 2;
 const DEVICE_LAUNCH: u64 = 4;
 const ALL_FLAGS: u64 = 15;
+/// Holdings are gathered again once one step in this many has changed, so each change pays for that many steps.
+const STEPS_PER_CHANGE: usize = 64;
 
 pub struct Executable {
     device: Device,
@@ -46,7 +48,7 @@ pub struct Executable {
     state: Mutex<State>,
 }
 
-/// An executable's host blocks, behind a lock of their own that a garbage collector can take.
+/// An executable's host blocks in the order of their steps, behind a lock of their own that a garbage collector can take.
 pub type Blocks = Arc<Mutex<Vec<Block>>>;
 
 struct State {
@@ -57,6 +59,9 @@ struct State {
     /// A change failed halfway, so `built` no longer matches `plan` and must not be launched.
     is_stale: bool,
     holdings: Arc<Holdings>,
+    /// The steps that have come to use other things since `holdings` was gathered. It must be 0 for a launch.
+    ungathered: usize,
+    step_count: usize,
     /// The stream and the number of the latest launch.
     last: Option<(Stream, u64)>,
     params: params::Params,
@@ -81,6 +86,8 @@ impl Executable {
         let state = State {
             device,
             flags,
+            ungathered: 0,
+            step_count: plan.step_count(),
             plan,
             built,
             is_stale: false,
@@ -166,7 +173,9 @@ impl Executable {
     #[inline(always)]
     pub fn replay(&mut self, stream: &Stream) -> Result<()> {
         match self.state.get_mut() {
-            State { last: Some((last, number)), is_stale: false, built, holdings, .. } if last.is(stream) => {
+            State { last: Some((last, number)), is_stale: false, ungathered: 0, built, holdings, .. }
+                if last.is(stream) =>
+            {
                 *number = stream.replay(built.instance.as_ref(), holdings)?;
                 *self.launches.get_mut() += 1;
                 Ok(())
@@ -192,6 +201,9 @@ impl State {
     fn submit(&mut self, stream: &Stream, queue: impl FnOnce(&Self) -> Result<u64>) -> Result<()> {
         if self.is_stale {
             self.rebuild().or_else(|error| if self.resynchronize() { Ok(()) } else { Err(error) })?;
+        }
+        if self.ungathered > 0 {
+            self.gather_holdings();
         }
         if let Some((other, number)) = self.last.as_ref().filter(|(last, _)| !last.is(stream)) {
             stream.follow(other, *number)?;
@@ -223,6 +235,15 @@ impl State {
     /// Launches already queued keep the holdings that they were queued with.
     fn gather_holdings(&mut self) {
         self.holdings = Arc::new(Holdings::new(&self.plan, Some(self.built.clone())));
+        (self.ungathered, self.step_count) = (0, self.plan.step_count());
+    }
+
+    /// The plan keeps what the changed steps use now. What they used before is let go by the next launch at the latest.
+    fn outdate_holdings(&mut self, changed_steps: usize) {
+        self.ungathered += changed_steps;
+        if self.ungathered * STEPS_PER_CHANGE >= self.step_count {
+            self.gather_holdings();
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Named parameters: their values, the steps that use each, and setting them.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use ptx::Parameter;
 use smallvec::SmallVec;
@@ -10,11 +10,10 @@ use super::dial::Dial;
 use super::{Executable, State};
 use crate::plan::{Action, Plan, Step, StepId};
 use crate::work::{Launch, Name, Work};
-use crate::{Buffer, Error, Number, Result};
+use crate::{Error, Number, Result};
 
 #[derive(Default)]
 pub(super) struct Params {
-    /// In the order of first use.
     params: Vec<Param>,
     positions: HashMap<&'static str, usize>,
 }
@@ -23,7 +22,8 @@ pub(super) struct Param {
     pub name: Name,
     pub value: Number,
     pub default: Number,
-    pub steps: Vec<StepId>,
+    /// A step, and a place among that step's uses of params.
+    uses: BTreeSet<(StepId, usize)>,
     only_use: Option<Use>,
 }
 
@@ -43,6 +43,11 @@ impl Use {
 }
 
 impl Param {
+    fn find_only_use(&mut self, plan: &Plan) {
+        let only = self.uses.first().filter(|_| self.uses.len() == 1);
+        self.only_use = only.and_then(|(id, _)| Use::find(self.name, *id, &plan[*id]));
+    }
+
     /// Gives its only use its value back, and declines.
     #[cold]
     fn restore(&self, launch: &mut Launch) -> Option<()> {
@@ -54,44 +59,50 @@ impl Param {
 impl Params {
     pub fn new(plan: &Plan) -> Self {
         let mut all = Self::default();
-        for (id, step) in plan.steps_with_placeholders() {
-            for (name, value) in step.action.params() {
-                let position = *all.positions.entry(name.as_str()).or_insert(all.params.len());
-                if position == all.params.len() {
-                    let only_use = Use::find(name, id, step);
-                    all.params.push(Param { name, value, default: value, steps: vec![id], only_use });
-                    continue;
-                }
-                all.params[position].only_use = None;
-                let steps = &mut all.params[position].steps;
-                if steps.last() != Some(&id) {
-                    steps.push(id);
-                }
-            }
-        }
+        plan.steps_with_placeholders().for_each(|(id, step)| all.add_uses(id, step));
+        all.params.iter_mut().for_each(|param| param.find_only_use(plan));
         all
     }
 
-    /// For a plan whose steps have gained or lost uses.
-    pub fn regather(&mut self, plan: &Plan) {
-        let old = std::mem::replace(self, Self::new(plan));
-        for param in &mut self.params {
-            param.default = old.find(param.name).map_or(param.default, |old| old.default);
+    fn add_uses(&mut self, id: StepId, step: &Step) {
+        for (place, (name, value)) in step.action.params().enumerate() {
+            let position = *self.positions.entry(name.as_str()).or_insert(self.params.len());
+            if position == self.params.len() {
+                self.params.push(Param { name, value, default: value, uses: BTreeSet::new(), only_use: None });
+            }
+            self.params[position].uses.insert((id, place));
         }
     }
 
-    /// For a step that has the uses that it had, but perhaps in other arguments or of another kernel.
-    pub fn relocate(&mut self, id: StepId, step: &Step) {
-        for (name, _) in step.action.params() {
-            if let Some(Param { only_use: only_use @ Some(_), .. }) = self.position(name).map(|at| &mut self.params[at])
-            {
-                *only_use = Use::find(name, id, step);
+    /// Call when steps of `plan` have taken the places of `replaced`. A param that has lost its last use is forgotten.
+    pub fn note_replaced(&mut self, plan: &Plan, replaced: &[(StepId, Step)]) {
+        for (id, old) in replaced {
+            for (place, (name, _)) in old.action.params().enumerate() {
+                self.params[self.positions[name.as_str()]].uses.remove(&(*id, place));
+            }
+            self.add_uses(*id, &plan[*id]);
+        }
+        for (name, _) in replaced.iter().flat_map(|(id, old)| old.action.params().chain(plan[*id].action.params())) {
+            match self.position(name) {
+                Some(position) if self.params[position].uses.is_empty() => self.forget(position),
+                Some(position) => self.params[position].find_only_use(plan),
+                None => {}
             }
         }
     }
 
+    fn forget(&mut self, position: usize) {
+        self.positions.remove(self.params.swap_remove(position).name.as_str());
+        if let Some(moved) = self.params.get(position) {
+            self.positions.insert(moved.name.as_str(), position);
+        }
+    }
+
+    /// In the order of first use.
     pub fn iter(&self) -> impl Iterator<Item = &Param> {
-        self.params.iter()
+        let mut params = Vec::from_iter(&self.params);
+        params.sort_by_key(|param| param.uses.first());
+        params.into_iter()
     }
 
     #[inline]
@@ -168,7 +179,7 @@ impl State {
 
     pub(super) fn put_dial_away(&mut self) {
         if let Some(Dial { name, step, value, .. }) = self.dial.take() {
-            self.assign(&[(step, true)], &[(name, value)]).expect("the value has been checked");
+            self.assign(&[(step, 0, true)], &[(name, value)]).expect("the value has been checked");
             self.params.store(name, value);
             self.last_set = None;
         }
@@ -202,43 +213,54 @@ impl State {
     #[inline(never)]
     fn set_many(&mut self, values: &[(Name, Number)]) -> Result<()> {
         self.put_dial_away();
-        let (mut uses, mut old) = (SmallVec::<[(StepId, bool); 4]>::new(), SmallVec::<[(Name, Number); 4]>::new());
-        for (name, _) in values {
+        let (mut uses, mut old) = (SmallVec::<[Assignment; 4]>::new(), Values::new());
+        for (index, (name, _)) in values.iter().enumerate() {
             let param = self.params.get(*name)?;
-            param.steps.iter().for_each(|id| uses.push((*id, self.plan[*id].is_active())));
+            param.uses.iter().for_each(|(id, _)| uses.push((*id, index, self.plan[*id].is_active())));
             old.push((*name, param.value));
         }
-        if values.len() > 1 {
-            uses.sort_unstable();
-            uses.dedup();
-        }
+        uses.sort_unstable();
+        uses.dedup();
         let addressed = self.addressed_by(&uses);
-        if let Err(error) = self.assign(&uses, values).and_then(|()| self.publish(uses.iter().copied())) {
+        let steps = by_step(&uses).map(|uses| (uses[0].0, uses[0].2));
+        if let Err(error) = self.assign(&uses, values).and_then(|()| self.publish(steps)) {
             return self.assign(&uses, &old).and(Err(error));
         }
         values.iter().for_each(|(name, value)| self.params.store(*name, *value));
         if self.addressed_by(&uses) != addressed {
-            self.gather_holdings();
+            self.lookup.note_uses(&self.plan, addressed, uses.iter().map(|(id, ..)| *id));
+            self.outdate_holdings(uses.len());
         }
         Ok(())
     }
 
-    /// See [`Launch::addressed`].
-    fn addressed_by(&self, uses: &[(StepId, bool)]) -> Vec<Buffer> {
-        let launches = uses.iter().filter_map(|(id, _)| self.plan[*id].action.launch());
-        launches.flat_map(Launch::addressed).cloned().collect()
+    /// The id of each allocation in [`Launch::addressed`], with its step.
+    fn addressed_by(&self, uses: &[Assignment]) -> Vec<(u64, StepId)> {
+        let launches = uses.iter().filter_map(|(id, ..)| Some((*id, self.plan[*id].action.launch()?)));
+        launches.flat_map(|(id, launch)| launch.addressed().iter().map(move |it| (it.allocation.id, id))).collect()
     }
 
+    /// Each step is shown only the values that it uses.
     #[inline(always)]
-    fn assign(&mut self, uses: &[(StepId, bool)], values: &[(Name, Number)]) -> Result<()> {
-        for (id, _) in uses {
-            let step = &mut self.plan[*id];
+    fn assign(&mut self, uses: &[Assignment], values: &[(Name, Number)]) -> Result<()> {
+        for uses in by_step(uses) {
+            let step = &mut self.plan[uses[0].0];
             if let Action::Work(work) = &mut step.action {
-                work.assign(values).map_err(|error| about_setting(error, values, step))?;
+                let used: Values = uses.iter().map(|(_, index, _)| values[*index]).collect();
+                work.assign(&used).map_err(|error| about_setting(error, values, step))?;
             }
         }
         Ok(())
     }
+}
+
+type Values = SmallVec<[(Name, Number); 4]>;
+
+/// A step, the index of a value for it, and whether the step was active before.
+type Assignment = (StepId, usize, bool);
+
+fn by_step(sorted: &[Assignment]) -> impl Iterator<Item = &[Assignment]> {
+    sorted.chunk_by(|one, other| one.0 == other.0)
 }
 
 #[cold]

@@ -1,19 +1,23 @@
 //! Repointing an executable's buffers.
 
+use std::collections::BTreeMap;
+
 use super::Executable;
 use super::change::{Steps, check_direction};
+use crate::foreign::Foreign;
 use crate::plan::{Action, Step};
 use crate::work::Rewrite;
 use crate::{Buffer, Error, Result};
 
 impl Executable {
     pub fn rebind(&self, pairs: &[(Buffer, Buffer)]) -> Result<()> {
-        let mut state = self.state();
+        let state = &mut *self.state();
         let mut rebind = Rebind::new(pairs, self)?;
         let mut steps = Steps::new();
-        for (id, step) in state.plan.steps() {
+        for id in state.lookup.users(&state.plan, pairs.iter().map(|(old, _)| old)) {
+            let step = &state.plan[id];
             if let Action::Foreign(foreign) = &step.action
-                && let Some((old, _)) = pairs.iter().find(|(old, _)| foreign.may_use(old))
+                && let Some(old) = rebind.suspects(foreign).find(|old| foreign.may_use(old))
             {
                 bail!(
                     Argument,
@@ -22,7 +26,7 @@ impl Executable {
                 );
             }
             for pointed_at in step.action.launch().map_or(&[][..], |launch| launch.addressed()) {
-                if let Some((old, _)) = pairs.iter().find(|(old, _)| old.overlaps(pointed_at)) {
+                if let Some(old) = rebind.overlapping(pointed_at) {
                     bail!(
                         Argument,
                         "cannot rebind {old}: {} has its address in a packed String or an Integer; give that node new \
@@ -45,18 +49,30 @@ impl Executable {
             );
         }
         state.commit(&mut steps)?;
-        state.gather_holdings();
+        state.outdate_holdings(steps.len());
         Ok(())
     }
 }
 
+/// A view's allocation, whether it has any bytes, and its offset.
+type Position = (u64, bool, usize);
+
+fn position(buffer: &Buffer) -> Position {
+    (buffer.allocation.id, buffer.length() > 0, buffer.offset())
+}
+
 struct Rebind<'a> {
     pairs: &'a [(Buffer, Buffer)],
+    /// The place of each pair, by [`position`] of its key. Keys do not overlap.
+    by_position: BTreeMap<Position, usize>,
+    exposed: Option<&'a Buffer>,
     is_used: Vec<bool>,
 }
 
 impl<'a> Rebind<'a> {
     fn new(pairs: &'a [(Buffer, Buffer)], executable: &Executable) -> Result<Self> {
+        let exposed = pairs.iter().map(|(old, _)| old).find(|old| old.is_exposed());
+        let mut rebind = Self { pairs, by_position: BTreeMap::new(), exposed, is_used: vec![false; pairs.len()] };
         for (index, (old, new)) in pairs.iter().enumerate() {
             executable.device.expect("the executable", new.device(), "the replacement")?;
             if old.is_scratch() || new.is_scratch() {
@@ -68,23 +84,45 @@ impl<'a> Rebind<'a> {
             if old.length() != new.length() {
                 bail!(Argument, "cannot rebind {old} to {new}: the lengths differ");
             }
-            if pairs[..index].iter().any(|(other, _)| other.overlaps(old)) {
+            if rebind.overlapping(old).is_some() {
                 bail!(Argument, "cannot rebind {old}: it overlaps another key");
             }
+            rebind.by_position.entry(position(old)).or_insert(index);
         }
-        Ok(Self { pairs, is_used: vec![false; pairs.len()] })
+        Ok(rebind)
+    }
+
+    /// The pair whose key is the last to lie at `position` or before it.
+    fn up_to(&self, position: Position) -> Option<usize> {
+        self.by_position.range(..=position).next_back().map(|(_, index)| *index)
+    }
+
+    fn containing(&self, used: &Buffer) -> Option<usize> {
+        let candidates = [false, true].map(|has_bytes| self.up_to((used.allocation.id, has_bytes, used.offset())));
+        candidates.into_iter().flatten().find(|index| self.pairs[*index].0.contains(used))
+    }
+
+    fn overlapping(&self, used: &Buffer) -> Option<&'a Buffer> {
+        let last_byte = (used.offset() + used.bytesize()).checked_sub(1)?;
+        Some(&self.pairs[self.up_to((used.allocation.id, true, last_byte))?].0).filter(|old| old.overlaps(used))
+    }
+
+    /// If `foreign` may use any key, it may use one of these.
+    fn suspects(&self, foreign: &Foreign) -> impl Iterator<Item = &'a Buffer> {
+        let named = foreign.buffers().iter().filter_map(|named| self.up_to((named.allocation.id, true, usize::MAX)));
+        named.map(|index| &self.pairs[index].0).chain(self.exposed)
     }
 }
 
 impl Rewrite for Rebind<'_> {
     fn buffer(&mut self, used: &Buffer) -> Result<Option<Buffer>> {
-        if let Some(index) = self.pairs.iter().position(|(old, _)| old.contains(used)) {
+        if let Some(index) = self.containing(used) {
             self.is_used[index] = true;
             let (old, new) = &self.pairs[index];
             return Ok(Some(used.moved(old.offset(), new)));
         }
-        match self.pairs.iter().find(|(old, _)| old.overlaps(used)) {
-            Some((old, _)) => bail!(Argument, "it uses {used} that lies only partly within the key, {old}"),
+        match self.overlapping(used) {
+            Some(old) => bail!(Argument, "it uses {used} that lies only partly within the key, {old}"),
             None => Ok(None),
         }
     }

@@ -67,14 +67,12 @@ impl Graph {
             self.check_condition(&new)?;
         }
         self.edit(|dag| {
-            // An update keeps a node's host block and bodies.
             let old = &dag.node(id)?.operation;
             let (lost, gained) = (Size::of(old), Size::of(&new));
             let check = |all: &Tally| (all.size - lost + gained).check().and_then(|()| self.adopt(&new));
             self.try_recount(check, &|tally| {
-                tally.size = tally.size - lost + gained;
-                old.condition().inspect(|condition| _ = tally.conditions.remove(&condition.id));
-                tally.conditions.extend(new.condition().map(|condition| condition.id));
+                tally.subtract(old, lost);
+                tally.add(&new, gained);
             })?;
             dag.replace(id, new);
             label.into_iter().for_each(|label| dag.relabel(id, label));
@@ -204,7 +202,10 @@ impl Graph {
         let size = Size::of(&node.operation) + Size::of_edges(node.dependencies.len() + node.dependents.len());
         self.recount(|tally| tally.subtract(&node.operation, size));
         if let Operation::Conditional(conditional) = &node.operation {
-            conditional.bodies.iter().for_each(|body| body.0.is_detached.store(true, Ordering::Relaxed));
+            for body in &conditional.bodies {
+                body.0.is_detached.store(true, Ordering::Relaxed);
+                self.recount(|tally| tally.subtract_conditions(body));
+            }
         }
     }
 

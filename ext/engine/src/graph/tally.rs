@@ -101,7 +101,7 @@ impl std::ops::Sub for Size {
 }
 
 impl Tally {
-    /// For a node that is new, so that any bodies are still empty.
+    /// Counts a node, but not the Conditions in its bodies, which each body reports as it gains them.
     #[inline]
     pub fn add(&mut self, operation: &Operation, size: Size) {
         self.size = self.size + size;
@@ -114,16 +114,16 @@ impl Tally {
         if let Some(condition) = operation.condition() {
             self.conditions.remove(&condition.id);
         }
-        if let Operation::Conditional(conditional) = operation {
-            for body in &conditional.bodies {
-                body.0.tally.lock().conditions.iter().for_each(|id| _ = self.conditions.remove(id));
-            }
-        }
         each_block(operation, |block| match self.blocks.entry(block) {
             Entry::Occupied(mut holders) if *holders.get() > 1 => *holders.get_mut() -= 1,
             Entry::Occupied(last) => _ = last.remove(),
             Entry::Vacant(_) => {}
         });
+    }
+
+    /// Forgets the Conditions in a body that has been detached.
+    pub fn subtract_conditions(&mut self, body: &Graph) {
+        body.0.tally.lock().conditions.iter().for_each(|id| _ = self.conditions.remove(id));
     }
 }
 

@@ -1,8 +1,9 @@
 //! The lifetimes of scratch buffers, and checking that each use lies within one.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, HashMap};
 
-use super::{Level, Plan, StepId};
+use super::reachability::Reachability;
+use super::{Level, Plan, Step, StepId};
 use crate::{Buffer, Result};
 
 #[derive(Clone)]
@@ -22,15 +23,16 @@ pub(super) fn match_frees(level: &Level, id: u32, lifetimes: &mut [Lifetime], fr
     let own = lifetimes.iter_mut().filter(|lifetime| lifetime.alloc.level == id);
     let mut own: HashMap<_, _> = own.map(|lifetime| (lifetime.buffer.allocation.id, lifetime)).collect();
     for (index, buffer) in frees {
-        let free = level.steps[*index as usize].describe();
+        let free = || level.steps[*index as usize].describe();
         let Some(lifetime) = level.scratch.get(&buffer.allocation.id).and_then(|copy| own.get_mut(&copy.allocation.id))
         else {
-            bail!(InvalidOperation, "{free} frees {buffer} that its own graph does not allocate");
+            bail!(InvalidOperation, "{} frees {buffer} that its own graph does not allocate", free());
         };
         if let Some(earlier) = lifetime.free.replace(*index) {
             bail!(
                 InvalidOperation,
-                "{free} frees {buffer} that {} also frees",
+                "{} frees {buffer} that {} also frees",
+                free(),
                 level.steps[earlier as usize].describe()
             );
         }
@@ -38,85 +40,63 @@ pub(super) fn match_frees(level: &Level, id: u32, lifetimes: &mut [Lifetime], fr
     Ok(())
 }
 
+/// A path that a use of scratch needs: from the alloc step, or to the free step.
+struct Need<'a> {
+    user: StepId,
+    lifetime: &'a Lifetime,
+    /// Indices in the alloc's level.
+    path: [u32; 2],
+    is_from_alloc: bool,
+}
+
 impl Plan {
-    /// Every step that uses scratch must come after its alloc step and before its free step.
-    pub(crate) fn check_scratch_uses(&self) -> Result<()> {
-        let mut users: HashMap<u64, Vec<StepId>> = HashMap::new();
-        for (id, step) in self.steps_with_placeholders() {
-            for buffer in step.action.buffers().filter(|buffer| buffer.is_scratch()) {
-                users.entry(buffer.allocation.id).or_default().push(id);
-            }
+    /// Every free step, and every step that uses scratch, must lie within its buffer's lifetime.
+    pub(super) fn check_lifetimes(&self) -> Result<()> {
+        let lifetimes = self.levels.iter().flat_map(|level| &level.layout.lifetimes).map(|(lifetime, _)| lifetime);
+        let frees = lifetimes
+            .filter_map(|lifetime| Some((StepId { index: lifetime.free?, ..lifetime.alloc }, &lifetime.buffer)));
+        self.check_uses(scratch_uses(self.steps_with_placeholders()).chain(frees))
+    }
+
+    /// The same for `steps` alone, which may be about to replace the plan's own.
+    pub(crate) fn check_scratch_uses<'a>(&self, steps: impl Iterator<Item = (StepId, &'a Step)>) -> Result<()> {
+        self.check_uses(scratch_uses(steps))
+    }
+
+    fn check_uses<'a>(&self, uses: impl Iterator<Item = (StepId, &'a Buffer)>) -> Result<()> {
+        let mut by_level = BTreeMap::<_, Vec<_>>::new();
+        for need in uses.flat_map(|(user, buffer)| self.needs(user, buffer)) {
+            by_level.entry(need.lifetime.alloc.level).or_default().push(need);
         }
-        for level in self.levels.iter().filter(|level| !level.layout.lifetimes.is_empty()) {
-            let edges = Edges::new(level);
-            for (lifetime, _) in &level.layout.lifetimes {
-                let users = users.get(&lifetime.buffer.allocation.id).map_or(&[][..], Vec::as_slice);
-                self.check_lifetime(lifetime, users, &edges)?;
-            }
+        for (level, needs) in by_level {
+            let level = &self.levels[level as usize];
+            let paths = level.layout.paths.get_or_init(|| Reachability::new(level).into());
+            let Some(unmet) = paths.first_unordered(needs.iter().map(|need| need.path)) else { continue };
+            let Need { user, lifetime: Lifetime { buffer, .. }, path: [from, to], is_from_alloc } = &needs[unmet];
+            let (relation, bound) =
+                if *is_from_alloc { ("after that buffer's alloc,", from) } else { ("before that buffer's free,", to) };
+            let (user, bound) = (self[*user].describe(), level.steps[*bound as usize].describe());
+            bail!(InvalidOperation, "{user} uses {buffer}, but no edges order it {relation} {bound}");
         }
         Ok(())
     }
 
-    fn check_lifetime(&self, lifetime: &Lifetime, users: &[StepId], edges: &Edges) -> Result<()> {
-        let Lifetime { buffer, alloc, free } = lifetime;
-        let free = free.map(|index| StepId { index, ..*alloc });
-        // A use in a nested level counts as a use by the step that holds that level.
-        let beside_alloc =
-            |user: &StepId| Some((*user, self.lineage(*user).find(|step| step.level == alloc.level)?.index));
-        let users: Vec<_> = users.iter().chain(&free).filter_map(beside_alloc).collect();
-
-        let complain = |user: StepId, relation: &str, bound: StepId| {
-            let (user, bound) = (self[user].describe(), self[bound].describe());
-            bail!(InvalidOperation, "{user} uses {buffer}, but no edges order it {relation} {bound}")
-        };
-        if let Some(user) = edges.first_unreached(alloc.index, &users, true) {
-            return complain(user, "after that buffer's alloc,", *alloc);
-        }
-        match free.and_then(|free| Some((edges.first_unreached(free.index, &users, false)?, free))) {
-            Some((user, free)) => complain(user, "before that buffer's free,", free),
-            None => Ok(()),
-        }
+    /// A use in a nested level counts as a use by the step that holds that level.
+    fn needs<'a>(&'a self, user: StepId, buffer: &Buffer) -> impl Iterator<Item = Need<'a>> + use<'a> {
+        let found = self.lineage(user).find_map(|holder| {
+            let layout = &self.levels[holder.level as usize].layout;
+            Some((holder.index, &layout.lifetimes[*layout.by_allocation.get(&buffer.allocation.id)?].0))
+        });
+        let needs = found.into_iter().flat_map(move |(index, lifetime)| {
+            let need = |path, is_from_alloc| Need { user, lifetime, path, is_from_alloc };
+            [Some(need([lifetime.alloc.index, index], true)), lifetime.free.map(|free| need([index, free], false))]
+        });
+        needs.flatten().filter(|need| need.path[0] != need.path[1])
     }
 }
 
-/// A level's edges in both directions.
-struct Edges<'a> {
-    level: &'a Level,
-    before: Vec<Vec<u32>>,
-}
-
-impl<'a> Edges<'a> {
-    fn new(level: &'a Level) -> Self {
-        let mut before = vec![Vec::new(); level.steps.len()];
-        for (index, step) in (0..).zip(&level.steps) {
-            step.after.iter().for_each(|earlier| before[*earlier as usize].push(index));
-        }
-        Self { level, before }
-    }
-
-    /// Searches outwards from `start` only until all the users are found.
-    fn first_unreached(&self, start: u32, users: &[(StepId, u32)], forward: bool) -> Option<StepId> {
-        let mut missing: HashSet<_> = users.iter().map(|(_, index)| *index).collect();
-        let next = |index: u32| {
-            if forward { &self.before[index as usize][..] } else { &self.level.steps[index as usize].after[..] }
-        };
-        for index in breadth_first(start, next) {
-            missing.remove(&index);
-            if missing.is_empty() {
-                return None;
-            }
-        }
-        users.iter().find(|(_, index)| missing.contains(index)).map(|(user, _)| *user)
-    }
-}
-
-pub(super) fn breadth_first<'a>(start: u32, next: impl Fn(u32) -> &'a [u32]) -> impl Iterator<Item = u32> {
-    let mut seen = HashSet::from([start]);
-    let mut queue = VecDeque::from([start]);
-    let mut last = None;
-    std::iter::from_fn(move || {
-        queue.extend(last.map_or(&[][..], &next).iter().filter(|index| seen.insert(**index)));
-        last = queue.pop_front();
-        last
+fn scratch_uses<'a>(steps: impl Iterator<Item = (StepId, &'a Step)>) -> impl Iterator<Item = (StepId, &'a Buffer)> {
+    steps.flat_map(|(id, step)| {
+        step.action.buffers().filter(|buffer| buffer.is_scratch()).map(move |buffer| (id, buffer))
     })
 }

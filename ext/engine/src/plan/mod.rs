@@ -8,6 +8,7 @@ mod lanes;
 mod lifetimes;
 mod lower;
 mod portability;
+mod reachability;
 mod resolve;
 mod scratch;
 

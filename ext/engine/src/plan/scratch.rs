@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use super::lifetimes::{Lifetime, breadth_first};
+use super::lifetimes::Lifetime;
+use super::reachability::{Reachability, breadth_first};
 use super::{Level, Plan};
 use crate::backend::Resource;
 use crate::memory::Binding;
@@ -12,7 +13,7 @@ use crate::release::Owned;
 use crate::{Buffer, Result};
 
 const ALIGNMENT: usize = 256;
-/// How many of an allocation's nearest ancestors are searched for memory to reuse. The limit keeps
+/// How many edges are followed back from an allocation in search of memory to reuse. The limit keeps
 /// lowering linear, and missing a chance only costs memory.
 const REUSE_HORIZON: usize = 4096;
 
@@ -24,6 +25,10 @@ pub(super) struct Layout {
     offset: usize,
     /// Each with its offset in this share.
     pub lifetimes: Vec<(Lifetime, usize)>,
+    /// The place of each in `lifetimes`, by the id of its allocation.
+    pub by_allocation: HashMap<u64, usize>,
+    /// Built when a use is first checked, and kept for the uses that changes bring.
+    pub paths: OnceLock<Arc<Reachability>>,
 }
 
 pub(super) fn lay_out(plan: &mut Plan, lifetimes: Vec<Lifetime>) -> Result<()> {
@@ -31,9 +36,11 @@ pub(super) fn lay_out(plan: &mut Plan, lifetimes: Vec<Lifetime>) -> Result<()> {
         return Ok(());
     }
     for lifetime in lifetimes {
-        plan.levels[lifetime.alloc.level as usize].layout.lifetimes.push((lifetime, 0));
+        let layout = &mut plan.levels[lifetime.alloc.level as usize].layout;
+        layout.by_allocation.insert(lifetime.buffer.allocation.id, layout.lifetimes.len());
+        layout.lifetimes.push((lifetime, 0));
     }
-    plan.check_scratch_uses()?;
+    plan.check_lifetimes()?;
     (0..plan.levels.len()).rev().for_each(|level| pack(&mut plan.levels, level));
     Ok(())
 }
@@ -91,7 +98,7 @@ fn pack(levels: &mut [Level], id: usize) {
             _ => continue,
         };
         let horizon = if freed_by.is_empty() { 0 } else { REUSE_HORIZON };
-        let mut ancestors = breadth_first(index, |index| &level.steps[index as usize].after).take(horizon);
+        let mut ancestors = breadth_first(index, |index| &level.steps[index as usize].after, horizon);
         let block = ancestors.find_map(|ancestor| freed_by.remove(&ancestor)).unwrap_or_else(|| {
             sizes.push(0);
             sizes.len() - 1
