@@ -33,6 +33,7 @@ module CudaGraph
       @reasons = edges.map { |from, to, *rest| Reason.__send__(:new, all[from], all[to], *rest).freeze }.freeze
       @dropped_edges = dropped.map { |ends| all.values_at(*ends).freeze }.freeze
       take_nodes(entries, levels)
+      build_indices
     end
 
     # @return [Array<Array(Node, Node)>] pairs of a node and one that now depends on it
@@ -51,21 +52,20 @@ module CudaGraph
     def root_node_count = root_nodes.length
 
     # @return [Reason, nil] why there is an edge between two nodes, if there is one
-    def reason(from, to)
-      ids = [find(from).id, find(to).id]
-      reasons.find { |reason| ids == [reason.from.id, reason.to.id] }
-    end
+    def reason(from, to) = @reasons_by_ends.dig(find(from).id, find(to).id)
 
     # @return [Boolean] whether a path of edges leads from one node to the other
     def ordered?(from, to)
-      unvisited = reasons.group_by { |reason| reason.from.id }
-      target = find(to).id
       reached = [find(from).id]
-      while (id = reached.pop)
-        dependents = unvisited.delete(id).to_a.map { |reason| reason.to.id }
-        return true if dependents.include?(target)
+      target = find(to).id
+      seen = {}
+      while (id = reached.shift)
+        onward = @reasons_by_ends[id]
+        next if onward.nil? || seen[id]
+        return true if onward.key?(target)
 
-        reached.concat(dependents)
+        seen[id] = true
+        reached.concat(onward.keys)
       end
       false
     end
@@ -102,6 +102,13 @@ module CudaGraph
       end.freeze
     end
 
+    def build_indices
+      @by_id = nodes.group_by(&:id)
+      @by_label = nodes.select(&:label).group_by { |node| node.label.to_s }
+      @reasons_by_ends = {}
+      reasons.each { |reason| (@reasons_by_ends[reason.from.id] ||= {})[reason.to.id] = reason }
+    end
+
     def summary
       counts = { nodes: node_count, roots: root_node_count, edges: reasons.length,
                  programmatic: reasons.count(&:programmatic?), dropped: dropped_edges.length }
@@ -113,9 +120,11 @@ module CudaGraph
     def nested_in(node) = @nested[node.id]
 
     def find(key)
-      found = nodes.select do |node|
-        key.is_a?(Node) || key.is_a?(Integer) ? [node, node.id].include?(key) : node.label&.to_s == key.to_s
-      end
+      found = case key
+              when Node then @by_id.fetch(key.id, []) & [key]
+              when Integer then @by_id.fetch(key, [])
+              else @by_label.fetch(key.to_s, [])
+              end
       return found.first if found.one?
 
       raise ArgumentError, "#{key.inspect} must name one node of this optimized graph, but names #{found.length}; " \

@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require_relative "graph_matcher"
+require_relative "node_order"
 
 module CudaGraph
   module Matchers # :nodoc:
@@ -88,10 +89,12 @@ module CudaGraph
         return absent if absent
         return unless @later
 
-        pairs = find(@node).product(find(@later))
-        return if pairs.all? { |first, second| ordered?(first, second) }
+        order = NodeOrder.new(graph)
+        ours = find(@node)
+        theirs = find(@later)
+        return if order.before?(ours, theirs)
 
-        pairs.all? { |first, second| ordered?(second, first) } ? "it runs after" : "no path of edges orders them"
+        order.before?(theirs, ours) ? "it runs after" : "no path of edges orders them"
       end
 
       def absent
@@ -101,21 +104,6 @@ module CudaGraph
 
       def find(wanted)
         lineages.select { |*, node| wanted.is_a?(Node) ? node == wanted : node.label&.to_s == wanted.to_s }
-      end
-
-      # Nested nodes are ordered as their holders are, in the innermost graph that has both.
-      def ordered?(first, second)
-        from, to = first.zip(second).find { |ours, theirs| ours != theirs }
-        !to.nil? && path?(from, to)
-      end
-
-      def path?(from, to)
-        seen = {}
-        frontier = from.dependents
-        until frontier.empty? || seen[to]
-          frontier = frontier.uniq.reject { |node| seen[node] }.each { |node| seen[node] = true }.flat_map(&:dependents)
-        end
-        seen.key?(to)
       end
     end
     private_constant :HaveNodes, :LaunchKernel, :RunNode
