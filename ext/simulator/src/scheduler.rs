@@ -30,8 +30,10 @@ pub struct Scheduler {
 
 #[derive(Default)]
 struct State {
-    /// Only streams with work. The job that the worker has taken leaves a `None` at the head.
-    streams: BTreeMap<Handle, VecDeque<Option<Queued>>>,
+    /// Only streams with work, each with the jobs behind its head.
+    streams: HashMap<Handle, VecDeque<Queued>>,
+    /// The job at the head of each stream, by its turn, unless the worker has taken it.
+    heads: BTreeMap<u64, (Handle, Queued)>,
     /// The latest record of each event.
     events: HashMap<Handle, Signal>,
     turns: u64,
@@ -64,7 +66,7 @@ impl Scheduler {
         });
         let job = Job::new(script.clone(), Some(self), signals.collect());
         let turn = state.next_turn();
-        state.streams.entry(stream).or_default().push_back(Some(Queued { job, sender: Sender::here(stream), turn }));
+        state.push(stream, Queued { job, sender: Sender::here(stream), turn });
         self.work_arrived.notify_one();
     }
 
@@ -110,10 +112,10 @@ impl Scheduler {
                     // Raised last, so that whoever waited for one finds the stream idle.
                     queued.job.into_records().iter().for_each(raise);
                 }
-                Progress::Blocked => state.put_back(stream, queued),
+                Progress::Blocked => state.put_at_head(stream, queued),
                 Progress::Yielded => {
                     queued.turn = state.next_turn();
-                    state.put_back(stream, queued);
+                    state.put_at_head(stream, queued);
                 }
             }
             self.signalled.notify_all();
@@ -139,22 +141,29 @@ impl State {
         self.turns
     }
 
-    fn take_next(&mut self) -> Option<(Handle, Queued)> {
-        let heads = self.streams.iter_mut().filter_map(|(stream, jobs)| Some((*stream, jobs.front_mut()?)));
-        let ready = heads.filter(|(_, head)| head.as_ref().is_some_and(|queued| !queued.job.is_blocked()));
-        let (stream, head) = ready.min_by_key(|(_, head)| head.as_ref().map(|queued| queued.turn))?;
-        Some((stream, head.take()?))
+    fn push(&mut self, stream: Handle, queued: Queued) {
+        match self.streams.get_mut(&stream) {
+            Some(behind) => behind.push_back(queued),
+            None => {
+                self.streams.insert(stream, VecDeque::new());
+                self.put_at_head(stream, queued);
+            }
+        }
     }
 
-    fn put_back(&mut self, stream: Handle, queued: Queued) {
-        self.streams.entry(stream).or_default()[0] = Some(queued);
+    fn take_next(&mut self) -> Option<(Handle, Queued)> {
+        let turn = *self.heads.iter().find(|(_, (_, queued))| !queued.job.is_blocked())?.0;
+        self.heads.remove(&turn)
+    }
+
+    fn put_at_head(&mut self, stream: Handle, queued: Queued) {
+        self.heads.insert(queued.turn, (stream, queued));
     }
 
     fn finish(&mut self, stream: Handle) {
-        let jobs = self.streams.entry(stream).or_default();
-        jobs.pop_front();
-        if jobs.is_empty() {
-            self.streams.remove(&stream);
+        match self.streams.get_mut(&stream).and_then(VecDeque::pop_front) {
+            Some(next) => self.put_at_head(stream, next),
+            None => _ = self.streams.remove(&stream),
         }
     }
 }

@@ -17,6 +17,7 @@ use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
 pub use diff::{Mismatch, Reason};
+pub use reachability::Reachability;
 pub(crate) use resolve::Resolver;
 use smallvec::SmallVec;
 

@@ -16,7 +16,7 @@ type Sources = [u64; 8];
 const BATCH: usize = 8 * size_of::<Sources>();
 
 /// Steps are known here by their positions in the level's order.
-pub(super) struct Reachability {
+pub struct Reachability {
     positions: Vec<u32>,
     dependents: Vec<Vec<u32>>,
     /// Each step hangs from the dependency that ends the longest path to it.
@@ -59,11 +59,11 @@ impl Forest {
 
 impl Reachability {
     pub fn new(level: &Level) -> Self {
-        Self::of(&level.order, |index| &level.steps[index as usize].after)
+        Self::of(level.steps.len(), &level.order, |index| &level.steps[index as usize].after)
     }
 
-    fn of<'a>(order: &[u32], after: impl Fn(u32) -> &'a [u32]) -> Self {
-        let mut positions = vec![0; order.len()];
+    fn of<'a>(steps: usize, order: &[u32], after: impl Fn(u32) -> &'a [u32]) -> Self {
+        let mut positions = vec![0; steps];
         (0..).zip(order).for_each(|(position, index)| positions[*index as usize] = position);
         let dependencies: Vec<Vec<_>> = order
             .iter()
@@ -79,7 +79,7 @@ impl Reachability {
     }
 
     /// The place in `pairs` of the first with no path from its one index to its other. A step has a path to itself.
-    pub fn first_unordered(&self, pairs: impl Iterator<Item = [u32; 2]>) -> Option<usize> {
+    pub(super) fn first_unordered(&self, pairs: impl Iterator<Item = [u32; 2]>) -> Option<usize> {
         let pairs = pairs.map(|pair| pair.map(|index| self.positions[index as usize])).zip(0..);
         let mut open: Vec<_> = pairs.filter(|([from, to], _)| !self.is_evident(*from, *to)).collect();
         open.sort_unstable();
@@ -87,7 +87,11 @@ impl Reachability {
         by_source.chunks(BATCH).filter_map(|batch| self.first_unordered_in(batch)).min()
     }
 
-    /// May miss a path.
+    /// Takes constant time, and may miss a path. Both indices must be in the level's order.
+    pub fn surely_leads(&self, from: u32, to: u32) -> bool {
+        self.is_evident(self.positions[from as usize], self.positions[to as usize])
+    }
+
     fn is_evident(&self, from: u32, to: u32) -> bool {
         let leads = |step: u32| {
             self.from_roots.is_within(to, step)
@@ -174,7 +178,7 @@ mod tests {
                     ancestors[index] = &ancestors[index] | &ancestors[*earlier as usize];
                 }
             }
-            let paths = Reachability::of(&order, |index| &level[index as usize]);
+            let paths = Reachability::of(level.len(), &order, |index| &level[index as usize]);
             let pairs = (0..100_000).map(|_| [below(STEPS), below(STEPS)]);
             let (ordered, unordered): (Vec<_>, Vec<_>) =
                 pairs.partition(|[from, to]| ancestors[*to as usize].contains(*from as usize));

@@ -1,7 +1,7 @@
 //! Scratch memory: packing lifetimes into one arena.
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, OnceLock};
 
 use super::lifetimes::Lifetime;
@@ -84,8 +84,11 @@ fn pack(levels: &mut [Level], id: usize) {
         level.layout.lifetimes.iter().map(|(lifetime, _)| (lifetime.alloc.index, lifetime)).collect();
     let mut sizes = Vec::new();
     let mut blocks = HashMap::new();
-    let mut freed_by = HashMap::new();
-    for &index in &level.order {
+    let mut positions = vec![0; level.steps.len()];
+    (0..).zip(&level.order).for_each(|(position, index)| positions[*index as usize] = position);
+    // Each block, by the position in the order of the step that frees it.
+    let mut freed_at = BTreeMap::<u32, usize>::new();
+    for (position, &index) in (0..).zip(&level.order) {
         let nested = level.steps[index as usize]
             .action
             .nested()
@@ -97,15 +100,19 @@ fn pack(levels: &mut [Level], id: usize) {
             (None, Some(bytes)) if bytes > 0 => (bytes, Some(index)),
             _ => continue,
         };
-        let horizon = if freed_by.is_empty() { 0 } else { REUSE_HORIZON };
-        let mut ancestors = breadth_first(index, |index| &level.steps[index as usize].after, horizon);
-        let block = ancestors.find_map(|ancestor| freed_by.remove(&ancestor)).unwrap_or_else(|| {
-            sizes.push(0);
-            sizes.len() - 1
-        });
+        let earliest_free = freed_at.first_key_value().map_or(position, |(at, _)| *at);
+        let onward = |step: u32| {
+            if positions[step as usize] > earliest_free { &level.steps[step as usize].after[..] } else { &[] }
+        };
+        let mut ancestors = breadth_first(index, onward, REUSE_HORIZON);
+        let block =
+            ancestors.find_map(|ancestor| freed_at.remove(&positions[ancestor as usize])).unwrap_or_else(|| {
+                sizes.push(0);
+                sizes.len() - 1
+            });
         sizes[block] = bytes.max(sizes[block]);
         blocks.insert(index, block);
-        freed_by.extend(free.map(|free| (free, block)));
+        freed_at.extend(free.map(|free| (positions[free as usize], block)));
     }
 
     let mut total = 0_usize;

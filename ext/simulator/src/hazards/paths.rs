@@ -1,13 +1,19 @@
 //! Whether one step of a level comes before another.
 //!
 //! A table of all pairs would be quadratic. So each level is cut into chains, within which the answer is a
-//! comparison, and what a search finds is remembered for every chain that it crossed.
+//! comparison. Between chains [`Reachability`] knows most paths, and what a search for another finds is remembered for
+//! every chain that it crossed.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::OnceLock;
 
-use engine::plan::Level;
+use engine::plan::{Level, Reachability};
 
-pub struct Paths(Vec<Vec<Place>>);
+/// By level.
+pub struct Paths {
+    places: Vec<Vec<Place>>,
+    reachability: Vec<OnceLock<Box<Reachability>>>,
+}
 
 #[derive(Clone, Copy, Default)]
 struct Place {
@@ -40,11 +46,12 @@ impl Paths {
     /// `None` if every level is one chain.
     pub fn new(levels: &[Level]) -> Option<Self> {
         let places: Vec<_> = levels.iter().map(places).collect();
-        places.iter().flatten().any(|place| place.chain > 0).then_some(Self(places))
+        let reachability = levels.iter().map(|_| OnceLock::new()).collect();
+        places.iter().flatten().any(|place| place.chain > 0).then_some(Self { places, reachability })
     }
 
     pub fn leads(&self, levels: &[Level], level: u32, [from, to]: [u32; 2], effort: Effort, found: &mut Found) -> bool {
-        let (steps, places) = (&levels[level as usize].steps, &self.0[level as usize]);
+        let (steps, places) = (&levels[level as usize].steps, &self.places[level as usize]);
         let origin = places[from as usize];
         let is_known = |found: &Found, place: Place| {
             place.chain == origin.chain
@@ -55,6 +62,11 @@ impl Paths {
         }
         if effort == Effort::Glance {
             return false;
+        }
+        let reachability =
+            self.reachability[level as usize].get_or_init(|| Reachability::new(&levels[level as usize]).into());
+        if reachability.surely_leads(from, to) {
+            return true;
         }
         if found.target != (level, to) {
             (found.target, found.effort, found.ancestors) = ((level, to), 0, Vec::new());
