@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 
+use super::users::Use;
 use super::{Executable, State};
 use crate::graph::{Kind, NodeRef, Test, Update};
 use crate::optimize::touches_the_same;
@@ -51,7 +52,7 @@ impl Executable {
         }
         if let Some(block) = update.block {
             for (id, _) in &steps {
-                let place = state.lookup.place_among_hosts(&state.plan, *id);
+                let place = state.users().hosts_before(*id);
                 self.blocks.lock()[place] = block;
             }
         }
@@ -143,7 +144,12 @@ impl State {
             self.is_stale = self.is_stale || !self.built.suits(&self.plan);
         }
         self.publish(steps.iter().map(|(id, old)| (*id, old.is_active()))).inspect_err(|_| self.swap(steps))?;
-        steps.iter().for_each(|(id, old)| self.lookup.note_replaced(&self.plan, *id, old));
+        for (id, old) in steps.iter() {
+            self.lookup.note_replaced(&self.plan, *id, old);
+            if let Some(users) = &mut self.users {
+                users.update(&self.plan, Use::all_by(*id, old), [*id]);
+            }
+        }
         Ok(())
     }
 

@@ -1,11 +1,11 @@
-//! Between the user's nodes and buffers, and a plan's steps.
+//! Between the user's nodes and a plan's steps.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
+use crate::Result;
 use crate::graph::{Kind, NodeId, NodeRef, Note};
 use crate::plan::{Plan, Step, StepId};
-use crate::{Buffer, Result};
 
 /// Built when it is first needed, since most executables are never changed node by node.
 #[derive(Default)]
@@ -13,7 +13,6 @@ pub(super) struct Lookup {
     index: Option<Index>,
     /// The nodes of the graph that was instantiated, which stay valid through updates.
     original: Option<ByNode>,
-    users: Option<Users>,
 }
 
 type ByNode = HashMap<(u64, NodeId), Vec<StepId>>;
@@ -22,13 +21,6 @@ struct Index {
     by_node: ByNode,
     /// The first step of each node that has the label.
     by_label: HashMap<Arc<str>, BTreeSet<StepId>>,
-}
-
-struct Users {
-    /// The id of an allocation, and a step that uses it.
-    uses: BTreeSet<(u64, StepId)>,
-    foreign: Vec<StepId>,
-    hosts: Vec<StepId>,
 }
 
 /// Enough about a step's node to describe it, and to find it from the top of its graph.
@@ -75,44 +67,11 @@ impl Lookup {
     /// Call when `old` gives way to a plan of the same shape.
     pub fn note_update(&mut self, old: &Plan) {
         let index = self.index.take();
-        self.users = None;
         self.original.get_or_insert_with(|| index.unwrap_or_else(|| Index::new(old)).by_node);
-    }
-
-    /// The steps that may use any part of the allocations of `buffers`, in the plan's order. Foreign work always may.
-    pub fn users<'a>(&mut self, plan: &Plan, buffers: impl Iterator<Item = &'a Buffer>) -> Vec<StepId> {
-        let Users { uses, foreign, .. } = self.users.get_or_insert_with(|| Users::new(plan));
-        let mut steps = foreign.clone();
-        for allocation in BTreeSet::from_iter(buffers.map(|buffer| buffer.allocation.id)) {
-            let from_its_first = uses.range((allocation, StepId { level: 0, index: 0 })..);
-            steps.extend(from_its_first.take_while(|(used, _)| *used == allocation).map(|(_, step)| step));
-        }
-        steps.sort_unstable();
-        steps.dedup();
-        steps
-    }
-
-    /// How many host steps come before the step `id`.
-    pub fn place_among_hosts(&mut self, plan: &Plan, id: StepId) -> usize {
-        self.users.get_or_insert_with(|| Users::new(plan)).hosts.partition_point(|host| *host < id)
-    }
-
-    /// Call when `steps` have come to use other buffers. `old` has at least the uses that they have lost.
-    pub fn note_uses(
-        &mut self,
-        plan: &Plan,
-        old: impl IntoIterator<Item = (u64, StepId)>,
-        steps: impl IntoIterator<Item = StepId>,
-    ) {
-        if let Some(Users { uses, .. }) = &mut self.users {
-            old.into_iter().for_each(|entry| _ = uses.remove(&entry));
-            uses.extend(steps.into_iter().flat_map(|id| uses_by(id, &plan[id])));
-        }
     }
 
     /// Call when the step `id` of `plan` has taken the place of `old`.
     pub fn note_replaced(&mut self, plan: &Plan, id: StepId, old: &Step) {
-        self.note_uses(plan, uses_by(id, old), [id]);
         if let Some(index) = &mut self.index
             && label_of(old) != label_of(&plan[id])
             && index.by_node[&node_of(plan, id)][0] == id
@@ -149,18 +108,6 @@ impl Index {
             self.by_label.remove(label);
         }
     }
-}
-
-impl Users {
-    fn new(plan: &Plan) -> Self {
-        let of_kind = |kind| plan.steps().filter(|(_, step)| step.kind == kind).map(|(id, _)| id).collect();
-        let uses = plan.steps().flat_map(|(id, step)| uses_by(id, step)).collect();
-        Self { uses, foreign: of_kind(Kind::Foreign), hosts: of_kind(Kind::Host) }
-    }
-}
-
-fn uses_by(id: StepId, step: &Step) -> impl Iterator<Item = (u64, StepId)> {
-    step.action.buffers().map(move |buffer| (buffer.allocation.id, id))
 }
 
 fn label_of(step: &Step) -> Option<&Arc<str>> {

@@ -9,6 +9,7 @@ mod params;
 mod profile;
 mod rebind;
 mod update;
+mod users;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
@@ -70,6 +71,8 @@ struct State {
     /// The param that was last set by itself.
     last_set: Option<Name>,
     lookup: lookup::Lookup,
+    /// Built when it is first needed.
+    users: Option<users::Users>,
 }
 
 impl Executable {
@@ -97,6 +100,7 @@ impl Executable {
             dial: None,
             last_set: None,
             lookup,
+            users: None,
         };
         let (launches, state) = (AtomicU64::new(0), Mutex::new(state));
         let executable = Self { device, is_optimized: optimize, launches, node_count, blocks, has_blocks, state };
@@ -214,6 +218,10 @@ impl State {
             last => *last = Some((stream.clone(), queued)),
         }
         Ok(())
+    }
+
+    fn users(&mut self) -> &users::Users {
+        self.users.get_or_insert_with(|| users::Users::new(&self.plan))
     }
 
     fn rebuild(&mut self) -> Result<()> {

@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 use triomphe::Arc;
 
 use super::dial::Dial;
+use super::users;
 use super::{Executable, State};
 use crate::plan::{Action, Plan, Step, StepId};
 use crate::work::{Launch, Name, Work};
@@ -228,16 +229,18 @@ impl State {
         }
         values.iter().for_each(|(name, value)| self.params.store(*name, *value));
         if self.addressed_by(&uses) != addressed {
-            self.lookup.note_uses(&self.plan, addressed, uses.iter().map(|(id, ..)| *id));
+            if let Some(users) = &mut self.users {
+                users.update(&self.plan, addressed, uses.iter().map(|(id, ..)| *id));
+            }
             self.outdate_holdings(uses.len());
         }
         Ok(())
     }
 
-    /// The id of each allocation in [`Launch::addressed`], with its step.
-    fn addressed_by(&self, uses: &[Assignment]) -> Vec<(u64, StepId)> {
+    /// See [`Launch::addressed`].
+    fn addressed_by(&self, uses: &[Assignment]) -> Vec<users::Use> {
         let launches = uses.iter().filter_map(|(id, ..)| Some((*id, self.plan[*id].action.launch()?)));
-        launches.flat_map(|(id, launch)| launch.addressed().iter().map(move |it| (it.allocation.id, id))).collect()
+        launches.flat_map(|(id, launch)| launch.addressed().iter().map(move |it| users::Use::new(id, it))).collect()
     }
 
     /// Each step is shown only the values that it uses.

@@ -14,7 +14,7 @@ impl Executable {
         let state = &mut *self.state();
         let mut rebind = Rebind::new(pairs, self)?;
         let mut steps = Steps::new();
-        for id in state.lookup.users(&state.plan, pairs.iter().map(|(old, _)| old)) {
+        for id in state.users().of(pairs.iter().map(|(old, _)| old)) {
             let step = &state.plan[id];
             if let Action::Foreign(foreign) = &step.action
                 && let Some(old) = rebind.suspects(foreign).find(|old| foreign.may_use(old))

@@ -65,7 +65,7 @@ impl State {
         } else {
             self.lookup = Default::default();
         }
-        self.params = Params::new(&plan);
+        (self.params, self.users) = (Params::new(&plan), None);
         self.plan = plan;
         self.gather_holdings();
         Ok(())
