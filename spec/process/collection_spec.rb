@@ -62,6 +62,22 @@ RSpec.describe "The garbage collector" do
     RUBY
   end
 
+  it "takes a host block that has been replaced, in a graph and in a large executable, and none of the others" do
+    expect(value_from(<<~RUBY)).to eq([%i[first in_executable in_graph last], %i[first in_executable last]])
+      alive, calls = ObjectSpace::WeakMap.new, []
+      block_for = ->(name) { proc { calls << name }.tap { alive[_1] = name } }
+      graph, executable = elsewhere do
+        graph = Graph.capture { |stream| %i[first old last].each { stream.host(label: _1, &block_for[_1]) } }
+        1000.times { graph.add_empty }
+        executable = graph.instantiate.update_node(:old, &block_for[:in_executable])
+        graph[:old].update(&block_for[:in_graph])
+        [graph.remove(:first).remove(:last), executable]
+      end
+      3.times { GC.start }
+      [alive.values.sort, executable.run && graph && calls]
+    RUBY
+  end
+
   # `step` adds 1 to x. The old objects go, and enough memory with them to force a release, between two steps.
   def collect_in_the_middle(step)
     value_from(<<~RUBY)

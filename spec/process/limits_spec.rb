@@ -114,6 +114,31 @@ RSpec.describe "Limits" do
     RUBY
   end
 
+  { "32 deep" => [32, 1], "10,000 long" => [1, 10_000] }.each do |size, (depth, length)|
+    it "let a graph #{size} be drawn, matched, optimized, updated, profiled and dropped on a Fiber's small stack" do
+      expect(value_from(<<~RUBY)).to eq([[true, true, true], depth + length + 1, [2]])
+        require "cuda_graph/rspec"
+        extend Matchers
+        x, one = ints(0), ints(1)
+        nest = lambda do |stream, depth|
+          next stream.if_then(one) { nest[_1, depth - 1] } if depth.positive?
+
+          #{length}.times { stream.memset(x, 1, label: :early) }
+          stream.launch(kernel(:add), x, 1, threads: 1, label: :late)
+        end
+        Fiber.new do
+          graph = Graph.capture { nest[_1, #{depth}] }
+          executable = graph.instantiate(optimize: true).tap { _1.update!(graph.clone) }
+          shown = [graph.to_mermaid, executable.optimized_graph.to_dot].map { _1.include?("late") }
+          timed = executable.profile(runs: 1).nodes.length
+          ordered = run_node(:early).before(:late).matches?(graph)
+          [executable, graph].each(&:destroy!)
+          [[*shown, ordered], timed, x.to_a]
+        end.resume
+      RUBY
+    end
+  end
+
   it "refuse a source of over 64 MiB, and a binary of over 1 GiB without reading it" do
     expect(value_from(<<~RUBY)).to match([*[[/over the limit of 64 MiB/, be < 20]] * 3, [/limit of 1024 MiB/, be < 20]])
       #{measuring}

@@ -46,13 +46,57 @@ RSpec.describe "A large graph" do
     RUBY
   end
 
-  it "hands one Condition from node to node" do
-    expect(value_from(<<~RUBY)).to eq(100_000)
+  it "has 50,000 scratch buffers live at once, and moves each use to another of them" do
+    expect(value_from(<<~RUBY)).to eq([[1], [2]])
+      graph, last, result = Graph.new, nil, ints(0)
+      buffers = Array.new(50_000) { (last = graph.add_alloc(1, dtype: :int32, after: last)).buffer }
+      fills = buffers.map { |buffer| last = graph.add_memset(buffer, 1, after: last) }
+      last = graph.add_memcpy(from: buffers.first, to: result, after: last)
+      buffers.reverse_each { |buffer| last = graph.add_free(buffer, after: last) }
+      executable = graph.instantiate
+      before = executable.run && result.to_a
+      fills.zip(buffers.rotate) { |fill, buffer| executable.update_node(fill, buffer:, value: 2) }
+      [before, executable.run && result.to_a]
+    RUBY
+  end
+
+  it "runs 25,000 stages of four branches, each of which writes what a far earlier one wrote" do
+    expect(value_from(<<~RUBY)).to eq(2 => 50_000)
+      graph, last, cells = Graph.new, nil, Buffer.new(50_000, dtype: :int32)
+      [1, 2].product((0...cells.length).each_slice(4).to_a) do |value, stage|
+        last = graph.add_empty(after: stage.map { |cell| graph.add_memset(cells.slice(cell, 1), value, after: last) })
+      end
+      graph.instantiate.run && cells.to_a.tally
+    RUBY
+  end
+
+  it "gives the reason for each of its optimized edges" do
+    expect(value_from(<<~RUBY)).to eq([29_999, true])
+      x = ints(0)
+      graph = Graph.capture { |stream| 30_000.times { stream.memset(x) } }
+      optimized = graph.instantiate(optimize: true).optimized_graph
+      [optimized.edges.length, optimized.reasons.all? { optimized.reason(_1.from, _1.to).equal?(_1) }]
+    RUBY
+  end
+
+  it "is matched by labels that thousands of nodes share" do
+    graph = CudaGraph::Graph.new
+    fan = Array.new(5000) { graph.add_empty(label: :early) }
+    join = graph.add_empty(after: fan)
+    5000.times { graph.add_empty(after: join, label: :late) }
+    expect(graph).to run_node(:early).before(:late)
+    expect(graph.remove_edge(fan.last, join)).not_to run_node(:early).before(:late)
+  end
+
+  it "hands one Condition from body to body, and lets it drive only one node at a time" do
+    expect(value_from(<<~RUBY)).to match(/already drives node 0/)
       #{chain}
-      graph, condition = Graph.new, Condition.new
+      graph, condition, x = Graph.new, Condition.new, ints(0)
       chain.call(graph, 100_000)
-      100_000.times { graph.remove(graph.add_if(condition)) }
-      graph.node_count
+      use = -> { graph.add_if(x).tap { _1.body.add_if(condition) } }
+      50_000.times { graph.remove(use.call) }
+      use.call.update(condition: ints(1))
+      refusal { graph.add_if(condition) }.message
     RUBY
   end
 end
