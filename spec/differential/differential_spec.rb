@@ -11,6 +11,11 @@ RSpec.describe "Kernels, against what a GPU computed" do
 
   before { recording ||= Differential::Recording.read }
 
+  def output(build, topic, name)
+    result = build.results(topic)[name]
+    result.output or raise "#{name}: #{result.error}"
+  end
+
   it "has a recording of these kernels and no others" do
     expect(recording.names).to match_array(topics.flat_map(&:cases).map(&:name))
   end
@@ -23,14 +28,17 @@ RSpec.describe "Kernels, against what a GPU computed" do
       end
 
       topic.cases.each do |kernel_case|
-        it "agrees on #{kernel_case.name}" do
+        it "agrees on #{kernel_case.name}, as compiled and as the gem prints it" do
           recorded = recording.output(kernel_case, build.reference)
-          result = build.results(topic)[kernel_case.name]
-          raise result.error if result.error
-
-          differences = Differential::Comparison.new(kernel_case, recorded, result.output).differences
-          expect(differences).to be_empty, "#{differences.size} elements differ:\n#{differences.first(8).join("\n")}"
+          [kernel_case.name, "printed #{kernel_case.name}"].each do |name|
+            differences = Differential::Comparison.new(kernel_case, recorded, output(build, topic, name)).differences
+            expect(differences).to be_empty, "#{name}: #{differences.size} differ:\n#{differences.first(8).join("\n")}"
+          end
         end
+      end
+
+      it "parses to the same syntax tree once it is printed" do
+        expect(output(build, topic, "round trip")).to eq("same tree")
       end
     end
   end

@@ -20,7 +20,7 @@ pub fn init(native: RModule) -> std::result::Result<(), magnus::Error> {
         program_kernel(program, name), program_global(program, name, dtype), program_preflight(program),
         program_kernel_names(program), program_ptx(program), program_destroy(program), program_destroyed(program),
         kernel_name(kernel), kernel_parameters(kernel), kernel_identity(kernel), kernel_device(kernel), kernel_destroy(kernel),
-        kernel_destroyed(kernel),
+        kernel_destroyed(kernel), program_reprint(program),
     )
 }
 
@@ -109,6 +109,13 @@ fn program_kernel(ruby: &Ruby, program: Value, name: Value) -> Result<Value> {
         None => waiting::on_worker(ruby, move || program.instantiate(&name))?,
     };
     publish_kernel(ruby, &kernel)
+}
+
+/// Only the specs call this.
+fn program_reprint(ruby: &Ruby, program: Value) -> Result<Option<(Value, bool)>> {
+    let program = unwrap(program)?;
+    let reprinted = waiting::on_worker(ruby, move || program.reprint())?;
+    reprinted.map(|(program, is_lossless)| Ok((publish(ruby, program)?, is_lossless))).transpose()
 }
 
 fn program_global(ruby: &Ruby, program: Value, name: Value, dtype: Value) -> Result<Value> {

@@ -3,6 +3,8 @@
 //! Shared, local and parameter memory each have a 4 GiB window, and the low 32 bits of a generic
 //! address are the address within that space. Global and constant addresses are already generic.
 
+use ptx::FunctionId;
+
 pub const SHARED_WINDOW: u64 = 0x70 << 32;
 pub const LOCAL_WINDOW: u64 = 0x74 << 32;
 pub const PARAMETER_WINDOW: u64 = 0x78 << 32;
@@ -28,11 +30,11 @@ pub fn of_shared_region(index: usize) -> u64 {
     (index as u64 + 1) * SHARED_STRIDE
 }
 
-pub fn of_function(index: usize) -> u64 {
-    FUNCTION_WINDOW + 16 * index as u64
+pub fn of_function(id: FunctionId) -> u64 {
+    FUNCTION_WINDOW + 16 * u64::from(id.as_u32())
 }
 
-pub fn to_function(address: u64) -> Option<usize> {
+pub fn to_function(address: u64) -> Option<FunctionId> {
     let is_function = window(address) == FUNCTION_WINDOW && address.is_multiple_of(16);
-    is_function.then_some(within_window(address) as usize / 16)
+    is_function.then_some(FunctionId::from_u32(within_window(address) as u32 / 16))
 }

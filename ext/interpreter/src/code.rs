@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use ptx::{EntityRef, FunctionId, LocationId};
+
 use crate::fault::Outcome;
 use crate::machine::Context;
 use crate::registers::{Mask, Predicate, Register, Registers, Source};
@@ -14,13 +16,13 @@ pub struct Kernel {
     pub source: Arc<ptx::Module>,
     pub code: Vec<Step>,
     /// Where each step came from.
-    pub sites: Vec<Site>,
+    pub debug_locations: Vec<DebugLocation>,
     /// The steps before this compute values that hold for the whole launch.
     pub prologue_end: usize,
     /// The kernel itself is the first.
-    pub routines: Vec<Routine>,
-    /// Indexes into `routines`, by index into `source.functions`.
-    pub routine_of: HashMap<usize, usize>,
+    pub functions: Vec<DecodedFunction>,
+    /// Indexes into `functions`.
+    pub function_index: HashMap<FunctionId, usize>,
     pub parameters: Vec<Range<usize>>,
     /// The last region is the dynamic one, whose size the launch gives.
     pub shared: Vec<SharedRegion>,
@@ -64,8 +66,7 @@ pub enum Slot {
 }
 
 /// What a call must know of a function.
-#[derive(Default)]
-pub struct Routine {
+pub struct DecodedFunction {
     pub start: usize,
     pub registers: usize,
     pub frame_bytes: usize,
@@ -75,15 +76,14 @@ pub struct Routine {
 }
 
 #[derive(Clone, Copy)]
-pub struct Site {
-    /// An index into the module's functions.
-    pub function: usize,
+pub struct DebugLocation {
+    pub function: FunctionId,
     pub ptx_line: u32,
-    pub location: Option<usize>,
+    pub location: Option<LocationId>,
 }
 
 pub struct SharedRegion {
-    /// Completes "a 64-byte ...".
+    /// What follows "a 64-byte" in a message.
     pub description: String,
     /// Where it lies in the block's storage.
     pub offset: usize,
@@ -95,29 +95,28 @@ impl Kernel {
         self.parameters.last().map_or(0, |last| last.end)
     }
 
-    pub fn push(&mut self, step: Step, site: Site) {
+    pub fn push(&mut self, step: Step, origin: DebugLocation) {
         self.code.push(step);
-        self.sites.push(site);
+        self.debug_locations.push(origin);
     }
 
     /// The source line for a call stack, given innermost first. It is the innermost line in the
     /// kernel's own file, since a line of a library's header would not help the user.
     pub fn locate(&self, stack: impl Iterator<Item = usize>) -> String {
-        let sites: Vec<_> = stack.filter_map(|pc| self.sites.get(pc)).collect();
-        let locations = sites.iter().flat_map(|site| {
-            let all = &self.source.functions[site.function].locations;
+        let origins: Vec<_> = stack.filter_map(|pc| self.debug_locations.get(pc)).collect();
+        let locations = origins.iter().flat_map(|origin| {
+            let all = &self.source.functions[origin.function].locations;
             // Code that the optimizer has moved has line 0, and the line before is the best guess.
-            let before = site.location.and_then(|index| all.get(..=index)).unwrap_or_default();
-            let innermost = before.iter().rfind(|location| location.line != 0);
-            let chain = std::iter::successors(innermost, |location| all.get(location.inlined_at?));
-            chain.take(all.len())
+            let mut before = all.values().take(origin.location.map_or(0, |id| id.index() + 1));
+            let innermost = before.rfind(|location| location.position.line != 0);
+            std::iter::successors(innermost, |location| all.get(location.inlined_at?)).map(|it| it.position)
         });
         let known: Vec<_> = locations.filter(|location| location.line != 0).collect();
         let best = known.iter().find(|location| Some(location.file) == self.file).or(known.last());
-        match best.and_then(|best| Some((self.source.files.get(&best.file)?, best.line))) {
+        match best.and_then(|best| Some((self.source.files.get(&best.file)?.path(), best.line))) {
             // NVRTC puts the working directory before even a made-up name.
-            Some((path, line)) => format!("{}:{line}", path.rsplit(['/', '\\']).next().unwrap_or(path)),
-            None => format!("PTX line {}", sites.first().map_or(0, |site| site.ptx_line)),
+            Some((path, line)) => format!("{}:{line}", path.rsplit(['/', '\\']).next().unwrap_or(&path)),
+            None => format!("PTX line {}", origins.first().map_or(0, |origin| origin.ptx_line)),
         }
     }
 }

@@ -94,7 +94,7 @@ impl Execution {
 
     /// The global bytes that the launch has touched.
     pub fn into_footprint(self) -> Footprint {
-        self.grid.touched.footprint()
+        self.grid.allocations.footprint()
     }
 
     fn run(&mut self, memory: &mut Memory, host: &mut dyn Host) -> Result<bool, Fault> {

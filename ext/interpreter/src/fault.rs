@@ -40,7 +40,7 @@ impl Fault {
 pub(crate) struct Failure {
     pub kind: FaultKind,
     pub lane: usize,
-    /// Completes "kernel NAME ...".
+    /// The end of a sentence that begins with "kernel NAME".
     pub what: String,
 }
 

@@ -48,7 +48,7 @@ impl Footprint {
 
 const PAGE_WORDS: usize = 128;
 
-/// Collects offsets within one allocation, faster than a `Footprint` could. A sweep only extends
+/// Collects offsets within one allocation, faster than a `Footprint` could. A coalesced access only extends
 /// `run`, and anything else falls into a sparse bitmap.
 #[derive(Default)]
 pub(crate) struct Recorder {

@@ -1,31 +1,27 @@
-//! Parses PTX, and reads from it what each kernel takes and what it touches.
+//! A small compiler from PTX to PTX.
 //!
-//! Instructions are parsed by their shape alone (opcode, modifiers, operands), so a module
-//! parses whether or not anything here knows what its instructions mean.
+//! The parser makes a [`syntax`] tree of the text, and resolving its names gives the IR, which is what this crate
+//! exports at its root. Analyses read the IR, and [`passes`] turn it into other IR. Both trees print as PTX.
+//!
+//! Instructions are parsed by their shape alone (opcode, modifiers, operands), so a module parses and prints
+//! whether or not anything here knows what its instructions mean.
 
 #![forbid(unsafe_code)]
 
-mod effects;
-mod flow;
-mod header;
-mod lexer;
+mod analysis;
+mod ir;
 mod parser;
-mod relocate;
-mod signature;
-mod syntax;
-mod types;
-mod usage;
-mod waiting;
+pub mod passes;
+mod print;
+pub mod syntax;
 
-pub use effects::{Effect, Opaque};
-pub use header::{Header, header};
-pub use parser::{ParseError, parse};
-pub use relocate::relocate;
-pub use signature::{Element, Parameter, ParameterKind, Signature, demangle};
-pub use syntax::{
-    Declaration, Function, Guard, Initializer, Instruction, Location, Module, Operand, Relocation, Space, Statement,
-    Variable,
-};
-pub use types::Type;
-pub use usage::{SharedLayout, SharedVariable, Usage};
-pub use waiting::{NoCopy, ReadOnlyLoads, WaitingCopy};
+pub use analysis::*;
+pub use cranelift_entity::{EntityRef, SecondaryMap};
+pub use ir::*;
+pub use parser::{Header, ParseError, header};
+pub use syntax::{Name, Space, Type};
+
+/// Parses a PTX module, and resolves its names.
+pub fn parse(text: &str) -> Result<Module, ParseError> {
+    text.parse().map(ir::resolve)
+}

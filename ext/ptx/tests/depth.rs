@@ -1,5 +1,6 @@
-//! Input of any length is read and analyzed on a small stack.
+//! Input of any length is read, analyzed and printed on a small stack.
 
+use cuda_graph_ptx::passes::dependent_launch;
 use cuda_graph_ptx::{Effect, parse};
 
 const LENGTH: usize = 20_000;
@@ -20,9 +21,9 @@ fn check_writes(items: String, body: String) {
         let kernel = format!(".entry k(.param .u64 a) {{ .reg .b64 %d<{registers}>; ld.param.u64 %d0, [a]; {body} }}");
         let text = format!("{HEADER}{items}{kernel}");
         let module = parse(&text).unwrap();
-        assert_eq!(module.effects("k", &[true]), Ok(vec![Effect { reads: false, writes: true }]));
+        assert_eq!(module.effects("k", &[true]).unwrap().parameters, [Effect { reads: false, writes: true }]);
         assert_eq!(module.signatures().len(), 1);
-        assert!(module.waiting_copy(&text).is_ok());
+        assert!(parse(&dependent_launch(&module).unwrap().module.to_string()).is_ok());
     });
 }
 
@@ -41,6 +42,18 @@ fn follows_a_long_chain_of_definitions() {
 fn follows_a_long_chain_of_calls() {
     let chain = repeated(|index| format!(".func f{}(.reg .b64 x) {{ call f{index}, (x); }}", index + 1));
     check_writes(format!(".func f0(.reg .b64 x) {{ st.u8 [x], 0; }} {chain}"), format!("call f{LENGTH}, (%d0);"));
+}
+
+#[test]
+fn follows_a_long_chain_of_branches() {
+    let chain = repeated(|index| format!("block{}: bra block{index};", index + 1));
+    check_writes(String::new(), format!("bra block{LENGTH}; block0: st.u8 [%d0], 0; {chain}"));
+}
+
+#[test]
+fn prints_a_long_chain_of_initializers() {
+    let chain = repeated(|index| format!(".global .u64 v{index} = v{};", index + 1));
+    check_writes(format!("{chain} .global .u64 v{LENGTH};"), "st.u8 [%d0], 0;".into());
 }
 
 #[test]

@@ -11,7 +11,10 @@ fn effects_beside(items: &str, body: &str) -> Result<String, Opaque> {
         }}"
     );
     let effects = parse(&text).unwrap().effects("k", &[true, true, true, false])?;
-    let words = effects.iter().map(|effect| ["-", "r", "w", "rw"][effect.reads as usize + 2 * effect.writes as usize]);
+    let words = effects
+        .parameters
+        .iter()
+        .map(|effect| ["-", "r", "w", "rw"][effect.reads as usize + 2 * effect.writes as usize]);
     Ok(words.take(3).collect::<Vec<_>>().join(" "))
 }
 

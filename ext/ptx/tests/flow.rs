@@ -1,28 +1,30 @@
-use cuda_graph_ptx::{Module, ReadOnlyLoads, parse};
+use cuda_graph_ptx::passes::{ReadOnlyLoads, dependent_launch};
+use cuda_graph_ptx::{Module, parse};
 
 const LOAD: &str = "ld.global.nc.u64 x, [x];";
 const STORE: &str = "st.global.u64 [x], x;";
 
-fn module(helper: &str, body: &str) -> (Module, String) {
+fn module(helper: &str, body: &str) -> Module {
     let text = format!(
         ".version 8.0\n.target sm_90\n.address_size 64
         .func helper() {{ .reg .b64 x; .reg .pred p; {helper} }}
         .entry k() {{ .reg .b64 x; .reg .pred p; {body} }}"
     );
-    (parse(&text).unwrap(), text)
+    parse(&text).unwrap()
 }
 
 fn loads(helper: &str, body: &str) -> Option<ReadOnlyLoads> {
-    let (module, text) = module(helper, body);
-    module.waiting_copy(&text).unwrap().without_nc.get("k").copied()
+    dependent_launch(&module(helper, body)).unwrap().without_nc.get("k").copied()
 }
 
 #[test]
 fn finds_loops_in_a_kernel_and_in_what_it_calls() {
-    let has_loop = |helper, body| module(helper, body).0.has_loop("k");
+    let has_loop = |helper, body| module(helper, body).effects("k", &[]).unwrap().has_loop;
     assert!(has_loop("", "top: @p bra top;"));
     assert!(has_loop("top: @p bra top;", "call helper;"));
     assert!(!has_loop("top: @p bra top;", "@p bra end; end: ret;"));
+    assert!(has_loop("", "top: list: .branchtargets top, end; brx.idx 0, list; end: ret;"));
+    assert!(!has_loop("", "@p bra rare; back: ret; rare: bra back;"));
 }
 
 #[test]

@@ -9,7 +9,7 @@ module Differential
   class Build
     Result = Struct.new(:output, :error)
     WORKER = [RbConfig.ruby, "-I#{File.expand_path("../../../lib", __dir__)}", File.join(__dir__, "worker.rb")].freeze
-    DEADLINE_SECONDS = { cuda: 30, simulator: 100 }.freeze
+    DEADLINE_SECONDS = { cuda: 60, simulator: 100 }.freeze
 
     attr_reader :name
     # @return [String] the name of the recorded build that this one must agree with
@@ -25,7 +25,7 @@ module Differential
 
     def recorded? = reference == name
 
-    # @return [Hash{String => Result}] by the name of the case
+    # @return [Hash{String => Result}] by the name of the case, `printed NAME` and `round trip`
     def results(topic) = @results[topic.name] ||= run(topic)
 
     private

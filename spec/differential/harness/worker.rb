@@ -1,7 +1,8 @@
 # frozen_string_literal: true
 
 # Usage: worker.rb TOPIC [COMPILER OPTIONS]
-# Runs a topic's cases, and prints a line of JSON for each as soon as it has ended.
+# Runs a topic's cases, and prints a line of JSON for each as soon as it has ended. Then it does so again on the PTX
+# as the gem prints it.
 
 require "cuda_graph"
 require "json"
@@ -18,9 +19,16 @@ rescue CudaGraph::CompileError
   nil
 end
 
-topic.cases.each do |kernel_case|
-  output = kernel_case.run(whole || topic.compile(options, only: kernel_case))
-  puts JSON.generate({ name: kernel_case.name, output: output.unpack1("H*") })
+def report(name)
+  puts JSON.generate({ name:, output: yield.unpack1("H*") })
 rescue CudaGraph::Error => e
-  puts JSON.generate({ name: kernel_case.name, error: "#{e.class}: #{e.message}" })
+  puts JSON.generate({ name:, error: "#{e.class}: #{e.message}" })
 end
+
+topic.cases.each do |kernel_case|
+  report(kernel_case.name) { kernel_case.run(whole || topic.compile(options, only: kernel_case)) }
+end
+
+printed, is_lossless = CudaGraph.const_get(:Native).program_reprint(whole || topic.compile(options))
+report("round trip") { is_lossless ? "same tree" : "another tree" }
+topic.cases.each { |kernel_case| report("printed #{kernel_case.name}") { kernel_case.run(printed) } }

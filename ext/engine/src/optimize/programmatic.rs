@@ -6,7 +6,7 @@
 
 use std::fmt;
 
-use ptx::ReadOnlyLoads;
+use ptx::passes::ReadOnlyLoads;
 
 use super::Schedule;
 use super::survey::{Survey, is_large};

@@ -3,7 +3,8 @@
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use ptx::{Effect, NoCopy, Opaque, ReadOnlyLoads, WaitingCopy};
+use ptx::passes::{NoPdlVariant, ReadOnlyLoads};
+use ptx::{KernelEffects, Opaque};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -12,7 +13,7 @@ use crate::backend::Function;
 use crate::work::{Launch, Value};
 use crate::{Kernel, Program};
 
-type Reading = Result<Arc<Conduct>, Opaque>;
+type Reading = Result<Arc<KernelEffects>, Opaque>;
 /// A kernel's index, and which of its arguments are pointers.
 type Call = (usize, SmallVec<[bool; 16]>);
 
@@ -21,12 +22,6 @@ pub(crate) struct Study {
     readings: Mutex<FxHashMap<Call, Reading>>,
     /// The error reads on from the program's name.
     copy: OnceLock<Result<Twins, String>>,
-}
-
-pub(super) struct Conduct {
-    /// One for each parameter.
-    pub effects: Vec<Effect>,
-    pub has_loop: bool,
 }
 
 struct Twins {
@@ -50,7 +45,7 @@ impl Launch {
         let mut known = program.study().readings.lock();
         let reading = known.entry((kernel.identity().1, is_pointer)).or_insert_with_key(|(_, is_pointer)| {
             let (module, symbol) = (&program.exact_ptx().ok_or(Opaque::NoPtx)?.module, &kernel.signature().symbol);
-            Ok(Arc::new(Conduct { effects: module.effects(symbol, is_pointer)?, has_loop: module.has_loop(symbol) }))
+            module.effects(symbol, is_pointer).map(Arc::new)
         });
         reading.clone()
     }
@@ -88,12 +83,13 @@ impl Kernel {
 
 impl Twins {
     fn new(original: &Program) -> Result<Self, String> {
-        let ptx = original.exact_ptx().ok_or_else(|| NoCopy::NoPtx.to_string())?;
-        let copy = ptx.module.waiting_copy(&ptx.text).map_err(|refusal| refusal.to_string())?;
-        let program = load(original, &copy).map_err(|error| {
+        let ptx = original.exact_ptx().ok_or_else(|| NoPdlVariant::NoPtx.to_string())?;
+        let copy = ptx::passes::dependent_launch(&ptx.module).map_err(|refusal| refusal.to_string())?;
+        let body = copy.module.to_fragment();
+        let program = load(original, &copy.module, &body).map_err(|error| {
             format!("has a waiting copy that did not load ({})", error.to_string().replace('\n', " "))
         })?;
-        if !program.ptx().is_some_and(|ptx| ptx.text.contains(copy.body.trim())) {
+        if !program.ptx().is_some_and(|ptx| ptx.text.contains(body.trim())) {
             return Err("has a waiting copy that the compiler did not pass on unchanged".to_owned());
         }
         let kernels: Vec<_> = program.kernels().collect();
@@ -102,7 +98,7 @@ impl Twins {
             let (symbol, own) = (&kernel.signature().symbol, kernel.function());
             let function = *functions.get(symbol)?;
             (function.max_threads >= own.max_threads && function.static_shared_bytes <= own.static_shared_bytes)
-                .then_some(Twin { function, loads: copy.without_nc.get(symbol).copied() })
+                .then_some(Twin { function, loads: copy.without_nc.get(symbol.as_str()).copied() })
         };
         Ok(Self { kernels: original.kernels().map(twin).collect(), _program: program })
     }
@@ -111,11 +107,10 @@ impl Twins {
 /// An assembler chooses which multiplications and additions to fuse, so the copy must go through the one that the
 /// original went through, with the same options. That is the driver's for PTX, and NVRTC's for source. NVRTC takes
 /// no PTX, but it pastes the text of an `asm` into its own, so the copy rides in one that closes the kernel around it.
-fn load(original: &Program, copy: &WaitingCopy) -> crate::Result<Program> {
-    let WaitingCopy { header, body, .. } = copy;
+fn load(original: &Program, copy: &ptx::Module, body: &str) -> crate::Result<Program> {
     let carrier = format!(
         "extern \"C\" __global__ void cuda_graph_carrier() {{\n\
          asm volatile(R\"cuda_graph(ret; }}\n{body}.func cuda_graph_carrier_end() {{)cuda_graph\");\n}}\n"
     );
-    original.with_source(carrier).unwrap_or_else(|| original.with_ptx(&format!("{header}{body}")))
+    original.with_source(carrier).unwrap_or_else(|| original.with_ptx(&copy.to_string()))
 }

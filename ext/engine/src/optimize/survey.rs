@@ -90,7 +90,7 @@ impl Survey {
             Work::Launch(launch) => {
                 let conduct = launch.conduct().map_err(Barrier::Opaque)?;
                 length = if conduct.has_loop { LOOP_LENGTH } else { 1 };
-                let used = launch.args().iter().zip(&conduct.effects).filter(|(_, it)| it.reads || it.writes);
+                let used = launch.args().iter().zip(&conduct.parameters).filter(|(_, it)| it.reads || it.writes);
                 used.filter_map(|(arg, effect)| Some((arg.buffer()?, effect.writes))).map(entry).collect()
             }
             Work::Copy(_) => work.buffers().zip([false, true]).map(entry).collect(),

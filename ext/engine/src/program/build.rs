@@ -139,7 +139,7 @@ fn check_parameters(name: &str, Signature { name: kernel, parameter_bytes, .. }:
 }
 
 fn variables(module: &ptx::Module) -> Vec<String> {
-    module.variables.iter().filter(|variable| variable.is_stored()).map(|variable| variable.name.clone()).collect()
+    module.globals().map(|(_, variable)| variable.name.to_string()).collect()
 }
 
 /// Gives a cubin's parameters the types that the PTX beside it shows, if that has the same kernels.

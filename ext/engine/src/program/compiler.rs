@@ -60,7 +60,7 @@ fn assembler_lines(source: &Source, log: &str, ptx: &str) -> Option<String> {
     let mut numbers = location.split_whitespace();
     let (file, line) = (numbers.next()?, numbers.next()?.parse::<usize>().ok()?);
     let files: String = ptx.split_inclusive('\n').filter(|line| line.trim_start().starts_with(".file")).collect();
-    let path = ptx::parse(&format!(".version 8.0\n{files}")).ok()?.files.remove(&file.parse().ok()?)?;
+    let path = ptx::parse(&format!(".version 8.0\n{files}")).ok()?.files.get(&file.parse().ok()?)?.path();
     let problem = problem.split_once(": ")?.1;
     if !std::path::Path::new(&path).ends_with(source.name.trim_start_matches("./")) {
         return Some(format!("{path}({line}): error: {problem}\n"));

@@ -74,6 +74,15 @@ impl Program {
         Self::load_beside(self.device(), build, self.0.modules[1..].to_vec())
     }
 
+    /// For the specs: a second program from its IR as printed, and whether its syntax tree prints and parses back to
+    /// the same tree. `None` if it has no PTX.
+    pub fn reprint(&self) -> Result<Option<(Self, bool)>> {
+        let Some(ptx) = self.ptx() else { return Ok(None) };
+        let tree = ptx.text.parse::<ptx::syntax::Module>();
+        let is_lossless = tree.is_ok_and(|tree| tree.to_string().parse() == Ok(tree));
+        Ok(Some((self.with_ptx(&ptx.module.to_string())?, is_lossless)))
+    }
+
     /// Compiles other source as this was compiled; `None` unless this runs as a cubin that NVRTC made.
     pub(crate) fn with_source(&self, text: String) -> Option<Result<Self>> {
         let (Input::Source { source, .. }, Format::Cubin) = (&*self.0.build.input, self.preflight().format) else {

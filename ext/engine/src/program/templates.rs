@@ -3,12 +3,12 @@
 //! Each instance is a compilation and a module of its own, with its own copy of every variable. So that a program
 //! still has one of each, an instance that uses a variable which exists already is pointed at that one.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use nvrtc::Source;
 use parking_lot::Mutex;
-use ptx::{Module, Space, Variable};
+use ptx::{CallGraph, FunctionId, Module, StaticId, Symbol, Variable};
 
 use super::{Build, Destination, Input, Kernel, Program};
 use crate::{Error, Result};
@@ -93,15 +93,15 @@ impl Program {
     fn load_instance(&self, name: &str, mut build: Build) -> Result<Kernel> {
         let symbol = build.instance.clone();
         let ptx = build.ptx.take().ok_or_else(|| self.no_kernel(name))?;
-        let entry = ptx.module.functions.iter().position(|function| function.is_entry && function.name == symbol);
+        let module = &*ptx.module;
         let existing: HashMap<_, _> = self.variables().into_iter().map(|found| (identity(&found.1), found)).collect();
         let home = |variable: &Variable| existing.get(&identity(&variable.name));
-        let used = used_variables(&ptx.module, entry.ok_or_else(|| self.no_kernel(name))?);
+        let used = used_variables(module, module.kernel(&symbol).ok_or_else(|| self.no_kernel(name))?);
 
-        let (mut addresses, mut modules, mut is_constant, mut new) = (BTreeMap::new(), Vec::new(), false, Vec::new());
-        for variable in used.values().filter(|variable| !is_invented(&variable.name)) {
-            let is_sound = variable.initializer.relocations.iter().all(|relocation| {
-                let pointee = ptx.module.variables.iter().find(|pointee| pointee.name == relocation.symbol);
+        let (mut addresses, mut modules, mut new) = (BTreeMap::new(), Vec::new(), Vec::new());
+        for (id, variable) in used.into_iter().filter(|(_, variable)| !is_invented(&variable.name)) {
+            let is_sound = variable.referents().into_iter().all(|referent| {
+                let pointee = if let Symbol::Static(id) = *referent { Some(&module.statics[id]) } else { None };
                 // A function's address holds only in its own module, and an initializer cannot be redirected.
                 if home(variable).is_some() { pointee.is_some() } else { pointee.and_then(home).is_none() }
             });
@@ -116,11 +116,10 @@ impl Program {
             }
             match home(variable) {
                 Some((program, symbol)) => {
-                    addresses.insert(variable.name.as_str(), program.locate(symbol)?.0);
+                    addresses.insert(id, program.locate(symbol)?.0);
                     modules.extend(program.0.modules.iter().cloned());
-                    is_constant |= variable.space == Space::Constant;
                 }
-                None => new.push(variable.name.clone()),
+                None => new.push(variable.name.to_string()),
             }
         }
         // Each instance passes on the modules that it was given, so repeats would double from one to the next.
@@ -129,8 +128,7 @@ impl Program {
         if addresses.is_empty() {
             build.ptx = Some(ptx);
         } else {
-            let text = ptx::relocate(&ptx.text, &addresses, is_constant);
-            let text = text.map_err(|error| Error::Unsupported(format!("{name} cannot share variables: {error}")))?;
+            let text = ptx::passes::relocate(module.clone(), &addresses).to_string();
             build = Build::from_ptx(build.input, &text, &Destination::of(self.device()))?;
         }
         build.signatures.retain(|signature| signature.symbol == symbol);
@@ -141,22 +139,10 @@ impl Program {
 }
 
 /// The variables that a kernel names, and those that their initializers point at.
-fn used_variables(module: &Module, entry: usize) -> BTreeMap<&str, &Variable> {
-    let stored = module.variables.iter().filter(|variable| variable.is_stored());
-    let stored: HashMap<_, _> = stored.map(|variable| (variable.name.as_str(), variable)).collect();
-    let mut names = BTreeSet::new();
-    for instruction in
-        module.usage(entry).functions.into_iter().flat_map(|index| module.functions[index].instructions())
-    {
-        instruction.operands.iter().for_each(|operand| operand.visit_names(&mut |name| _ = names.insert(name)));
-    }
-    let mut used = BTreeMap::new();
-    while let Some(name) = names.pop_first() {
-        if let Some(&variable) = stored.get(name).filter(|_| !used.contains_key(name)) {
-            used.insert(name, variable);
-            names.extend(variable.initializer.relocations.iter().map(|relocation| relocation.symbol.as_str()));
-        }
-    }
+fn used_variables(module: &Module, kernel: FunctionId) -> Vec<(StaticId, &Variable)> {
+    let reached = CallGraph::new(module).usage(module, kernel).reachable_statics(module);
+    let mut used: Vec<_> = module.globals().filter(|(id, _)| reached.contains(id)).collect();
+    used.sort_by_key(|(_, variable)| &variable.name);
     used
 }
 

@@ -6,11 +6,11 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use ptx::{Operand, Type};
+use ptx::{Instruction, Name, Opcode, Operand, Symbol, TargetListId, Type};
 
-use super::Environment;
-use super::names::{Line, Symbol};
 use super::speculation::Speculation;
+use super::storage::{Place, Storage};
+use super::{Environment, Marked};
 use crate::FaultKind;
 use crate::address::{LOCAL_WINDOW, SHARED_WINDOW, STACK_START, window, within_window};
 use crate::code::{Operation, Step};
@@ -20,7 +20,7 @@ use crate::numeric::{Format, Rounding};
 use crate::registers::{LANES, Mask, Predicate, Register, Registers, Row, Source, Value, accelerated, first, lanes};
 
 /// Why an instruction cannot be decoded.
-pub enum Rejection {
+pub enum DecodeError {
     Unsupported,
     /// The instruction is known, but not this thing that it uses.
     Lacks(String),
@@ -29,11 +29,13 @@ pub enum Rejection {
     Undeclared(String),
 }
 
-pub type Decoded<T = ()> = Result<T, Rejection>;
+pub type Decoded<T = ()> = Result<T, DecodeError>;
 
 pub struct Decoder<'a> {
     pub environment: &'a Environment<'a>,
-    line: &'a Line<'a>,
+    storage: &'a Storage<'a>,
+    instruction: &'a Instruction,
+    pub speculation: &'a Speculation,
     modifiers: Vec<&'a str>,
     operands: &'a [Operand],
     /// The first row after the function's own and this instruction's temporaries.
@@ -44,64 +46,67 @@ pub struct Decoder<'a> {
 
 impl<'a> Decoder<'a> {
     pub(super) fn new(
-        environment: &'a Environment<'a>,
-        line: &'a Line<'a>,
+        storage: &'a Storage<'a>,
+        Marked { instruction, speculation, .. }: &'a Marked<'a>,
         next_register: u32,
         constants: &'a mut HashMap<u64, Arc<Row>>,
     ) -> Self {
-        let modifiers = line.instruction.modifiers.iter().map(String::as_str).collect();
-        let operands = &line.instruction.operands;
-        Decoder { environment, line, modifiers, operands, next_register, constants, operations: Vec::new() }
+        let modifiers = instruction.modifiers.iter().map(Name::as_str).collect();
+        let (environment, operands, operations) = (storage.environment, &instruction.operands, Vec::new());
+        Decoder {
+            environment,
+            storage,
+            instruction,
+            speculation,
+            modifiers,
+            operands,
+            next_register,
+            constants,
+            operations,
+        }
     }
 
     /// The instruction's steps, or one that faults. Only an undeclared name fails the kernel.
-    pub(super) fn finish(mut self, mut outcome: Decoded) -> Result<Vec<Step>, String> {
-        let instruction = self.line.instruction;
-        let (mnemonic, line) = (instruction.mnemonic(), instruction.line);
+    pub(super) fn finish(mut self, mut outcome: Decoded) -> Result<impl Iterator<Item = Step> + use<>, String> {
+        let (instruction, line) = (self.instruction, self.instruction.line.0);
         let guard = match &instruction.guard {
             None => Predicate::TRUE,
-            Some(guard) => match self.symbol(&guard.predicate) {
-                Some(&Symbol::Register { number, ty: Type::Pred, .. }) => {
-                    Predicate::of(Register(number)).negated_if(guard.negated)
+            Some(guard) => match self.place(&guard.predicate) {
+                Some(Place::Register { row, ty: Type::Pred, .. }) => {
+                    Predicate::of(Register(row)).negated_if(guard.negated)
                 }
                 _ => {
-                    return Err(format!(
-                        "uses {}, which is not a declared predicate\n  PTX line {line}",
-                        guard.predicate
-                    ));
+                    let name = self.name(&guard.predicate);
+                    return Err(format!("uses {name}, which is not a declared predicate\n  PTX line {line}"));
                 }
             },
         };
         if outcome.is_ok() && !(self.modifiers.is_empty() && self.operands.is_empty()) {
-            outcome = Err(Rejection::Unsupported);
+            outcome = Err(DecodeError::Unsupported);
         }
-        if let Err(rejection) = outcome {
-            let lacks = "which the simulator does not support";
-            let (kind, what) = match rejection {
-                Rejection::Undeclared(name) => {
+        if let Err(error) = outcome {
+            let (mnemonic, lacks) = (instruction.mnemonic(), "which the simulator does not support");
+            let (kind, what) = match error {
+                DecodeError::Undeclared(name) => {
                     return Err(format!("uses {name}, which is not declared\n  PTX line {line}"));
                 }
-                Rejection::Unsupported => {
+                DecodeError::Unsupported => {
                     (FaultKind::Unsupported, format!("reached `{mnemonic}` (PTX line {line}), {lacks}"))
                 }
-                Rejection::Lacks(what) => {
+                DecodeError::Lacks(what) => {
                     (FaultKind::Unsupported, format!("uses {what} in `{mnemonic}` (PTX line {line}), {lacks}"))
                 }
-                Rejection::Malformed(what) => {
+                DecodeError::Malformed(what) => {
                     (FaultKind::Invalid, format!("reached a malformed `{mnemonic}` (PTX line {line}): expected {what}"))
                 }
             };
             self.operations = vec![Operation::Effect(Box::new(move |_, mask| fail(kind, first(mask), &what)))];
         }
-        Ok(self.operations.into_iter().map(|operation| Step { guard, operation }).collect())
+        Ok(self.operations.into_iter().map(move |operation| Step { guard, operation }))
     }
 
-    pub fn opcode(&self) -> &'a str {
-        &self.line.instruction.opcode
-    }
-
-    pub fn speculation(&self) -> &'a Speculation<'a> {
-        &self.line.speculation
+    pub fn opcode(&self) -> &'a Opcode {
+        &self.instruction.opcode
     }
 
     // Modifiers.
@@ -132,7 +137,7 @@ impl<'a> Decoder<'a> {
 
     /// Claims the next type.
     pub fn ty(&mut self) -> Decoded<Type> {
-        self.claim(Type::from_name).ok_or(Rejection::Unsupported)
+        self.claim(Type::from_name).ok_or(DecodeError::Unsupported)
     }
 
     pub fn rounding(&mut self) -> Option<Rounding> {
@@ -146,7 +151,7 @@ impl<'a> Decoder<'a> {
     }
 
     pub fn operand(&mut self) -> Decoded<&'a Operand> {
-        self.operands.split_off_first().ok_or(Rejection::Malformed("another operand"))
+        self.operands.split_off_first().ok_or(DecodeError::Malformed("another operand"))
     }
 
     pub fn source(&mut self, ty: Type) -> Decoded<Source> {
@@ -183,7 +188,9 @@ impl<'a> Decoder<'a> {
         match self.operand()? {
             Operand::Integer(value) => Ok(Predicate::TRUE.negated_if(*value == 0)),
             Operand::Not(inner) => Ok(Predicate::of(self.target_of(inner)?).negated_if(true)),
-            Operand::Name(name) if name == "%is_explicit_cluster" => Ok(Predicate::TRUE.negated_if(true)),
+            Operand::Name(Symbol::Special(name)) if name == "%is_explicit_cluster" => {
+                Ok(Predicate::TRUE.negated_if(true))
+            }
             operand => self.target_of(operand).map(Predicate::of),
         }
     }
@@ -191,32 +198,40 @@ impl<'a> Decoder<'a> {
     pub fn immediate(&mut self) -> Decoded<u64> {
         match self.operand()? {
             Operand::Integer(value) => Ok(*value as u64),
-            _ => Err(Rejection::Malformed("a constant")),
+            _ => Err(DecodeError::Malformed("a constant")),
         }
     }
 
-    pub fn symbol(&self, name: &str) -> Option<&'a Symbol> {
-        self.line.symbol(name)
+    pub fn place(&self, symbol: &Symbol) -> Option<Place> {
+        self.storage.place(symbol)
     }
 
-    pub fn declared(&self, name: &str) -> Decoded<&'a Symbol> {
-        self.symbol(name).ok_or_else(|| Rejection::Undeclared(name.into()))
+    pub fn declared(&self, symbol: &Symbol) -> Decoded<Place> {
+        self.place(symbol).ok_or_else(|| DecodeError::Undeclared(self.name(symbol)))
+    }
+
+    fn name(&self, symbol: &Symbol) -> String {
+        self.storage.name(symbol).to_owned()
+    }
+
+    pub fn target_list(&self, id: TargetListId) -> &'a ptx::TargetList {
+        &self.storage.function.target_lists[id]
     }
 
     pub fn target_of(&self, operand: &Operand) -> Decoded<Register> {
-        let (name, index) = match operand {
+        let (symbol, index) = match operand {
             Operand::Sink => return Ok(Register::SINK),
-            Operand::Name(name) => (name, Some(0)),
-            Operand::Component(name, component) => {
+            Operand::Name(symbol) => (symbol, Some(0)),
+            Operand::Component(symbol, component) => {
                 let mut names = ["x", "y", "z", "w", "r", "g", "b", "a"].iter();
-                (name, names.position(|name| name == component).map(|index| index as u32 % 4))
+                (symbol, names.position(|name| component == *name).map(|index| index as u32 % 4))
             }
             Operand::Vector(items) if items.len() == 1 => return self.target_of(&items[0]),
-            _ => return Err(Rejection::Malformed("a register")),
+            _ => return Err(DecodeError::Malformed("a register")),
         };
-        match (self.declared(name)?, index) {
-            (&Symbol::Register { number, vector, .. }, Some(index)) if index < vector => Ok(Register(number + index)),
-            _ => Err(Rejection::Malformed("a register")),
+        match (self.declared(symbol)?, index) {
+            (Place::Register { row, vector, .. }, Some(index)) if index < vector => Ok(Register(row + index)),
+            _ => Err(DecodeError::Malformed("a register")),
         }
     }
 
@@ -225,14 +240,14 @@ impl<'a> Decoder<'a> {
         let registers = match operand {
             Operand::Vector(items) => items.iter().map(|item| self.target_of(item)).collect::<Decoded<_>>()?,
             Operand::Sink => vec![Register::SINK; count],
-            Operand::Name(name) if count > 1 => match *self.declared(name)? {
-                Symbol::Register { number, ty: Type::B128, .. } => vec![Register(number), Register(number + 1)],
-                Symbol::Register { number, vector, .. } => (number..number + vector).map(Register).collect(),
+            Operand::Name(symbol) if count > 1 => match self.declared(symbol)? {
+                Place::Register { row, ty: Type::B128, .. } => vec![Register(row), Register(row + 1)],
+                Place::Register { row, vector, .. } => (row..row + vector).map(Register).collect(),
                 _ => Vec::new(),
             },
             _ => vec![self.target_of(operand)?],
         };
-        if registers.len() == count { Ok(registers) } else { Err(Rejection::Malformed("a vector of another length")) }
+        if registers.len() == count { Ok(registers) } else { Err(DecodeError::Malformed("a vector of another length")) }
     }
 
     pub fn sources_of(&mut self, operand: &Operand, count: usize, ty: Type) -> Decoded<Vec<Source>> {
@@ -256,7 +271,7 @@ impl<'a> Decoder<'a> {
             Operand::Integer(value) => value as u64,
             Operand::Single(bits) if ty.is_float() && ty != Type::F32 => float(f32::from_bits(bits).into()),
             Operand::Single(bits) => bits.into(),
-            Operand::Double(value) => float(value),
+            Operand::Double(bits) => float(f64::from_bits(bits)),
             _ if self.is_special(operand) => {
                 let temporary = self.temporary();
                 self.copy_special(operand, temporary)?;
@@ -272,36 +287,37 @@ impl<'a> Decoder<'a> {
     }
 
     pub fn is_special(&self, operand: &Operand) -> bool {
-        matches!(operand, Operand::Name(name) | Operand::Component(name, _) if self.symbol(name).is_none())
+        matches!(operand, Operand::Name(symbol) | Operand::Component(symbol, _) if self.place(symbol).is_none())
     }
 
     pub fn copy_special(&mut self, operand: &Operand, target: Register) -> Decoded {
         match operand {
-            Operand::Name(name) => self.read_special(name, None, target),
-            Operand::Component(name, component) => self.read_special(name, Some(component), target),
-            _ => Err(Rejection::Malformed("a special register")),
+            Operand::Name(Symbol::Special(name)) => self.read_special(name, None, target),
+            Operand::Component(Symbol::Special(name), component) => self.read_special(name, Some(component), target),
+            Operand::Name(symbol) | Operand::Component(symbol, _) => Err(DecodeError::Undeclared(self.name(symbol))),
+            _ => Err(DecodeError::Malformed("a special register")),
         }
     }
 
     /// An address. A variable's name gives its generic address if `is_generic`, and otherwise
     /// its address within its own space.
     pub fn pointer_of(&mut self, operand: &Operand, is_generic: bool) -> Decoded<Pointer> {
-        let (name, mut offset, index) = match operand {
+        let (symbol, mut offset, index) = match operand {
             Operand::Address(parts) if parts.len() == 1 => return self.pointer_of(&parts[0], is_generic),
             Operand::Integer(address) => return Ok(Pointer { base: self.constant(0), offset: *address as u64 }),
-            Operand::Name(name) => (name, 0, None),
-            Operand::Offset(name, offset) => (name, *offset as u64, None),
-            Operand::Element(name, index) => (name, 0, Some(self.source_of(index, Type::U32)?)),
-            _ => return Err(Rejection::Malformed("an address")),
+            Operand::Name(symbol) => (symbol, 0, None),
+            Operand::Offset(symbol, offset) => (symbol, *offset as u64, None),
+            Operand::Element(symbol, index) => (symbol, 0, Some(self.source_of(index, Type::U32)?)),
+            _ => return Err(DecodeError::Malformed("an address")),
         };
-        let (mut base, element) = match *self.declared(name)? {
-            Symbol::Register { number, .. } => (Source::Register(Register(number)), 1),
-            Symbol::Function(index) => (self.constant(crate::address::of_function(index)), 1),
-            Symbol::Static { address, element } => {
+        let (mut base, element) = match self.declared(symbol)? {
+            Place::Register { row, .. } => (Source::Register(Register(row)), 1),
+            Place::Function(id) => (self.constant(crate::address::of_function(id)), 1),
+            Place::Static { address, element } => {
                 let is_narrow = !is_generic && window(address) == SHARED_WINDOW;
                 (self.constant(if is_narrow { within_window(address) } else { address }), element)
             }
-            Symbol::Frame { offset: position, element, .. } => {
+            Place::Frame { offset: position, element, .. } => {
                 let (start, target) =
                     (STACK_START + position as u64 + if is_generic { LOCAL_WINDOW } else { 0 }, self.temporary());
                 self.effect(move |context, mask| {
@@ -311,9 +327,9 @@ impl<'a> Decoder<'a> {
                 })?;
                 (Source::Register(target), element)
             }
-            Symbol::External => return Err(Rejection::Lacks(format!("the external variable {name}"))),
-            Symbol::Opaque => return Err(Rejection::Lacks(format!("the texture or surface {name}"))),
-            Symbol::Label(_) | Symbol::Targets(_) => return Err(Rejection::Malformed("a value, not a label")),
+            Place::External => return Err(DecodeError::Lacks(format!("the external variable {}", self.name(symbol)))),
+            Place::Opaque => return Err(DecodeError::Lacks(format!("the texture or surface {}", self.name(symbol)))),
+            Place::Block(_) | Place::Targets(_) => return Err(DecodeError::Malformed("a value, not a label")),
         };
         match index {
             Some(Source::Constant(index)) => offset = index[0].wrapping_mul(element),

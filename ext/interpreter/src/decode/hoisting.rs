@@ -1,41 +1,39 @@
-//! Finds the lines of a kernel that give the same value in every thread of a launch.
+//! Finds the instructions of a kernel that give the same value in every thread of a launch.
 //!
-//! In a short kernel, reading arguments and dimensions is a third of the work. Such lines move to
+//! In a short kernel, reading arguments and dimensions is a third of the work. Such instructions move to
 //! a prologue, which a warp skips if it takes over registers that have been through it.
 
-use ptx::Operand;
+use ptx::{Instruction, Opcode, Operand, RegisterId, Symbol};
 
-use super::names::{Line, Symbol, count_writes};
+use super::storage::{Place, Storage};
+use super::{Counts, Marked};
 
 /// Each hoisted value takes a row for good.
 const MAX_HOISTED: usize = 48;
 
-pub fn mark(lines: &mut [Line], registers: usize) {
-    let writes = count_writes(lines, registers);
+pub fn mark(code: &mut [Marked], storage: &Storage, writes: &Counts) {
     let mut hoisted = Vec::new();
-    for line in lines {
-        if let [Operand::Name(target), source] = &line.instruction.operands[..]
-            && let Some(target) = line.register(target).filter(|&number| writes[number] == 1)
+    for marked in code {
+        if let [Operand::Name(Symbol::Register(target)), source] = &marked.instruction.operands[..]
+            && writes[*target] == 1
             && hoisted.len() < MAX_HOISTED
-            && is_invariant(line, source, &hoisted)
+            && is_invariant(marked.instruction, source, storage, &hoisted)
         {
-            line.is_hoisted = true;
-            hoisted.push(target);
+            marked.is_hoisted = true;
+            hoisted.push(*target);
         }
     }
 }
 
-fn is_invariant(line: &Line, source: &Operand, hoisted: &[usize]) -> bool {
-    let instruction = line.instruction;
-    let modifiers: Vec<_> = instruction.modifiers.iter().map(String::as_str).collect();
-    match (instruction.opcode.as_str(), &modifiers[..], source) {
+fn is_invariant(instruction: &Instruction, source: &Operand, storage: &Storage, hoisted: &[RegisterId]) -> bool {
+    match (&instruction.opcode, &instruction.modifiers[..], source) {
         _ if instruction.guard.is_some() => false,
-        ("ld", ["param", _], Operand::Address(_)) => matches!(line.names[..], [_, (_, Symbol::Static { .. })]),
-        ("mov", [_], Operand::Component(name, _)) => {
-            line.symbol(name).is_none() && (name == "%ntid" || name == "%nctaid")
+        (Opcode::Ld, [space, _], Operand::Address(_)) if space == "param" => {
+            matches!(instruction.address_base().and_then(|base| storage.place(base)), Some(Place::Static { .. }))
         }
-        ("cvta", ["to", "global", "u64"], Operand::Name(name)) => {
-            line.register(name).is_some_and(|number| hoisted.contains(&number))
+        (Opcode::Mov, [_], Operand::Component(Symbol::Special(name), _)) => name == "%ntid" || name == "%nctaid",
+        (Opcode::Cvta, modifiers, Operand::Name(Symbol::Register(address))) => {
+            modifiers == ["to", "global", "u64"] && hoisted.contains(address)
         }
         _ => false,
     }

@@ -1,20 +1,23 @@
-//! Turns a kernel's syntax into steps: resolves names, orders the code and decodes it.
+//! Turns a kernel's IR into steps: gives its symbols storage, orders its blocks and decodes its instructions.
 
 mod allocation;
 mod decoder;
 mod hoisting;
-mod names;
 mod order;
 mod special;
 mod speculation;
+mod storage;
 
 use std::collections::HashMap;
 
-pub use decoder::{Decoded, Decoder, Rejection};
-pub use names::Symbol;
-use ptx::Declaration;
+pub use decoder::{DecodeError, Decoded, Decoder};
+use ptx::syntax::TargetKind;
+use ptx::{BlockId, EntityRef, Function, FunctionId, Instruction, RegisterId, SecondaryMap, StaticId, Symbol, Usage};
+use speculation::Speculation;
+pub use storage::Place;
+use storage::Storage;
 
-use crate::code::{Kernel, Operation, Routine, SharedRegion, Site, Step};
+use crate::code::{DebugLocation, DecodedFunction, Kernel, Operation, SharedRegion, Step};
 use crate::registers::Predicate;
 use crate::{Fault, FaultKind, Module, address, instructions};
 
@@ -29,55 +32,62 @@ pub struct Environment<'a> {
     pub module: &'a Module,
     pub parameter_bytes: usize,
     /// The address of each shared variable.
-    shared: HashMap<(&'a str, Declaration), u64>,
+    shared: HashMap<StaticId, u64>,
 }
 
-pub fn kernel(module: &Module, entry: usize) -> Result<Kernel, Fault> {
+/// An instruction, with what has been found out about it before it is decoded.
+struct Marked<'a> {
+    instruction: &'a Instruction,
+    /// Whether it runs in the kernel's prologue instead of in its place.
+    is_hoisted: bool,
+    speculation: Speculation,
+}
+
+/// A number for each register.
+type Counts = SecondaryMap<RegisterId, u32>;
+
+pub fn kernel(module: &Module, entry: FunctionId) -> Result<Kernel, Fault> {
     let source = &module.source;
     let function = &source.functions[entry];
-    let usage = source.usage(entry);
+    let usage = module.calls.usage(source, entry);
     let mut kernel = Kernel {
         name: ptx::demangle(&function.name),
         source: source.clone(),
         code: Vec::new(),
-        sites: Vec::new(),
-        routines: Vec::new(),
-        routine_of: HashMap::new(),
+        debug_locations: Vec::new(),
+        functions: Vec::new(),
+        function_index: HashMap::new(),
         prologue_end: 0,
         parameters: function.parameter_ranges(),
         shared: Vec::new(),
         static_shared_bytes: usage.shared.static_bytes,
-        file: function.locations.first().map(|location| location.file),
+        file: function.locations.values().next().map(|location| location.position.file),
     };
     let unsupported = |what: &str| {
         let message = format!("kernel {} has {what}, which the simulator does not support", kernel.name);
         Err(Fault { kind: FaultKind::Unsupported, message })
     };
-    if usage.shared.variables.len() > MAX_SHARED_VARIABLES {
+    if usage.shared.fixed.len() + usage.shared.dynamic.len() > MAX_SHARED_VARIABLES {
         return unsupported(&format!("over {MAX_SHARED_VARIABLES} shared variables"));
     }
-    if function.required_cluster.is_some_and(|blocks| blocks != [1; 3]) {
+    if function.required_cluster().is_some_and(|blocks| blocks != [1; 3]) {
         return unsupported("clusters of several blocks");
     }
-    let environment =
-        Environment { module, parameter_bytes: kernel.parameter_bytes(), shared: lay_out_shared(&mut kernel, &usage) };
-    for &index in usage.functions.iter().filter(|&&index| source.functions[index].is_defined) {
-        let routine = add_routine(&mut kernel, &environment, index)
+    let shared = lay_out_shared(&mut kernel, source, &usage);
+    let environment = Environment { module, parameter_bytes: kernel.parameter_bytes(), shared };
+    for &id in usage.functions.iter().filter(|&&id| source.functions[id].is_defined()) {
+        let decoded = decode_function(&mut kernel, &environment, id)
             .map_err(|why| Fault::invalid(format!("kernel {} {why}", kernel.name)))?;
-        kernel.routine_of.insert(index, kernel.routines.len());
-        kernel.routines.push(routine);
+        kernel.function_index.insert(id, kernel.functions.len());
+        kernel.functions.push(decoded);
     }
     Ok(kernel)
 }
 
 /// Gives each shared variable a region, after the reserved one and before the dynamic one.
-fn lay_out_shared<'a>(kernel: &mut Kernel, usage: &'a ptx::Usage) -> HashMap<(&'a str, Declaration), u64> {
-    let mut uses_reserved = false;
-    for instruction in usage.functions.iter().flat_map(|&index| kernel.source.functions[index].instructions()) {
-        for operand in &instruction.operands {
-            operand.visit_names(&mut |name| uses_reserved |= name.starts_with(RESERVED_REGISTERS));
-        }
-    }
+fn lay_out_shared(kernel: &mut Kernel, source: &ptx::Module, usage: &Usage) -> HashMap<StaticId, u64> {
+    let mut symbols = usage.functions.iter().flat_map(|&id| source.functions[id].symbols());
+    let uses_reserved = symbols.any(|it| matches!(it, Symbol::Special(name) if name.starts_with(RESERVED_REGISTERS)));
     let mut end = 0usize;
     let mut add = |description: String, size: usize| {
         let offset = end.next_multiple_of(32);
@@ -87,72 +97,103 @@ fn lay_out_shared<'a>(kernel: &mut Kernel, usage: &'a ptx::Usage) -> HashMap<(&'
     };
     add("reserved part of shared memory".into(), if uses_reserved { RESERVED_SHARED_BYTES } else { 0 });
     let mut addresses = HashMap::new();
-    let (fixed, dynamic): (Vec<_>, Vec<_>) =
-        usage.shared.variables.iter().partition(|variable| variable.size.is_some());
-    for variable in fixed {
+    for &id in &usage.shared.fixed {
+        let variable = &source.statics[id];
         // The optimizer may split an array into scalars named `NAME_$_0` and so on.
         let name = ptx::demangle(variable.name.split("_$_").next().unwrap_or_default());
         let description = format!("shared variable `{}`", name.rsplit("::").next().unwrap_or(&name));
-        let address = add(description, variable.size.unwrap_or(0) as usize);
-        addresses.insert((&*variable.name, variable.declaration), address);
+        addresses.insert(id, add(description, variable.size as usize));
     }
     let address = add("dynamic shared array".into(), 0);
-    addresses.extend(dynamic.iter().map(|variable| ((&*variable.name, variable.declaration), address)));
+    addresses.extend(usage.shared.dynamic.iter().map(|&id| (id, address)));
     addresses
 }
 
-fn add_routine(kernel: &mut Kernel, environment: &Environment, index: usize) -> Result<Routine, String> {
-    let names::Resolved { mut lines, mut routine, registers } = names::resolve(environment, index)?;
-    let function = &environment.module.source.functions[index];
-    speculation::mark(&mut lines, registers.len());
-    if function.is_entry {
-        hoisting::mark(&mut lines, registers.len());
-    }
-    let fixed_registers = allocation::allocate(&mut lines, &mut routine, &registers);
-    (routine.start, routine.registers) = (kernel.code.len(), fixed_registers as usize);
+fn decode_function(kernel: &mut Kernel, environment: &Environment, id: FunctionId) -> Result<DecodedFunction, String> {
+    let function = &environment.module.source.functions[id];
+    let mut storage = Storage::new(environment, function);
+    check_branch_targets(&storage)?;
+    let code = mark(&storage);
+    let (rows, fixed_rows) = allocation::allocate(function, &code);
+    storage.rows = rows;
+    let mut decoded = DecodedFunction {
+        start: kernel.code.len(),
+        registers: fixed_rows as usize,
+        frame_bytes: storage.frame_bytes,
+        frame_align: storage.frame_align,
+        parameters: if function.is_kernel { Vec::new() } else { storage.slots(&function.parameters) },
+        results: storage.slots(&function.results),
+    };
 
     let mut constants = HashMap::new();
-    let mut emit = |kernel: &mut Kernel, line: &names::Line| {
-        let mut decoder = Decoder::new(environment, line, fixed_registers, &mut constants);
+    let mut emit = |kernel: &mut Kernel, marked: &Marked| {
+        let mut decoder = Decoder::new(&storage, marked, fixed_rows, &mut constants);
         let outcome = instructions::decode(&mut decoder);
-        routine.registers = routine.registers.max(decoder.next_register as usize);
-        let site = Site { function: index, ptx_line: line.instruction.line, location: line.instruction.location };
-        line.confirmations().for_each(|step| kernel.push(step, site));
-        decoder.finish(outcome).map(|steps| steps.into_iter().for_each(|step| kernel.push(step, site)))
+        decoded.registers = decoded.registers.max(decoder.next_register as usize);
+        let location =
+            DebugLocation { function: id, ptx_line: marked.instruction.line.0, location: marked.instruction.location };
+        marked.speculation.confirmations(&storage).for_each(|step| kernel.push(step, location));
+        decoder.finish(outcome).map(|steps| steps.for_each(|step| kernel.push(step, location)))
     };
-    for line in lines.iter().filter(|line| line.is_hoisted) {
-        emit(kernel, line)?;
+    for marked in code.iter().filter(|marked| marked.is_hoisted) {
+        emit(kernel, marked)?;
         kernel.prologue_end = kernel.code.len();
     }
 
-    // The step at which each line begins. One line past the last stands for the closing brace.
-    let mut steps = vec![0; lines.len() + 1];
-    let blocks = order::blocks(&lines);
-    let implied = |kernel: &mut Kernel, operation| {
-        let opening = Site { function: index, ptx_line: function.line, location: None };
-        let site = kernel.sites.last().copied().filter(|site| site.function == index);
-        kernel.push(Step { guard: Predicate::TRUE, operation }, site.unwrap_or(opening));
-    };
-    for (position, block) in blocks.iter().enumerate() {
-        for number in block.lines.clone() {
-            steps[number] = kernel.code.len();
-            match lines.get(number) {
-                Some(line) if line.is_hoisted => {}
-                Some(line) => emit(kernel, line)?,
-                None => implied(kernel, Operation::Return),
-            }
-        }
-        let next = blocks.get(position + 1).map(|next| next.lines.start);
-        if block.falls_through && next != Some(block.lines.end) {
-            implied(kernel, Operation::Branch(block.lines.end));
+    let (blocks, order) = (split_by_block(function, &code), order::blocks(function));
+    let mut first_steps = SecondaryMap::new();
+    for (turn, &position) in order.iter().enumerate() {
+        let block = function.layout[position];
+        first_steps[block] = kernel.code.len();
+        blocks[position].iter().filter(|marked| !marked.is_hoisted).try_for_each(|marked| emit(kernel, marked))?;
+        if function.blocks[block].falls_through() && order.get(turn + 1) != Some(&(position + 1)) {
+            let next = function.layout.get(position + 1);
+            let opening = DebugLocation { function: id, ptx_line: function.line.0, location: None };
+            let location =
+                kernel.debug_locations.last().copied().filter(|location| location.function == id).unwrap_or(opening);
+            let operation = next.map_or(Operation::Return, |next| Operation::Branch(next.index()));
+            kernel.push(Step { guard: Predicate::TRUE, operation }, location);
         }
     }
-    for step in &mut kernel.code[routine.start..] {
+    link_branches(&mut kernel.code[decoded.start..], &first_steps);
+    Ok(decoded)
+}
+
+fn check_branch_targets(storage: &Storage) -> Result<(), String> {
+    let lists = storage.function.target_lists.values().filter(|list| list.kind == TargetKind::Branch);
+    match lists.flat_map(|list| &list.targets).find(|target| target.block().is_none()) {
+        Some(target) => Err(format!("lists the branch target {}, which is not a label", storage.name(target))),
+        None => Ok(()),
+    }
+}
+
+/// The function's instructions, in order.
+fn mark<'a>(storage: &Storage<'a>) -> Vec<Marked<'a>> {
+    let function = storage.function;
+    let mut writes = Counts::with_capacity(function.registers.len());
+    function.instructions().flat_map(Instruction::written_registers).for_each(|register| writes[register] += 1);
+    let unmarked = |instruction| Marked { instruction, is_hoisted: false, speculation: Speculation::default() };
+    let mut code: Vec<_> = function.instructions().map(unmarked).collect();
+    speculation::mark(&mut code, storage, &writes);
+    if function.is_kernel {
+        hoisting::mark(&mut code, storage, &writes);
+    }
+    code
+}
+
+fn split_by_block<'a, T>(function: &Function, mut code: &'a [T]) -> Vec<&'a [T]> {
+    let lengths = function.layout.iter().map(|&block| function.blocks[block].instructions.len());
+    lengths.filter_map(|length| code.split_off(..length)).collect()
+}
+
+/// Branches are decoded with the numbers of blocks, and here get those of steps.
+fn link_branches(steps: &mut [Step], first_steps: &SecondaryMap<BlockId, usize>) {
+    let link = |target: &mut usize| *target = first_steps[BlockId::new(*target)];
+    for step in steps {
         match &mut step.operation {
-            Operation::Branch(target) => *target = steps[*target],
-            Operation::Switch(_, targets) => targets.iter_mut().for_each(|target| *target = steps[*target]),
+            Operation::Branch(target) => link(target),
+            Operation::Switch(_, targets) => targets.iter_mut().for_each(link),
             _ => {}
         }
     }
-    Ok(routine)
 }

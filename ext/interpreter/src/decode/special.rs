@@ -1,6 +1,6 @@
 //! Special registers, such as `%tid` and `%clock`.
 
-use super::{Decoded, Decoder, RESERVED_REGISTERS, RESERVED_SHARED_BYTES, Rejection};
+use super::{DecodeError, Decoded, Decoder, RESERVED_REGISTERS, RESERVED_SHARED_BYTES};
 use crate::address;
 use crate::machine::Context;
 use crate::registers::{LANES, Register};
@@ -8,18 +8,6 @@ use crate::registers::{LANES, Register};
 /// Simulated time, chosen to pass at about the speed of real time.
 const CYCLES_PER_INSTRUCTION: u64 = 32;
 const NANOSECONDS_PER_INSTRUCTION: u64 = 20;
-
-/// Names that PTX defines and the interpreter does not, by prefix.
-const UNSUPPORTED: [&str; 8] = [
-    "%cluster",
-    "%ncluster",
-    "%is_explicit_cluster",
-    "%pm",
-    "%envreg",
-    "%current_graph_exec",
-    "%aggr_smem_size",
-    "%perctamemory",
-];
 
 fn cycles(context: &Context) -> u64 {
     (context.grid.executed * CYCLES_PER_INSTRUCTION).wrapping_add(context.grid.slept * 2)
@@ -54,7 +42,7 @@ impl Decoder<'_> {
             ("%cluster_ctaid", Some(_)) | ("%cluster_ctarank", None) => |_, _| 0,
             ("%cluster_nctaid", Some(_)) | ("%cluster_nctarank" | "%gridid", None) => |_, _| 1,
             ("%tid" | "%ntid" | "%ctaid" | "%nctaid", None) if component == Some("w") => |_, _| 0,
-            ("%tid" | "%ntid" | "%ctaid" | "%nctaid", None) => return Err(Rejection::Unsupported),
+            ("%tid" | "%ntid" | "%ctaid" | "%nctaid", None) => return Err(DecodeError::Unsupported),
             ("%warpid", _) => |context, _| context.warp.index as u64,
             ("%nwarpid", _) => |_, _| 64,
             ("%smid", _) => |context, _| multiprocessor(context),
@@ -93,10 +81,7 @@ impl Decoder<'_> {
             (_, Some("_1")) => |_| address::of_shared_region(0) + 256,
             (_, Some("_end")) => |_| address::of_shared_region(0) + RESERVED_SHARED_BYTES as u64,
             (_, Some("_cap")) => |_| RESERVED_SHARED_BYTES as u64,
-            _ if UNSUPPORTED.iter().any(|prefix| name.starts_with(prefix)) => {
-                return Err(Rejection::Lacks(name.into()));
-            }
-            _ => return Err(Rejection::Undeclared(name.into())),
+            _ => return Err(DecodeError::Lacks(name.into())),
         };
         let values: [u64; LANES] = std::array::from_fn(|lane| value(lane as u64));
         self.compute(move |registers, mask| registers.write(target, mask, |lane| values[lane]))

@@ -4,7 +4,7 @@ use ptx::{Operand, Type};
 
 use super::load_store::{SCOPES, ignore_caching, pointer, space};
 use super::require;
-use crate::decode::{Decoded, Decoder, Rejection, Symbol};
+use crate::decode::{DecodeError, Decoded, Decoder, Place};
 use crate::fault::{Outcome, fail};
 use crate::machine::{Context, Pointer, Request, Space, little_endian};
 use crate::race::Kind;
@@ -41,7 +41,7 @@ fn small_copy(d: &mut Decoder, spaces: [Space; 2], pointers: [Pointer; 2]) -> De
     let (mut length, mut skipped) = (d.constant(size as u64), Predicate::TRUE.negated_if(true));
     match d.remaining() {
         rest if rest.len() <= usize::from(has_policy) => {}
-        [Operand::Name(name), ..] if matches!(d.symbol(name), Some(Symbol::Register { ty: Type::Pred, .. })) => {
+        [Operand::Name(symbol), ..] if matches!(d.place(symbol), Some(Place::Register { ty: Type::Pred, .. })) => {
             skipped = d.predicate()?
         }
         _ => length = d.source(Type::U32)?,
@@ -162,7 +162,7 @@ pub fn barrier(d: &mut Decoder) -> Decoded {
         "try_wait",
         "pending_count",
     ];
-    let (operation, space) = (d.one_of(&operations).ok_or(Rejection::Unsupported)?, space(d));
+    let (operation, space) = (d.one_of(&operations).ok_or(DecodeError::Unsupported)?, space(d));
     d.ignore(&SCOPES);
     d.ignore(&["relaxed", "acquire", "release", "noComplete"]);
     match operation {

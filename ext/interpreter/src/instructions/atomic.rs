@@ -1,11 +1,11 @@
 //! `atom` and `red`. Lanes take effect one at a time, in order.
 
-use ptx::Type;
+use ptx::{Opcode, Type};
 
 use super::load_store::{SCOPES, ignore_caching, pointer, space, vector_length};
 use super::{Integer, packed, require};
 use crate::Access;
-use crate::decode::{Decoded, Decoder, Rejection};
+use crate::decode::{DecodeError, Decoded, Decoder};
 use crate::machine::{Request, little_endian};
 use crate::numeric::{Arithmetic, Format, Rounding};
 use crate::race::Kind;
@@ -17,7 +17,7 @@ type Update = Box<dyn Fn(u64, u64, bool) -> u64 + Send + Sync>;
 const OPERATIONS: [&str; 10] = ["add", "min", "max", "inc", "dec", "and", "or", "xor", "exch", "cas"];
 
 pub fn update(d: &mut Decoder) -> Decoded {
-    let operation = d.one_of(&OPERATIONS).ok_or(Rejection::Unsupported)?;
+    let operation = d.one_of(&OPERATIONS).ok_or(DecodeError::Unsupported)?;
     let (space, length, ty) = (space(d), vector_length(d), d.ty()?);
     let size = ty.size() * length;
     let (ty, length) = if ty == Type::B128 { (Type::B64, 2 * length) } else { (ty, length) };
@@ -30,7 +30,7 @@ pub fn update(d: &mut Decoder) -> Decoded {
         ..Request::plain(space, size, if operation == "cas" { Kind::Swap } else { Kind::Atomic })
     };
     let targets = match d.opcode() {
-        "atom" => d.operand().and_then(|operand| d.targets_of(operand, length))?,
+        Opcode::Atom => d.operand().and_then(|operand| d.targets_of(operand, length))?,
         _ => vec![Register::SINK; length],
     };
     let pointer = pointer(d, space)?;

@@ -1,9 +1,9 @@
 //! Logic, shifts and bit manipulation.
 
-use ptx::Type;
+use ptx::{Opcode, Type};
 
 use super::Integer;
-use crate::decode::{Decoded, Decoder, Rejection};
+use crate::decode::{DecodeError, Decoded, Decoder};
 use crate::registers::{Predicate, Source, select};
 
 pub fn logic(d: &mut Decoder) -> Decoded {
@@ -13,17 +13,17 @@ pub fn logic(d: &mut Decoder) -> Decoded {
     }
     let int = Integer::of(ty)?;
     match d.opcode() {
-        "and" => d.map(ty, |[a, b]: [u64; 2]| a & b),
-        "or" => d.map(ty, |[a, b]: [u64; 2]| a | b),
-        "xor" => d.map(ty, |[a, b]: [u64; 2]| a ^ b),
-        "not" => d.map(ty, |[a]: [u64; 1]| !a),
+        Opcode::And => d.map(ty, |[a, b]: [u64; 2]| a & b),
+        Opcode::Or => d.map(ty, |[a, b]: [u64; 2]| a | b),
+        Opcode::Xor => d.map(ty, |[a, b]: [u64; 2]| a ^ b),
+        Opcode::Not => d.map(ty, |[a]: [u64; 1]| !a),
         _ => d.map_bits(ty, move |[a]| (a & int.mask() == 0).into()),
     }
 }
 
 fn predicate_logic(d: &mut Decoder) -> Decoded {
     let (target, a) = (d.target()?, d.predicate()?);
-    let (combine, b) = match super::compare::combiner(d.opcode()) {
+    let (combine, b) = match super::compare::combiner(d.opcode().name()) {
         Some(combine) => (combine, d.predicate()?),
         None => ((|a, b| a ^ b) as fn(u32, u32) -> u32, Predicate::TRUE),
     };
@@ -56,7 +56,7 @@ pub fn shift(d: &mut Decoder) -> Decoded {
     let (target, value, amount) = (d.target()?, d.source(ty)?, d.source(Type::U32)?);
     let sources = [value, amount];
     match d.opcode() {
-        "shl" => d.vectorized(target, sources, |[a, b]: [u64; 2]| a.unbounded_shl(b as u32)),
+        Opcode::Shl => d.vectorized(target, sources, |[a, b]: [u64; 2]| a.unbounded_shl(b as u32)),
         _ if ty == Type::S32 => d.vectorized(target, sources, |[a, b]: [i32; 2]| a >> (b as u32).min(31)),
         _ if int.is_signed => {
             d.vectorized(target, sources, move |[a, b]: [u64; 2]| (int.extend(a) as i64).unbounded_shr(b as u32))
@@ -67,13 +67,13 @@ pub fn shift(d: &mut Decoder) -> Decoded {
 
 /// Reads `.clamp` or `.wrap`, and returns what that does to a count of bits.
 pub fn count_limit(d: &mut Decoder) -> Decoded<impl Fn(u64) -> u32 + Copy + use<>> {
-    let kept = d.choice(&[("clamp", u32::MAX), ("wrap", 31)]).ok_or(Rejection::Unsupported)?;
+    let kept = d.choice(&[("clamp", u32::MAX), ("wrap", 31)]).ok_or(DecodeError::Unsupported)?;
     Ok(move |count: u64| (count as u32 & kept).min(32))
 }
 
 pub fn funnel_shift(d: &mut Decoder) -> Decoded {
     let (ty, limit) = (d.ty()?, count_limit(d)?);
-    let is_left = d.choice(&[("l", true), ("r", false)]).ok_or(Rejection::Unsupported)?;
+    let is_left = d.choice(&[("l", true), ("r", false)]).ok_or(DecodeError::Unsupported)?;
     d.map(ty, move |[low, high, count]: [u64; 3]| {
         (high << 32 | low & 0xffff_ffff) >> if is_left { 32 - limit(count) } else { limit(count) }
     })
@@ -84,10 +84,10 @@ pub fn scan(d: &mut Decoder) -> Decoded {
     let int = Integer::of(ty)?;
     let unused = 64 - int.bits;
     match d.opcode() {
-        "popc" => d.map(ty, move |[a]: [u64; 1]| (a & int.mask()).count_ones()),
-        "clz" => d.map_bits(ty, move |[a]| ((a & int.mask()).leading_zeros() - unused).into()),
-        "brev" => d.map_bits(ty, move |[a]| a.reverse_bits() >> unused),
-        "bfind" => {
+        Opcode::Popc => d.map(ty, move |[a]: [u64; 1]| (a & int.mask()).count_ones()),
+        Opcode::Clz => d.map_bits(ty, move |[a]| ((a & int.mask()).leading_zeros() - unused).into()),
+        Opcode::Brev => d.map_bits(ty, move |[a]| a.reverse_bits() >> unused),
+        Opcode::Bfind => {
             let as_shift = d.flag("shiftamt");
             d.map_bits(ty, move |[a]| {
                 let value = int.value(a);
@@ -124,14 +124,14 @@ pub fn field(d: &mut Decoder) -> Decoded {
         _ => Integer { bits: bits.min(64), ..int }.extend(value),
     };
     match d.opcode() {
-        "bfe" => d.map_bits(ty, move |[a, start, length]| {
+        Opcode::Bfe => d.map_bits(ty, move |[a, start, length]| {
             extend_from(int.value(a).unbounded_shr(byte(start)) as u64, byte(length))
         }),
-        "bfi" => d.map_bits(ty, move |[a, b, start, length]| {
+        Opcode::Bfi => d.map_bits(ty, move |[a, b, start, length]| {
             let field = ones(byte(length)).unbounded_shl(byte(start));
             b & !field | a.unbounded_shl(byte(start)) & field
         }),
-        "bmsk" => {
+        Opcode::Bmsk => {
             let limit = count_limit(d)?;
             d.map_bits(ty, move |[start, length]| ones(limit(length)) << limit(start))
         }

@@ -5,7 +5,7 @@ use std::hint::select_unpredictable;
 use ptx::Type;
 
 use super::{Integer, require};
-use crate::decode::{Decoded, Decoder, Rejection};
+use crate::decode::{DecodeError, Decoded, Decoder};
 use crate::numeric::{Format, Rounding};
 use crate::registers::{BITS, Mask, Predicate, Register, Row, SPARSE, Source, Value, accelerated, contains, select};
 
@@ -49,7 +49,7 @@ pub fn combiner(name: &str) -> Option<fn(Mask, Mask) -> Mask> {
 
 /// Claims a comparison, as a function of two integers.
 pub fn integer_relation(d: &mut Decoder) -> Decoded<impl Fn(i128, i128) -> bool + Copy + use<>> {
-    let relation = d.choice(&RELATIONS[..6]).ok_or(Rejection::Unsupported)?;
+    let relation = d.choice(&RELATIONS[..6]).ok_or(DecodeError::Unsupported)?;
     Ok(move |a, b| holds(relation, a, b))
 }
 
@@ -81,7 +81,7 @@ fn test<T: PartialOrd>(relation: u8, read: impl Fn(u64) -> T + Send + Sync + 'st
 
 /// One test for each value that `ty` packs.
 fn tests(d: &mut Decoder, ty: Type) -> Decoded<Vec<Test>> {
-    let relation = d.choice(&RELATIONS).ok_or(Rejection::Unsupported)?;
+    let relation = d.choice(&RELATIONS).ok_or(DecodeError::Unsupported)?;
     let flushes = d.flag("ftz");
     Ok(match (ty, Format::of(ty)) {
         (Type::F32, _) if !flushes => vec![test(relation, f32::unpack)],
@@ -164,11 +164,11 @@ pub fn select_by_sign(d: &mut Decoder) -> Decoded {
 
 pub fn classify(d: &mut Decoder) -> Decoded {
     let ty = d.ty()?;
-    let (format, _) = Format::of(ty).ok_or(Rejection::Unsupported)?;
+    let (format, _) = Format::of(ty).ok_or(DecodeError::Unsupported)?;
     let infinity = format.infinity();
     let smallest_normal = 1 << infinity.trailing_zeros();
     let class = d.one_of(&["finite", "infinite", "number", "notanumber", "normal", "subnormal"]);
-    let magnitudes = match class.ok_or(Rejection::Unsupported)? {
+    let magnitudes = match class.ok_or(DecodeError::Unsupported)? {
         "finite" => 0..infinity,
         "infinite" => infinity..infinity + 1,
         "number" => 0..infinity + 1,

@@ -1,23 +1,24 @@
 //! Branches, calls and the ways a thread ends.
 
-use ptx::{Operand, Type};
+use ptx::syntax::TargetKind;
+use ptx::{EntityRef, Opcode, Operand, Symbol, Type};
 
 use super::require;
 use crate::FaultKind;
 use crate::address::STACK_START;
 use crate::code::{Call, Operation, Slot};
-use crate::decode::{Decoded, Decoder, Rejection, Symbol};
+use crate::decode::{DecodeError, Decoded, Decoder, Place};
 use crate::fault::fail;
-use crate::machine::Service;
+use crate::machine::RuntimeFunction;
 use crate::registers::{first, lanes};
 
 /// The ISA's limit on one `nanosleep`.
 const MAX_SLEEP: u64 = 1_000_000;
 
-fn named<'a>(d: &mut Decoder<'a>) -> Decoded<&'a Symbol> {
+fn named(d: &mut Decoder) -> Decoded<Place> {
     match d.operand()? {
-        Operand::Name(name) => d.declared(name),
-        _ => Err(Rejection::Malformed("a name")),
+        Operand::Name(symbol) => d.declared(symbol),
+        _ => Err(DecodeError::Malformed("a name")),
     }
 }
 
@@ -25,9 +26,12 @@ pub fn branch(d: &mut Decoder) -> Decoded {
     d.ignore(&["uni"]);
     let index = d.flag("idx").then(|| d.source(Type::U32)).transpose()?;
     match (index, named(d)?) {
-        (None, &Symbol::Label(line)) => d.emit(Operation::Branch(line)),
-        (Some(index), Symbol::Targets(lines)) => d.emit(Operation::Switch(index, lines[..].into())),
-        _ => Err(Rejection::Malformed("a label")),
+        (None, Place::Block(block)) => d.emit(Operation::Branch(block.index())),
+        (Some(index), Place::Targets(list)) if d.target_list(list).kind == TargetKind::Branch => {
+            let blocks = d.target_list(list).targets.iter().filter_map(Symbol::block);
+            d.emit(Operation::Switch(index, blocks.map(EntityRef::index).collect()))
+        }
+        _ => Err(DecodeError::Malformed("a label")),
     }
 }
 
@@ -40,13 +44,14 @@ pub fn call(d: &mut Decoder) -> Decoded {
     if !d.remaining().is_empty() {
         d.operand()?;
     }
-    if let Operand::Name(name) = callee
-        && let Symbol::Function(index) = *d.declared(name)?
-        && !d.environment.module.source.functions[index].is_defined
+    if let Operand::Name(symbol) = callee
+        && let Place::Function(id) = d.declared(symbol)?
+        && let function @ ptx::Function { name, .. } = &d.environment.module.source.functions[id]
+        && !function.is_defined()
     {
-        let lacks = || Rejection::Lacks(format!("the external function {}", ptx::demangle(name)));
-        let service = Service::named(name).ok_or_else(lacks)?;
-        return d.effect(move |context, mask| context.serve(service, &arguments, &results, mask));
+        let lacks = || DecodeError::Lacks(format!("the external function {}", ptx::demangle(name)));
+        let function = RuntimeFunction::named(name).ok_or_else(lacks)?;
+        return d.effect(move |context, mask| context.call_runtime(function, &arguments, &results, mask));
     }
     let callee = d.source_of(callee, Type::U64)?;
     d.emit(Operation::Call(Box::new(Call { callee, arguments, results })))
@@ -62,14 +67,12 @@ fn slots(d: &mut Decoder) -> Decoded<Vec<Slot>> {
 }
 
 fn slot(d: &mut Decoder, operand: &Operand) -> Decoded<Slot> {
-    if let Operand::Name(name) = operand
-        && let Some(symbol) = d.symbol(name)
-        && let Some(slot) = symbol.slot()
+    if let Operand::Name(symbol) = operand
+        && let Some(place) = d.place(symbol)
+        && let Some(slot) = place.slot()
     {
-        let is_one_row = !matches!(
-            symbol,
-            Symbol::Register { ty: Type::Pred | Type::B128, .. } | Symbol::Register { vector: 2.., .. }
-        );
+        let is_one_row =
+            !matches!(place, Place::Register { ty: Type::Pred | Type::B128, .. } | Place::Register { vector: 2.., .. });
         return require(is_one_row).map(|()| slot);
     }
     let (source, temporary) = (d.source_of(operand, Type::B64)?, d.temporary());
@@ -80,12 +83,12 @@ fn slot(d: &mut Decoder, operand: &Operand) -> Decoded<Slot> {
 pub fn leave(d: &mut Decoder) -> Decoded {
     d.ignore(&["uni"]);
     match d.opcode() {
-        "ret" => d.emit(Operation::Return),
-        "exit" => d.synchronize(|context, mask| {
+        Opcode::Ret => d.emit(Operation::Return),
+        Opcode::Exit => d.synchronize(|context, mask| {
             context.exit(mask);
             Ok(())
         }),
-        "trap" => d.effect(|_, mask| fail(FaultKind::Trap, first(mask), "executed a trap")),
+        Opcode::Trap => d.effect(|_, mask| fail(FaultKind::Trap, first(mask), "executed a trap")),
         _ => d.effect(|_, mask| fail(FaultKind::Trap, first(mask), "reached a breakpoint")),
     }
 }
@@ -93,7 +96,7 @@ pub fn leave(d: &mut Decoder) -> Decoded {
 /// Lanes that allocate together share one stack pointer, so each gets the most that any asks for.
 pub fn stack(d: &mut Decoder) -> Decoded {
     let ty = d.ty()?;
-    if d.opcode() == "stackrestore" {
+    if *d.opcode() == Opcode::Stackrestore {
         let saved = d.source(ty)?;
         return d.synchronize(move |context, mask| {
             let row = context.warp.registers.read(&saved);
@@ -102,7 +105,7 @@ pub fn stack(d: &mut Decoder) -> Decoded {
         });
     }
     let target = d.target()?;
-    if d.opcode() == "stacksave" {
+    if *d.opcode() == Opcode::Stacksave {
         return d.effect(move |context, mask| {
             let top = STACK_START + context.frame.stack_top as u64;
             context.warp.registers.write(target, mask, |_| top);

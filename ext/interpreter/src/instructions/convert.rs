@@ -3,7 +3,7 @@
 use ptx::Type;
 
 use super::{Integer, packed, require};
-use crate::decode::{Decoded, Decoder, Rejection};
+use crate::decode::{DecodeError, Decoded, Decoder};
 use crate::numeric::{Format, Minifloat, Rounding};
 use crate::registers::Value;
 
@@ -19,7 +19,7 @@ pub fn convert(d: &mut Decoder) -> Decoded {
         (Some((format, 1)), None) => to_float(d, format, from),
         (None, Some((format, 1))) => to_integer(d, to, from, format),
         (Some((format, count)), Some((source, 1))) => between_floats(d, (format, count), from, source),
-        _ => Err(Rejection::Unsupported),
+        _ => Err(DecodeError::Unsupported),
     }
 }
 
@@ -55,7 +55,7 @@ fn to_float(d: &mut Decoder, format: Format, from: Type) -> Decoded {
 
 fn to_integer(d: &mut Decoder, to: Type, from: Type, format: Format) -> Decoded {
     let (target, flushes) = (Integer::of(to)?, d.flag("ftz"));
-    let rounding = integral_rounding(d).ok_or(Rejection::Unsupported)?;
+    let rounding = integral_rounding(d).ok_or(DecodeError::Unsupported)?;
     d.ignore(&["sat"]);
     if (to, from, rounding) == (Type::S32, Type::F32, Rounding::Zero) {
         return d.map(from, |[a]: [f32; 1]| i64::from(a as i32));
@@ -117,7 +117,7 @@ fn between_floats(d: &mut Decoder, (format, count): (Format, u32), from: Type, s
 fn to_tensor_float(d: &mut Decoder, from: Type) -> Decoded {
     const DROPPED: u64 = 0x1fff;
     require(from == Type::F32)?;
-    let mode = d.one_of(&["rna", "rn", "rz"]).ok_or(Rejection::Unsupported)?;
+    let mode = d.one_of(&["rna", "rn", "rz"]).ok_or(DecodeError::Unsupported)?;
     let (bias, breaks_ties) = (if mode == "rz" { 0 } else { DROPPED / 2 + u64::from(mode == "rna") }, mode == "rn");
     let (stays_finite, rectifies, format) = (d.flag("satfinite"), d.flag("relu"), Format::Single);
     d.map_bits(from, move |[a]| {
@@ -157,7 +157,7 @@ fn convert_minifloats(d: &mut Decoder, to: Type, from: Type) -> Decoded {
             });
             d.map_bits(from, move |[pair]| both([(pair >> 8 & 0xff) << format.bits() | pair & 0xff]))
         }
-        _ => Err(Rejection::Unsupported),
+        _ => Err(DecodeError::Unsupported),
     }
 }
 
@@ -167,7 +167,7 @@ fn pack_integers(d: &mut Decoder) -> Decoded {
         let &(_, bits) = widths.iter().find(|(name, _)| word.strip_prefix(['s', 'u']) == Some(name))?;
         Some(Integer { bits, is_signed: word.starts_with('s') })
     });
-    let narrow = narrow.ok_or(Rejection::Unsupported)?;
+    let narrow = narrow.ok_or(DecodeError::Unsupported)?;
     require(d.flag("sat") && d.flag("s32"))?;
     let one = move |bits: u64| narrow.clamp((bits as i32).into()) as u64 & narrow.mask();
     if d.flag("b32") {

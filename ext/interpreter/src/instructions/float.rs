@@ -1,9 +1,9 @@
 //! Floating-point arithmetic in all formats.
 
-use ptx::Type;
+use ptx::{Opcode, Type};
 
 use super::{packed, require};
-use crate::decode::{Decoded, Decoder, Rejection};
+use crate::decode::{DecodeError, Decoded, Decoder};
 use crate::numeric::{Arithmetic, Format, Rounding, fused_single};
 use crate::registers::{Source, Value};
 
@@ -82,26 +82,26 @@ macro_rules! native {
 }
 
 pub fn arithmetic(d: &mut Decoder, ty: Type) -> Decoded {
-    let (format, count) = Format::of(ty).ok_or(Rejection::Unsupported)?;
+    let (format, count) = Format::of(ty).ok_or(DecodeError::Unsupported)?;
     let style =
         Style { ty, format, count, flushes: d.flag("ftz"), saturates: d.flag("sat"), rectifies: d.flag("relu") };
     let sign = format.sign();
     let operation = match d.opcode() {
         _ if d.flag("approx") => return approximate(d, style),
-        "abs" | "neg" => return change_sign(d, style),
-        "copysign" => return style.emit(d, move |[a, b]| a & sign | b & !sign),
-        "min" | "max" => return extremum(d, style),
-        "add" => Arithmetic::Add,
-        "sub" => Arithmetic::Subtract,
-        "mul" => Arithmetic::Multiply,
-        "mad" | "fma" => Arithmetic::Fused,
-        "div" => {
+        Opcode::Abs | Opcode::Neg => return change_sign(d, style),
+        Opcode::Copysign => return style.emit(d, move |[a, b]| a & sign | b & !sign),
+        Opcode::Min | Opcode::Max => return extremum(d, style),
+        Opcode::Add => Arithmetic::Add,
+        Opcode::Sub => Arithmetic::Subtract,
+        Opcode::Mul => Arithmetic::Multiply,
+        Opcode::Mad | Opcode::Fma => Arithmetic::Fused,
+        Opcode::Div => {
             d.ignore(&["full"]);
             Arithmetic::Divide
         }
-        "rcp" => Arithmetic::Reciprocal,
-        "sqrt" => Arithmetic::SquareRoot,
-        _ => return Err(Rejection::Unsupported),
+        Opcode::Rcp => Arithmetic::Reciprocal,
+        Opcode::Sqrt => Arithmetic::SquareRoot,
+        _ => return Err(DecodeError::Unsupported),
     };
     let rounding = d.rounding().unwrap_or(Rounding::Nearest);
     if let Some(narrow) = d.claim(Type::from_name) {
@@ -161,7 +161,7 @@ fn flushed_product(d: &mut Decoder, style: Style, operation: Arithmetic, roundin
 /// Forms like `fma.f32.f16`, where all but the last operand are narrow.
 fn mixed_precision(d: &mut Decoder, style: Style, narrow: Type, operation: Arithmetic, rounding: Rounding) -> Decoded {
     require(style.ty == Type::F32 && matches!(narrow, Type::F16 | Type::BF16))?;
-    let (from, _) = Format::of(narrow).ok_or(Rejection::Unsupported)?;
+    let (from, _) = Format::of(narrow).ok_or(DecodeError::Unsupported)?;
     let widen = move |bits| Format::Single.round(from.widen(bits), Rounding::Nearest);
     let evaluate = move |operands| style.finish(Format::Single.evaluate(operation, rounding, operands));
     let (target, a): (_, Source) = (d.target()?, d.source(narrow)?);
@@ -176,7 +176,7 @@ fn mixed_precision(d: &mut Decoder, style: Style, narrow: Type, operation: Arith
 
 /// On a GPU these are arithmetic, so a NaN comes out as it would from an addition.
 fn change_sign(d: &mut Decoder, style: Style) -> Decoded {
-    let (is_abs, format) = (d.opcode() == "abs", style.format);
+    let (is_abs, format) = (*d.opcode() == Opcode::Abs, style.format);
     let (kept, flipped) = if is_abs { (!format.sign(), 0) } else { (u64::MAX, format.sign()) };
     match style.ty {
         Type::F32 if style.is_single() => {
@@ -188,7 +188,7 @@ fn change_sign(d: &mut Decoder, style: Style) -> Decoded {
 }
 
 fn extremum(d: &mut Decoder, style: Style) -> Decoded {
-    let (format, is_max) = (style.format, d.opcode() == "max");
+    let (format, is_max) = (style.format, *d.opcode() == Opcode::Max);
     let (keeps_nan, xors_signs) = (d.flag("NaN"), d.flag("xorsign"));
     let kept = if d.flag("abs") { !format.sign() } else { u64::MAX };
     let pick = move |a: u64, b: u64| format.extremum(a & kept, b & kept, is_max, keeps_nan);
@@ -209,17 +209,17 @@ fn extremum(d: &mut Decoder, style: Style) -> Decoded {
 /// The results are at least as accurate as the ISA promises, but not a GPU's bit for bit.
 fn approximate(d: &mut Decoder, style: Style) -> Decoded {
     let function: fn(f64) -> f64 = match d.opcode() {
-        "div" => return approximate_quotient(d, style),
-        "rcp" if style.is_single() => return style.emit_single(d, |[a]| 1.0 / a),
-        "rcp" => |x| 1.0 / x,
-        "sqrt" => f64::sqrt,
-        "rsqrt" => |x| 1.0 / x.sqrt(),
-        "sin" => libm::sin,
-        "cos" => libm::cos,
-        "lg2" => libm::log2,
-        "ex2" => libm::exp2,
-        "tanh" => libm::tanh,
-        _ => return Err(Rejection::Unsupported),
+        Opcode::Div => return approximate_quotient(d, style),
+        Opcode::Rcp if style.is_single() => return style.emit_single(d, |[a]| 1.0 / a),
+        Opcode::Rcp => |x| 1.0 / x,
+        Opcode::Sqrt => f64::sqrt,
+        Opcode::Rsqrt => |x| 1.0 / x.sqrt(),
+        Opcode::Sin => libm::sin,
+        Opcode::Cos => libm::cos,
+        Opcode::Lg2 => libm::log2,
+        Opcode::Ex2 => libm::exp2,
+        Opcode::Tanh => libm::tanh,
+        _ => return Err(DecodeError::Unsupported),
     };
     if style.is_single() {
         return style.emit_single(d, move |[a]| function(a.into()) as f32);

@@ -1,9 +1,9 @@
 //! Integer arithmetic.
 
-use ptx::Type;
+use ptx::{Opcode, Type};
 
-use super::{Integer, packed, require};
-use crate::decode::{Decoded, Decoder, Rejection};
+use super::{Integer, packed};
+use crate::decode::{DecodeError, Decoded, Decoder};
 use crate::registers::{ALL, Source, contains, select};
 
 pub fn arithmetic(d: &mut Decoder, ty: Type) -> Decoded {
@@ -13,23 +13,23 @@ pub fn arithmetic(d: &mut Decoder, ty: Type) -> Decoded {
     }
     let int = Integer::of(ty)?;
     let sets_carry = d.flag("cc");
-    if sets_carry || matches!(opcode, "addc" | "subc" | "madc") {
+    if sets_carry || matches!(opcode, Opcode::Addc | Opcode::Subc | Opcode::Madc) {
         return with_carry(d, ty, int, sets_carry);
     }
     let value = move |bits| int.value(bits);
     match opcode {
-        "add" if d.flag("sat") => d.map_bits(ty, move |[a, b]| int.clamp(value(a) + value(b)) as u64),
-        "sub" if d.flag("sat") => d.map_bits(ty, move |[a, b]| int.clamp(value(a) - value(b)) as u64),
-        "add" => d.map(ty, |[a, b]: [u64; 2]| a.wrapping_add(b)),
-        "sub" => d.map(ty, |[a, b]: [u64; 2]| a.wrapping_sub(b)),
-        "neg" => d.map(ty, |[a]: [u64; 1]| a.wrapping_neg()),
-        "abs" => d.map(ty, move |[a]: [u64; 1]| (int.extend(a) as i64).wrapping_abs()),
-        "mul" | "mad" => multiply(d, ty, int),
-        "mul24" | "mad24" => multiply_24(d, ty, int),
-        "sad" => d.map_bits(ty, move |[a, b, c]| c.wrapping_add(value(a).abs_diff(value(b)) as u64)),
-        "div" | "rem" => divide(d, ty, int),
-        "min" | "max" => extremum(d, ty, int),
-        _ => Err(Rejection::Unsupported),
+        Opcode::Add if d.flag("sat") => d.map_bits(ty, move |[a, b]| int.clamp(value(a) + value(b)) as u64),
+        Opcode::Sub if d.flag("sat") => d.map_bits(ty, move |[a, b]| int.clamp(value(a) - value(b)) as u64),
+        Opcode::Add => d.map(ty, |[a, b]: [u64; 2]| a.wrapping_add(b)),
+        Opcode::Sub => d.map(ty, |[a, b]: [u64; 2]| a.wrapping_sub(b)),
+        Opcode::Neg => d.map(ty, |[a]: [u64; 1]| a.wrapping_neg()),
+        Opcode::Abs => d.map(ty, move |[a]: [u64; 1]| (int.extend(a) as i64).wrapping_abs()),
+        Opcode::Mul | Opcode::Mad => multiply(d, ty, int),
+        Opcode::Mul24 | Opcode::Mad24 => multiply_24(d, ty, int),
+        Opcode::Sad => d.map_bits(ty, move |[a, b, c]| c.wrapping_add(value(a).abs_diff(value(b)) as u64)),
+        Opcode::Div | Opcode::Rem => divide(d, ty, int),
+        Opcode::Min | Opcode::Max => extremum(d, ty, int),
+        _ => Err(DecodeError::Unsupported),
     }
 }
 
@@ -37,11 +37,11 @@ fn pairs(d: &mut Decoder, ty: Type) -> Decoded {
     let int = Integer { bits: 16, is_signed: ty == Type::S16x2 };
     let floor = if d.flag("relu") { 0 } else { i128::MIN };
     let operation: fn(i128, i128) -> i128 = match d.opcode() {
-        "add" => |a, b| a + b,
-        "sub" => |a, b| a - b,
-        "min" => i128::min,
-        "max" => i128::max,
-        _ => return Err(Rejection::Unsupported),
+        Opcode::Add => |a, b| a + b,
+        Opcode::Sub => |a, b| a - b,
+        Opcode::Min => i128::min,
+        Opcode::Max => i128::max,
+        _ => return Err(DecodeError::Unsupported),
     };
     d.map_bits(ty, packed(16, 2, move |[a, b]| operation(int.value(a), int.value(b)).max(floor) as u64))
 }
@@ -51,17 +51,17 @@ fn high_product(int: Integer, a: u64, b: u64) -> u64 {
 }
 
 fn multiply(d: &mut Decoder, ty: Type, int: Integer) -> Decoded {
-    let part = d.one_of(&["lo", "hi", "wide"]).ok_or(Rejection::Unsupported)?;
+    let part = d.one_of(&["lo", "hi", "wide"]).ok_or(DecodeError::Unsupported)?;
     let wide = move |a, b| int.extend(a).wrapping_mul(int.extend(b));
     let low_halves = |a: u64, b: u64| u64::from(a as u32) * u64::from(b as u32);
     match (d.opcode(), part) {
-        ("mul", "lo") if int.bits <= 32 => d.map(ty, move |[a, b]| low_halves(a, b)),
-        ("mad", "lo") if int.bits <= 32 => d.map(ty, move |[a, b, c]| low_halves(a, b).wrapping_add(c)),
-        ("mul", "wide") if ty == Type::U32 => d.map(ty, move |[a, b]| low_halves(a, b)),
-        ("mul", "wide") if ty == Type::S32 => d.map(ty, |[a, b]: [i32; 2]| i64::from(a) * i64::from(b)),
-        ("mul", "lo" | "wide") => d.map(ty, move |[a, b]| wide(a, b)),
-        ("mad", "lo" | "wide") => d.map(ty, move |[a, b, c]| wide(a, b).wrapping_add(c)),
-        ("mul", _) => d.map(ty, move |[a, b]| high_product(int, a, b)),
+        (Opcode::Mul, "lo") if int.bits <= 32 => d.map(ty, move |[a, b]| low_halves(a, b)),
+        (Opcode::Mad, "lo") if int.bits <= 32 => d.map(ty, move |[a, b, c]| low_halves(a, b).wrapping_add(c)),
+        (Opcode::Mul, "wide") if ty == Type::U32 => d.map(ty, move |[a, b]| low_halves(a, b)),
+        (Opcode::Mul, "wide") if ty == Type::S32 => d.map(ty, |[a, b]: [i32; 2]| i64::from(a) * i64::from(b)),
+        (Opcode::Mul, "lo" | "wide") => d.map(ty, move |[a, b]| wide(a, b)),
+        (Opcode::Mad, "lo" | "wide") => d.map(ty, move |[a, b, c]| wide(a, b).wrapping_add(c)),
+        (Opcode::Mul, _) => d.map(ty, move |[a, b]| high_product(int, a, b)),
         _ if d.flag("sat") => {
             d.map_bits(ty, move |[a, b, c]| int.clamp(int.value(high_product(int, a, b)) + int.value(c)) as u64)
         }
@@ -70,11 +70,11 @@ fn multiply(d: &mut Decoder, ty: Type, int: Integer) -> Decoded {
 }
 
 fn multiply_24(d: &mut Decoder, ty: Type, int: Integer) -> Decoded {
-    let shift = d.choice(&[("lo", 0), ("hi", 16)]).ok_or(Rejection::Unsupported)?;
+    let shift = d.choice(&[("lo", 0), ("hi", 16)]).ok_or(DecodeError::Unsupported)?;
     let narrow = Integer { bits: 24, ..int };
     let product = move |a, b| ((narrow.value(a) * narrow.value(b)) >> shift) as u64;
     match d.opcode() {
-        "mul24" => d.map_bits(ty, move |[a, b]| product(a, b)),
+        Opcode::Mul24 => d.map_bits(ty, move |[a, b]| product(a, b)),
         _ if d.flag("sat") => {
             d.map_bits(ty, move |[a, b, c]| int.clamp(int.value(product(a, b)) + int.value(c)) as u64)
         }
@@ -87,15 +87,15 @@ fn divide(d: &mut Decoder, ty: Type, int: Integer) -> Decoded {
     let signed = move |bits| int.extend(bits) as i64;
     let is_zero = move |bits| int.extend(bits) == 0;
     match (d.opcode(), int.is_signed) {
-        ("div", true) => d.map(ty, move |[a, b]| if is_zero(b) { -1 } else { signed(a).wrapping_div(signed(b)) }),
+        (Opcode::Div, true) => d.map(ty, move |[a, b]| if is_zero(b) { -1 } else { signed(a).wrapping_div(signed(b)) }),
         (_, true) => d.map(ty, move |[a, b]| if is_zero(b) { -1 } else { signed(a).wrapping_rem(signed(b)) }),
-        ("div", false) => d.map(ty, move |[a, b]| int.extend(a).checked_div(int.extend(b)).unwrap_or(u64::MAX)),
+        (Opcode::Div, false) => d.map(ty, move |[a, b]| int.extend(a).checked_div(int.extend(b)).unwrap_or(u64::MAX)),
         (_, false) => d.map(ty, move |[a, b]| int.extend(a).checked_rem(int.extend(b)).unwrap_or(u64::MAX)),
     }
 }
 
 fn extremum(d: &mut Decoder, ty: Type, int: Integer) -> Decoded {
-    let is_max = d.opcode() == "max";
+    let is_max = *d.opcode() == Opcode::Max;
     let pick = move |a, b| if (int.value(a) > int.value(b)) == is_max { a } else { b };
     match ty {
         _ if d.flag("relu") => d.map_bits(ty, move |[a, b]| int.value(pick(a, b)).max(0) as u64),
@@ -108,11 +108,16 @@ fn extremum(d: &mut Decoder, ty: Type, int: Integer) -> Decoded {
 /// `add.cc`, `addc` and their kin. The ISA speaks of a borrow, but a subtraction adds the
 /// complement and leaves that sum's carry: NVRTC's 128-bit division reads it with `addc`.
 fn with_carry(d: &mut Decoder, ty: Type, int: Integer, sets_carry: bool) -> Decoded {
-    let (family, uses_carry) = d.opcode().strip_suffix('c').map_or((d.opcode(), false), |family| (family, true));
-    require(matches!(family, "add" | "sub" | "mad"))?;
+    let (multiplies, inverts) = match d.opcode() {
+        Opcode::Add | Opcode::Addc => (false, false),
+        Opcode::Sub | Opcode::Subc => (false, true),
+        Opcode::Mad | Opcode::Madc => (true, false),
+        _ => return Err(DecodeError::Unsupported),
+    };
+    let uses_carry = matches!(d.opcode(), Opcode::Addc | Opcode::Subc | Opcode::Madc);
     let target = d.target()?;
     let [mut left, mut right] = d.sources(ty)?;
-    if family == "mad" {
+    if multiplies {
         let (is_high, product) = (d.one_of(&["hi", "lo"]) == Some("hi"), d.temporary());
         d.lanewise(
             product,
@@ -121,7 +126,7 @@ fn with_carry(d: &mut Decoder, ty: Type, int: Integer, sets_carry: bool) -> Deco
         )?;
         (left, right) = (Source::Register(product), d.source(ty)?);
     }
-    let (inverts, sources) = (family == "sub", [left, right]);
+    let sources = [left, right];
     let plain_carry = if inverts { ALL } else { 0 };
     d.compute(move |registers, mask| {
         let carry_in = if uses_carry { registers.carry } else { plain_carry };
@@ -140,8 +145,8 @@ fn with_carry(d: &mut Decoder, ty: Type, int: Integer, sets_carry: bool) -> Deco
 
 pub fn dot_product(d: &mut Decoder) -> Decoded {
     let (left, right) = (Integer::of(d.ty()?)?, Integer::of(d.ty()?)?);
-    let count = if d.opcode() == "dp4a" { 4 } else { 2 };
-    let skipped = if count == 2 { d.choice(&[("lo", 0), ("hi", 2)]).ok_or(Rejection::Unsupported)? } else { 0 };
+    let count = if *d.opcode() == Opcode::Dp4a { 4 } else { 2 };
+    let skipped = if count == 2 { d.choice(&[("lo", 0), ("hi", 2)]).ok_or(DecodeError::Unsupported)? } else { 0 };
     let (left, right) = (Integer { bits: 32 / count, ..left }, Integer { bits: 8, ..right });
     d.map_bits(Type::B32, move |[a, b, c]| {
         let term =

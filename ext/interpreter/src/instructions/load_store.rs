@@ -5,7 +5,7 @@ use ptx::{Operand, Type};
 use super::{Integer, require};
 use crate::Access;
 use crate::address::PARAMETER_WINDOW;
-use crate::decode::{Decoded, Decoder, Rejection};
+use crate::decode::{DecodeError, Decoded, Decoder};
 use crate::machine::{Pointer, Request, Space, little_endian};
 use crate::race::Kind;
 use crate::registers::{ALL, LANES, Register, Source, accelerated, each_lane, lanes, select};
@@ -30,7 +30,7 @@ pub fn space(d: &mut Decoder) -> Space {
 pub fn pointer(d: &mut Decoder, space: Space) -> Decoded<Pointer> {
     match d.operand()? {
         operand @ (Operand::Address(_) | Operand::Element(..)) => d.pointer_of(operand, space == Space::Generic),
-        _ => Err(Rejection::Malformed("an address in brackets")),
+        _ => Err(DecodeError::Malformed("an address in brackets")),
     }
 }
 
@@ -64,7 +64,7 @@ fn request(d: &mut Decoder, plain: Kind, strong: Kind) -> Decoded<(Request, Type
 pub fn load(d: &mut Decoder) -> Decoded {
     let (mut request, ty, length) = request(d, Kind::Read, Kind::StrongRead)?;
     require(request.size <= 32)?;
-    let ignored = lanes(d.speculation().ignored).filter(|&index| index < length);
+    let ignored = lanes(d.speculation.ignored).filter(|&index| index < length);
     request.ignored = ignored.fold(0, |bytes, index| bytes | ((1 << ty.size()) - 1) << (index * ty.size()));
     let to = d.operand()?;
     let (targets, pointer) = (d.targets_of(to, length)?, pointer(d, request.space)?);
@@ -87,7 +87,7 @@ pub fn load(d: &mut Decoder) -> Decoded {
         _ => emit_load::<8, false>,
     };
     emit(d, request, pointer, targets)?;
-    let reads = d.speculation().tentative.clone();
+    let reads = d.speculation.reads.clone();
     if reads.is_empty() {
         return Ok(());
     }
@@ -130,7 +130,7 @@ fn emit_load<const SIZE: usize, const SIGNED: bool>(
         let is_done = accelerated(
             #[inline(always)]
             || {
-                let Some((registers, bytes)) = context.sweep(&request, &pointer, mask) else { return false };
+                let Some((registers, bytes)) = context.coalesced_access(&request, &pointer, mask) else { return false };
                 let (elements, _) = bytes.as_chunks::<SIZE>();
                 if let (&[target], Ok(run)) = (&targets[..], <&[_; LANES]>::try_from(elements)) {
                     registers.map(target, &[], ALL, |lane, []: [u64; 0]| widen::<SIZE, SIGNED>(&run[lane]));
@@ -179,7 +179,7 @@ fn emit_store<const SIZE: usize>(d: &mut Decoder, request: Request, pointer: Poi
         let is_done = accelerated(
             #[inline(always)]
             || {
-                let Some((registers, bytes)) = context.sweep(&request, &pointer, mask) else { return false };
+                let Some((registers, bytes)) = context.coalesced_access(&request, &pointer, mask) else { return false };
                 let (elements, _) = bytes.as_chunks_mut::<SIZE>();
                 if let ([source], Ok(run)) = (&sources[..], <&mut [_; LANES]>::try_from(&mut *elements)) {
                     let (row, mut values) = (registers.read(source), [[0; SIZE]; LANES]);

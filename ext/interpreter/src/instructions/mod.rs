@@ -13,61 +13,61 @@ mod movement;
 mod synchronization;
 mod video;
 
-use ptx::Type;
+use ptx::{Class, Opcode, Type};
 
-use crate::decode::{Decoded, Decoder, Rejection};
+use crate::decode::{DecodeError, Decoded, Decoder};
 use crate::numeric::Format;
 
 pub fn decode(d: &mut Decoder) -> Decoded {
+    use Opcode::*;
     match d.opcode() {
-        "add" | "sub" | "mul" | "mad" | "fma" | "div" | "rem" | "abs" | "neg" | "min" | "max" | "addc" | "subc"
-        | "madc" | "mul24" | "mad24" | "sad" => {
+        Add | Sub | Mul | Mad | Fma | Div | Rem | Abs | Neg | Min | Max | Addc | Subc | Madc | Mul24 | Mad24 | Sad => {
             let ty = d.ty()?;
             if Format::of(ty).is_some() { float::arithmetic(d, ty) } else { integer::arithmetic(d, ty) }
         }
-        "rcp" | "sqrt" | "rsqrt" | "sin" | "cos" | "lg2" | "ex2" | "tanh" | "copysign" => {
+        Rcp | Sqrt | Rsqrt | Sin | Cos | Lg2 | Ex2 | Tanh | Copysign => {
             let ty = d.ty()?;
             float::arithmetic(d, ty)
         }
-        "dp2a" | "dp4a" => integer::dot_product(d),
-        "and" | "or" | "xor" | "not" | "cnot" => bits::logic(d),
-        "lop3" => bits::table(d),
-        "shl" | "shr" => bits::shift(d),
-        "shf" => bits::funnel_shift(d),
-        "popc" | "clz" | "bfind" | "brev" | "fns" => bits::scan(d),
-        "bfe" | "bfi" | "bmsk" | "szext" => bits::field(d),
-        "prmt" => bits::permute(d),
-        "setp" => compare::set_predicate(d),
-        "set" => compare::set(d),
-        "selp" => compare::select_by_predicate(d),
-        "slct" => compare::select_by_sign(d),
-        "testp" => compare::classify(d),
-        "cvt" => convert::convert(d),
-        "mov" => movement::copy(d),
-        "cvta" => movement::convert_address(d),
-        "isspacep" => movement::test_space(d),
-        "ld" | "ldu" => load_store::load(d),
-        "st" => load_store::store(d),
-        "prefetch" | "prefetchu" | "applypriority" | "discard" | "createpolicy" => load_store::cache_hint(d),
-        "atom" | "red" => atomic::update(d),
-        "cp" => asynchronous::copy(d),
-        "mbarrier" => asynchronous::barrier(d),
-        "bra" | "brx" => control::branch(d),
-        "call" => control::call(d),
-        "ret" | "exit" | "trap" | "brkpt" => control::leave(d),
-        "alloca" | "stacksave" | "stackrestore" => control::stack(d),
-        "nanosleep" => control::sleep(d),
-        "pmevent" | "griddepcontrol" | "setmaxnreg" => control::hint(d),
-        "bar" | "barrier" => synchronization::barrier(d),
-        "membar" | "fence" => synchronization::fence(d),
-        "shfl" => synchronization::shuffle(d),
-        "vote" => synchronization::vote(d),
-        "match" => synchronization::match_lanes(d),
-        "redux" => synchronization::reduce(d),
-        "elect" => synchronization::elect(d),
-        "activemask" => synchronization::active_mask(d),
-        opcode if opcode.starts_with('v') => video::decode(d),
-        _ => Err(Rejection::Unsupported),
+        Dp2a | Dp4a => integer::dot_product(d),
+        And | Or | Xor | Not | Cnot => bits::logic(d),
+        Lop3 => bits::table(d),
+        Shl | Shr => bits::shift(d),
+        Shf => bits::funnel_shift(d),
+        Popc | Clz | Bfind | Brev | Fns => bits::scan(d),
+        Bfe | Bfi | Bmsk | Szext => bits::field(d),
+        Prmt => bits::permute(d),
+        Setp => compare::set_predicate(d),
+        Set => compare::set(d),
+        Selp => compare::select_by_predicate(d),
+        Slct => compare::select_by_sign(d),
+        Testp => compare::classify(d),
+        Cvt => convert::convert(d),
+        Mov => movement::copy(d),
+        Cvta => movement::convert_address(d),
+        Isspacep => movement::test_space(d),
+        Ld | Ldu => load_store::load(d),
+        St => load_store::store(d),
+        Prefetch | Prefetchu | Applypriority | Discard | Createpolicy => load_store::cache_hint(d),
+        Atom | Red => atomic::update(d),
+        Cp => asynchronous::copy(d),
+        Mbarrier => asynchronous::barrier(d),
+        Bra | Brx => control::branch(d),
+        Call => control::call(d),
+        Ret | Exit | Trap | Brkpt => control::leave(d),
+        Alloca | Stacksave | Stackrestore => control::stack(d),
+        Nanosleep => control::sleep(d),
+        Pmevent | Griddepcontrol | Setmaxnreg => control::hint(d),
+        Bar | Barrier => synchronization::barrier(d),
+        Membar | Fence => synchronization::fence(d),
+        Shfl => synchronization::shuffle(d),
+        Vote => synchronization::vote(d),
+        Match => synchronization::match_lanes(d),
+        Redux => synchronization::reduce(d),
+        Elect => synchronization::elect(d),
+        Activemask => synchronization::active_mask(d),
+        opcode if opcode.class() == Class::Video => video::decode(d),
+        _ => Err(DecodeError::Unsupported),
     }
 }
 
@@ -107,7 +107,7 @@ impl Integer {
 }
 
 fn require(is_supported: bool) -> Decoded {
-    if is_supported { Ok(()) } else { Err(Rejection::Unsupported) }
+    if is_supported { Ok(()) } else { Err(DecodeError::Unsupported) }
 }
 
 /// Lifts `f` to a type that packs `count` values of `bits` bits each.

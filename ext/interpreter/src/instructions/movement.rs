@@ -4,7 +4,7 @@ use ptx::{Operand, Type};
 
 use super::require;
 use crate::address::{GLOBAL_START, LOCAL_WINDOW, PARAMETER_WINDOW, SHARED_WINDOW, window, within_window};
-use crate::decode::{Decoded, Decoder, Rejection};
+use crate::decode::{DecodeError, Decoded, Decoder};
 use crate::memory::Class;
 use crate::registers::{Register, Source, select};
 
@@ -74,7 +74,7 @@ fn pack(d: &mut Decoder, ty: Type, to: &Operand, count: usize, from: &Operand) -
 /// Claims a state space, without any `::cta` or the like.
 fn space<'a>(d: &mut Decoder<'a>) -> Decoded<&'a str> {
     let names = ["global", "const", "local", "shared", "shared::cta", "shared::cluster", "param", "param::entry"];
-    d.one_of(&names).and_then(|name| name.split("::").next()).ok_or(Rejection::Unsupported)
+    d.one_of(&names).and_then(|name| name.split("::").next()).ok_or(DecodeError::Unsupported)
 }
 
 pub fn convert_address(d: &mut Decoder) -> Decoded {

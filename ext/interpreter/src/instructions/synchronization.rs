@@ -1,11 +1,11 @@
 //! Barriers, fences and warp-wide operations.
 
-use ptx::Type;
+use ptx::{Opcode, Type};
 
 use super::load_store::SCOPES;
 use super::{Integer, require};
 use crate::FaultKind;
-use crate::decode::{Decoded, Decoder, Rejection};
+use crate::decode::{DecodeError, Decoded, Decoder};
 use crate::fault::fail;
 use crate::machine::{Arrival, BARRIERS, Collective, Reduction, Shuffle};
 use crate::registers::{ALL, LANES, Predicate, Register, Source, first};
@@ -17,8 +17,8 @@ pub fn barrier(d: &mut Decoder) -> Decoded {
     }
     require(!d.flag("cluster"))?;
     d.ignore(&["cta"]);
-    let is_aligned = d.flag("aligned") || d.opcode() == "bar";
-    let mode = d.one_of(&["sync", "arrive", "red"]).ok_or(Rejection::Unsupported)?;
+    let is_aligned = d.flag("aligned") || *d.opcode() == Opcode::Bar;
+    let mode = d.one_of(&["sync", "arrive", "red"]).ok_or(DecodeError::Unsupported)?;
     let (waits, reduces) = (mode != "arrive", mode == "red");
     let target = if reduces { d.target()? } else { Register::SINK };
     let number = d.source(Type::U32)?;
@@ -42,19 +42,19 @@ pub fn barrier(d: &mut Decoder) -> Decoded {
         let votes = registers.test(vote);
         context.reach_barrier(Arrival { barrier, threads, waits, is_aligned, votes }, mask)
     })?;
-    if reduces { collect_tally(d, target) } else { Ok(()) }
+    if reduces { read_reduction(d, target) } else { Ok(()) }
 }
 
-fn collect_tally(d: &mut Decoder, target: Register) -> Decoded {
+fn read_reduction(d: &mut Decoder, target: Register) -> Decoded {
     d.ty()?;
-    let operation = d.one_of(&["popc", "and", "or"]).ok_or(Rejection::Unsupported)?;
+    let operation = d.one_of(&["popc", "and", "or"]).ok_or(DecodeError::Unsupported)?;
     let (counts, needs_all) = (operation == "popc", operation == "and");
     d.effect(move |context, mask| {
-        let (tally, registers) = (context.warp.barrier.tally, &mut context.warp.registers);
+        let (result, registers) = (context.warp.barrier.result, &mut context.warp.registers);
         if counts {
-            registers.write(target, mask, |_| tally.ayes.into());
+            registers.write(target, mask, |_| result.true_count.into());
         } else {
-            let holds = if needs_all { tally.ayes == tally.voters } else { tally.ayes != 0 };
+            let holds = if needs_all { result.true_count == result.thread_count } else { result.true_count != 0 };
             registers.set(target, mask, if holds { ALL } else { 0 });
         }
         Ok(())
@@ -96,7 +96,7 @@ fn collect(d: &mut Decoder, [value, flag]: [Register; 2]) -> Decoded {
 
 pub fn shuffle(d: &mut Decoder) -> Decoded {
     let modes = [("up", Shuffle::Up), ("down", Shuffle::Down), ("bfly", Shuffle::Butterfly), ("idx", Shuffle::Index)];
-    let (mode, has_mask, ty) = (d.choice(&modes).ok_or(Rejection::Unsupported)?, d.flag("sync"), d.ty()?);
+    let (mode, has_mask, ty) = (d.choice(&modes).ok_or(DecodeError::Unsupported)?, d.flag("sync"), d.ty()?);
     let (targets, operands) = (d.target_pair()?, d.sources::<3>(ty)?);
     join(d, Collective::Shuffle(mode), operands.into(), Predicate::TRUE, has_mask)?;
     collect(d, targets)
@@ -109,7 +109,7 @@ pub fn vote(d: &mut Decoder) -> Decoded {
         ("uni", Collective::Uniform),
         ("ballot", Collective::Ballot),
     ];
-    let (mode, has_mask, ty) = (d.choice(&modes).ok_or(Rejection::Unsupported)?, d.flag("sync"), d.ty()?);
+    let (mode, has_mask, ty) = (d.choice(&modes).ok_or(DecodeError::Unsupported)?, d.flag("sync"), d.ty()?);
     let (target, vote) = (d.target()?, d.predicate()?);
     join(d, mode, Vec::new(), vote, has_mask)?;
     collect(d, if ty == Type::Pred { [Register::SINK, target] } else { [target, Register::SINK] })
@@ -119,7 +119,7 @@ pub fn match_lanes(d: &mut Decoder) -> Decoded {
     let ty = d.ty()?;
     let bits = Integer::of(ty)?.mask();
     let mode = d.choice(&[("any", Collective::MatchAny(bits)), ("all", Collective::MatchAll(bits))]);
-    let (mode, has_mask) = (mode.ok_or(Rejection::Unsupported)?, d.flag("sync"));
+    let (mode, has_mask) = (mode.ok_or(DecodeError::Unsupported)?, d.flag("sync"));
     let (targets, value) = (d.target_pair()?, d.source(ty)?);
     join(d, mode, vec![value], Predicate::TRUE, has_mask)?;
     collect(d, targets)
@@ -127,7 +127,7 @@ pub fn match_lanes(d: &mut Decoder) -> Decoded {
 
 pub fn reduce(d: &mut Decoder) -> Decoded {
     let (ty, has_mask) = (d.ty()?, d.flag("sync"));
-    let operation = d.one_of(&["add", "and", "or", "xor", "min", "max"]).ok_or(Rejection::Unsupported)?;
+    let operation = d.one_of(&["add", "and", "or", "xor", "min", "max"]).ok_or(DecodeError::Unsupported)?;
     let is_max = operation == "max";
     let reduction = match (operation, ty) {
         ("min" | "max", Type::F32) => Reduction::Float { is_max, keeps_nan: d.flag("NaN") },
@@ -137,7 +137,7 @@ pub fn reduce(d: &mut Decoder) -> Decoded {
         ("and", Type::B32) => Reduction::And,
         ("or", Type::B32) => Reduction::Or,
         ("xor", Type::B32) => Reduction::Xor,
-        _ => return Err(Rejection::Unsupported),
+        _ => return Err(DecodeError::Unsupported),
     };
     let (target, mut value) = (d.target()?, d.source(ty)?);
     if d.flag("abs") {

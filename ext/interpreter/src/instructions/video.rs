@@ -1,11 +1,11 @@
 //! The video instructions, which work on bytes and half-words within 32 bits.
 
-use ptx::{Operand, Type};
+use ptx::{Opcode, Operand, Type};
 
 use super::bits::count_limit;
 use super::compare::integer_relation;
 use super::{Integer, require};
-use crate::decode::{Decoded, Decoder, Rejection};
+use crate::decode::{DecodeError, Decoded, Decoder};
 use crate::registers::Source;
 
 type Binary = Box<dyn Fn(i128, i128) -> i128 + Send + Sync>;
@@ -18,46 +18,46 @@ struct Selected<'a> {
 }
 
 pub fn decode(d: &mut Decoder) -> Decoded {
-    let name = d.opcode().trim_end_matches(['2', '4']);
-    let operation: Binary = match name {
-        "vadd" => Box::new(|a, b| a + b),
-        "vsub" => Box::new(|a, b| a - b),
-        "vabsdiff" => Box::new(|a, b| (a - b).abs()),
-        "vmin" => Box::new(i128::min),
-        "vmax" => Box::new(i128::max),
-        "vavrg" => Box::new(|a, b| (a + b + i128::from(a + b >= 0)) >> 1),
-        "vmad" => Box::new(|a, b| a * b),
-        "vset" => {
+    use Opcode::*;
+    let opcode = d.opcode();
+    let operation: Binary = match opcode {
+        Vadd | Vadd2 | Vadd4 => Box::new(|a, b| a + b),
+        Vsub | Vsub2 | Vsub4 => Box::new(|a, b| a - b),
+        Vabsdiff | Vabsdiff2 | Vabsdiff4 => Box::new(|a, b| (a - b).abs()),
+        Vmin | Vmin2 | Vmin4 => Box::new(i128::min),
+        Vmax | Vmax2 | Vmax4 => Box::new(i128::max),
+        Vavrg2 | Vavrg4 => Box::new(|a, b| (a + b + i128::from(a + b >= 0)) >> 1),
+        Vmad => Box::new(|a, b| a * b),
+        Vset | Vset2 | Vset4 => {
             let holds = integer_relation(d)?;
             Box::new(move |a, b| holds(a, b).into())
         }
-        "vshl" | "vshr" => {
+        Vshl | Vshr => {
             let limit = count_limit(d)?;
             let count = move |b: i128| limit(b as u64);
-            if name == "vshl" { Box::new(move |a, b| a << count(b)) } else { Box::new(move |a, b| a >> count(b)) }
+            if *opcode == Vshl { Box::new(move |a, b| a << count(b)) } else { Box::new(move |a, b| a >> count(b)) }
         }
-        _ => return Err(Rejection::Unsupported),
+        _ => return Err(DecodeError::Unsupported),
     };
-    let result = if name == "vset" { Type::U32 } else { d.ty()? };
+    let result = if matches!(opcode, Vset | Vset2 | Vset4) { Type::U32 } else { d.ty()? };
     let types = [Integer::of(result)?, Integer::of(d.ty()?)?, Integer::of(d.ty()?)?];
     require(types.iter().all(|int| int.bits == 32))?;
-    match &d.opcode()[name.len()..] {
-        "" if name == "vmad" => multiply_add(d, types),
-        "" => scalar(d, types, operation),
-        "2" => parallel(d, 2, types, operation),
-        "4" => parallel(d, 4, types, operation),
-        _ => Err(Rejection::Unsupported),
+    match opcode.name().as_bytes() {
+        _ if *opcode == Vmad => multiply_add(d, types),
+        [.., b'2'] => parallel(d, 2, types, operation),
+        [.., b'4'] => parallel(d, 4, types, operation),
+        _ => scalar(d, types, operation),
     }
 }
 
 fn selected<'a>(d: &mut Decoder<'a>) -> Decoded<Selected<'a>> {
     let (operand, is_negated) = match d.operand()? {
-        Operand::Negate(inner) if d.opcode() == "vmad" => (&**inner, true),
+        Operand::Negate(inner) if *d.opcode() == Opcode::Vmad => (&**inner, true),
         operand => (operand, false),
     };
     Ok(match operand {
-        Operand::Component(name, selector) => {
-            Selected { operand: Operand::Name(name.clone()), selector: Some(selector), is_negated }
+        Operand::Component(symbol, selector) => {
+            Selected { operand: Operand::Name(symbol.clone()), selector: Some(selector), is_negated }
         }
         _ => Selected { operand: operand.clone(), selector: None, is_negated },
     })
@@ -74,7 +74,7 @@ impl Selected<'_> {
             None => (32, 0),
             Some(&[b'b', digit @ b'0'..=b'3']) => (8, digit - b'0'),
             Some(&[b'h', digit @ b'0'..=b'1']) => (16, digit - b'0'),
-            _ => return Err(Rejection::Malformed("a selector such as .b0 or .h1")),
+            _ => return Err(DecodeError::Malformed("a selector such as .b0 or .h1")),
         };
         Ok((bits * u32::from(index), Integer { bits, ..int }))
     }
@@ -88,7 +88,7 @@ impl Selected<'_> {
         let digits: Option<Vec<_>> = digits.collect();
         digits
             .map(|digits| digits.into_iter().rev().collect())
-            .ok_or(Rejection::Malformed("a selector such as .b3210 or .h10"))
+            .ok_or(DecodeError::Malformed("a selector such as .b3210 or .h10"))
     }
 }
 

@@ -97,7 +97,12 @@ impl Context<'_> {
     /// The short cut for the commonest access of all: a plain one by a whole warp to one run of
     /// global memory. Returns that run if it passes every check, or else leaves it to `access`.
     #[inline(always)]
-    pub fn sweep(&mut self, request: &Request, pointer: &Pointer, mask: Mask) -> Option<(&mut Registers, &mut [u8])> {
+    pub fn coalesced_access(
+        &mut self,
+        request: &Request,
+        pointer: &Pointer,
+        mask: Mask,
+    ) -> Option<(&mut Registers, &mut [u8])> {
         if mask != ALL
             || !matches!(request.space, Space::Global | Space::Generic)
             || request.kind.is_strong()
@@ -115,7 +120,7 @@ impl Context<'_> {
         if gaps != 0 || address < GLOBAL_START {
             return None;
         }
-        let (allocation, recorder) = self.grid.touched.find(self.memory, address, request.access)?;
+        let (allocation, recorder) = self.grid.allocations.find(self.memory, address, request.access)?;
         if request.kind.writes() && allocation.class == Class::Constant {
             return None;
         }
@@ -178,7 +183,7 @@ impl Context<'_> {
                 let length = self.grid.launch.parameters.len();
                 (&mut self.grid.launch.parameters, PARAMETER_WINDOW, length)
             }
-            _ => match self.grid.touched.find(self.memory, address, request.access) {
+            _ => match self.grid.allocations.find(self.memory, address, request.access) {
                 Some((allocation, found)) if !(writes && allocation.class == Class::Constant) => {
                     recorder = Some(found);
                     let length = allocation.bytes.len();
@@ -243,10 +248,10 @@ impl Context<'_> {
         let is_shared = space == Space::Shared;
         let origin = if is_shared { SHARED_WINDOW } else { start };
         if request.kind.is_strong() && request.kind != Kind::StrongWrite {
-            self.warp.watch.polled_global |= space == Space::Global;
+            self.warp.spin_detector.polled_global |= space == Space::Global;
             for lane in lanes(served) {
                 let found = &bytes[offsets[lane] as usize..][..request.size.min(8)];
-                self.warp.watch.observe(origin + offsets[lane], little_endian(found));
+                self.warp.spin_detector.observe(origin + offsets[lane], little_endian(found));
             }
         }
         let span = Span { bytes, offsets: &offsets, lanes: served, is_shared };
@@ -254,10 +259,10 @@ impl Context<'_> {
 
         let (races, warp) = (&mut self.block.races, self.warp.index);
         if request.kind.is_strong() && request.kind != Kind::StrongWrite {
-            races.observe(warp, served, origin, &offsets);
+            races.record_strong_read(warp, served, origin, &offsets);
         }
         if is_shared {
-            let visit = crate::race::Visit {
+            let access = crate::race::WarpAccess {
                 warp,
                 lanes: served,
                 changed,
@@ -266,12 +271,12 @@ impl Context<'_> {
                 kind: request.kind,
                 pc: self.pc,
             };
-            if let Err(conflict) = races.check(&visit, &offsets) {
+            if let Err(conflict) = races.check(&access, &offsets) {
                 return self.report_race(request, &conflict);
             }
         }
         if request.kind.is_strong() && writes {
-            races.publish(warp, served, request.releases, origin, &offsets);
+            races.record_strong_write(warp, served, request.releases, origin, &offsets);
         }
         Ok(served)
     }

@@ -7,7 +7,7 @@ use super::Context;
 use super::warp::Warp;
 use crate::FaultKind;
 use crate::fault::{Outcome, fail};
-use crate::race::{Clock, Detector};
+use crate::race::{RaceDetector, VectorClock};
 use crate::registers::{LANES, Mask, first, lanes};
 
 pub const BARRIERS: usize = 16;
@@ -28,7 +28,7 @@ pub struct Arrival {
 
 /// A warp's side of a barrier.
 #[derive(Default)]
-pub struct Gathering {
+pub struct WarpBarrier {
     /// Lanes that are held.
     pub lanes: Mask,
     /// Those of them that will go on waiting once the warp has arrived.
@@ -37,34 +37,34 @@ pub struct Gathering {
     pc: usize,
     has_arrived: bool,
     /// The outcome of the last barrier that this warp waited at.
-    pub tally: Tally,
+    pub result: BarrierVotes,
 }
 
 #[derive(Clone, Copy, Default)]
-pub struct Tally {
-    pub ayes: u32,
-    pub voters: u32,
+pub struct BarrierVotes {
+    pub true_count: u32,
+    pub thread_count: u32,
 }
 
 impl Context<'_> {
     pub fn reach_barrier(&mut self, arrival: Arrival, mask: Mask) -> Outcome {
-        let gathering = &mut self.warp.barrier;
+        let state = &mut self.warp.barrier;
         let mut votes = arrival.votes & mask;
-        if gathering.lanes != 0 {
-            let earlier = gathering.arrival;
-            let is_misplaced = gathering.pc != self.pc && (earlier.is_aligned || arrival.is_aligned);
-            if earlier.barrier != arrival.barrier || is_misplaced || gathering.has_arrived {
-                let other = self.grid.name_thread(self.warp.index * LANES + first(gathering.lanes));
-                let place = self.grid.kernel.locate([gathering.pc].into_iter());
+        if state.lanes != 0 {
+            let earlier = state.arrival;
+            let is_misplaced = state.pc != self.pc && (earlier.is_aligned || arrival.is_aligned);
+            if earlier.barrier != arrival.barrier || is_misplaced || state.has_arrived {
+                let other = self.grid.name_thread(self.warp.index * LANES + first(state.lanes));
+                let place = self.grid.kernel.locate([state.pc].into_iter());
                 let what = format!("reached a barrier while {other} of the same warp waits at another ({place})");
                 return fail(FaultKind::Barrier, first(mask), what);
             }
             votes |= earlier.votes;
         }
-        gathering.arrival = Arrival { votes, ..arrival };
-        gathering.pc = self.pc;
-        gathering.lanes |= mask;
-        gathering.waiting |= if arrival.waits { mask } else { 0 };
+        state.arrival = Arrival { votes, ..arrival };
+        state.pc = self.pc;
+        state.lanes |= mask;
+        state.waiting |= if arrival.waits { mask } else { 0 };
         Ok(())
     }
 }
@@ -75,9 +75,9 @@ struct Barrier {
     threads: Option<u32>,
     /// One bit for each warp.
     waiters: u32,
-    tally: Tally,
+    result: BarrierVotes,
     /// What the arrivals have seen, unless all of the block will wait here.
-    clock: Option<Arc<Clock>>,
+    clock: Option<Arc<VectorClock>>,
 }
 
 #[derive(Default)]
@@ -93,7 +93,7 @@ impl Barriers {
     }
 
     /// Takes account of what a warp did in its turn.
-    pub fn settle(&mut self, turn: usize, warps: &mut [Warp], races: &mut Detector) {
+    pub fn settle(&mut self, turn: usize, warps: &mut [Warp], races: &mut RaceDetector) {
         let warp = &mut warps[turn];
         if warp.live != 0 && warp.barrier.lanes == warp.live && !warp.barrier.has_arrived {
             self.arrive(warp, races);
@@ -106,9 +106,9 @@ impl Barriers {
                 continue;
             }
             self.in_use &= !(1 << index);
-            let Barrier { waiters, tally, clock, .. } = std::mem::take(barrier);
+            let Barrier { waiters, result, clock, .. } = std::mem::take(barrier);
             for warp in lanes(waiters) {
-                warps[warp].barrier = Gathering { tally, ..Gathering::default() };
+                warps[warp].barrier = WarpBarrier { result, ..WarpBarrier::default() };
             }
             match clock {
                 Some(clock) if waiters != live => {
@@ -120,15 +120,15 @@ impl Barriers {
         }
     }
 
-    fn arrive(&mut self, warp: &mut Warp, races: &mut Detector) {
-        let Gathering { arrival, waiting, .. } = warp.barrier;
+    fn arrive(&mut self, warp: &mut Warp, races: &mut RaceDetector) {
+        let WarpBarrier { arrival, waiting, .. } = warp.barrier;
         let barrier = &mut self.all[arrival.barrier];
         self.in_use |= 1 << arrival.barrier;
         barrier.arrivals += 1;
         barrier.threads = arrival.threads;
         barrier.waiters |= u32::from(waiting != 0) << warp.index;
-        barrier.tally.ayes += arrival.votes.count_ones();
-        barrier.tally.voters += warp.live.count_ones();
+        barrier.result.true_count += arrival.votes.count_ones();
+        barrier.result.thread_count += warp.live.count_ones();
         if arrival.threads.is_some() {
             races.release(warp.index, crate::registers::ALL, &mut barrier.clock);
         }
@@ -140,7 +140,7 @@ impl Barriers {
         let Arrival { barrier, threads, .. } = warp.barrier.arrival;
         let (arrived, needed) = match threads {
             Some(threads) => (self.all[barrier].arrivals * LANES as u32, threads),
-            None => (self.all[barrier].tally.voters, warps.iter().map(|warp| warp.live.count_ones()).sum()),
+            None => (self.all[barrier].result.thread_count, warps.iter().map(|warp| warp.live.count_ones()).sum()),
         };
         format!("waits at barrier {barrier}, which cannot complete: {arrived} of {needed} threads reached it")
     }

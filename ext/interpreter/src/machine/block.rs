@@ -6,9 +6,9 @@ use super::barrier::Barriers;
 use super::diagnosis::explain;
 use super::warp::Warp;
 use super::{BlockState, Context, Grid};
-use crate::code::Routine;
+use crate::code::DecodedFunction;
 use crate::fault::Failure;
-use crate::race::Detector;
+use crate::race::RaceDetector;
 use crate::registers::{ALL, LANES, first, poison};
 use crate::{Fault, FaultKind, Host, Memory};
 
@@ -41,7 +41,7 @@ impl Block {
         let bytes = dynamic_start + grid.launch.dynamic_shared_bytes as usize;
         let warps = grid.thread_indexes.len();
         Block {
-            state: BlockState { index: [0; 3], shared: vec![0; bytes], races: Detector::new(bytes, warps) },
+            state: BlockState { index: [0; 3], shared: vec![0; bytes], races: RaceDetector::new(bytes, warps) },
             warps: (0..warps).map(|index| Warp { index, ..Warp::default() }).collect(),
             barriers: Barriers::default(),
             turn: 0,
@@ -75,7 +75,7 @@ impl Block {
             std::mem::swap(&mut warp.stack, &mut donor.stack);
         }
         self.warps[self.turn].start(&grid.kernel).ok_or_else(|| {
-            let Routine { frame_bytes, registers, .. } = grid.kernel.routines[0];
+            let DecodedFunction { frame_bytes, registers, .. } = grid.kernel.functions[0];
             let what =
                 format!("needs {frame_bytes} bytes of local memory and {registers} registers, too much for one thread");
             let failure = Failure { kind: FaultKind::StackOverflow, lane: 0, what };
@@ -98,7 +98,7 @@ impl Block {
                         return Ok(Progress::Paused);
                     }
                     if std::mem::take(&mut warp.yielded) != 0 {
-                        self.polled_global |= std::mem::take(&mut warp.watch.polled_global);
+                        self.polled_global |= std::mem::take(&mut warp.spin_detector.polled_global);
                     }
                     self.barriers.settle(self.turn, &mut self.warps, &mut self.state.races);
                 }

@@ -13,33 +13,33 @@ impl Context<'_> {
     pub(super) fn call(&mut self, kernel: &Kernel, path: &mut Path, mask: Mask, call: &Call) -> Outcome {
         let target = self.narrow_to_one_value(path, mask, &call.callee);
         let (mask, lane) = (path.lanes, first(path.lanes));
-        let index = address::to_function(target).and_then(|function| kernel.routine_of.get(&function));
+        let index = address::to_function(target).and_then(|function| kernel.function_index.get(&function));
         let Some(&index) = index.filter(|&&index| index != 0) else {
             let what = format!("called address {target:#x}, which is not a function of its module");
             return fail(FaultKind::Address, lane, what);
         };
-        let routine = &kernel.routines[index];
-        if routine.parameters.len() != call.arguments.len() || routine.results.len() < call.results.len() {
+        let function = &kernel.functions[index];
+        if function.parameters.len() != call.arguments.len() || function.results.len() < call.results.len() {
             return fail(FaultKind::Invalid, lane, "called a function of another signature");
         }
 
         let outer = path.frame;
-        let stack_base = outer.stack_top.next_multiple_of(routine.frame_align);
+        let stack_base = outer.stack_top.next_multiple_of(function.frame_align);
         let inner = Frame {
-            routine: index,
-            registers: outer.registers + kernel.routines[outer.routine].registers,
+            function: index,
+            registers: outer.registers + kernel.functions[outer.function].registers,
             stack_base,
-            stack_top: stack_base + routine.frame_bytes,
+            stack_top: stack_base + function.frame_bytes,
         };
         let depth = path.callers.len();
-        if depth == MAX_DEPTH || self.warp.enter(inner, routine, mask).is_none() {
+        if depth == MAX_DEPTH || self.warp.enter(inner, function, mask).is_none() {
             return fail(FaultKind::StackOverflow, lane, format!("overflowed its stack, {depth} calls deep"));
         }
-        for (&argument, &parameter) in call.arguments.iter().zip(&routine.parameters) {
+        for (&argument, &parameter) in call.arguments.iter().zip(&function.parameters) {
             self.pass((outer, argument), (inner, parameter), mask);
         }
         path.callers.push(Caller { frame: outer, pc: self.pc });
-        (path.frame, path.pc) = (inner, routine.start);
+        (path.frame, path.pc) = (inner, function.start);
         Ok(())
     }
 
@@ -49,7 +49,7 @@ impl Context<'_> {
             return Ok(());
         };
         if let Operation::Call(call) = &kernel.code[caller.pc].operation {
-            let results = &kernel.routines[path.frame.routine].results;
+            let results = &kernel.functions[path.frame.function].results;
             for (&result, &receiver) in results.iter().zip(&call.results) {
                 self.pass((path.frame, result), (caller.frame, receiver), path.lanes);
             }
@@ -73,7 +73,7 @@ impl Context<'_> {
     /// Gives back all that was allocated on the stack above the local address `top`.
     pub fn restore_stack(&mut self, top: u64, mask: Mask) -> Outcome {
         let top = address::within_window(top).wrapping_sub(address::STACK_START) as usize;
-        let fixed = self.frame.stack_base + self.grid.kernel.routines[self.frame.routine].frame_bytes;
+        let fixed = self.frame.stack_base + self.grid.kernel.functions[self.frame.function].frame_bytes;
         if !(fixed..=self.frame.stack_top).contains(&top) {
             return fail(FaultKind::Address, first(mask), "restored a stack pointer that it had not saved");
         }

@@ -1,4 +1,4 @@
-//! Puts faults into words.
+//! Builds the messages of faults.
 
 use super::access::little_endian;
 use super::{Context, Grid, Request, Space};

@@ -1,6 +1,7 @@
 //! The state of a running launch, from the grid down to a warp's paths.
 
 mod access;
+mod allocation_cache;
 mod barrier;
 mod block;
 mod call;
@@ -10,8 +11,7 @@ mod paths;
 mod printf;
 mod run;
 mod runtime;
-mod tentative;
-mod touched;
+mod speculative;
 mod warp;
 
 use std::sync::Arc;
@@ -20,11 +20,11 @@ pub use access::{Pointer, Request, Space, little_endian};
 pub use barrier::{Arrival, BARRIERS};
 pub use block::{Block, Progress};
 pub use collective::{Collective, Reduction, Shuffle};
-pub use runtime::Service;
-pub use tentative::Tentative;
+pub use runtime::RuntimeFunction;
+pub use speculative::SpeculativeRead;
 
 use crate::code::Kernel;
-use crate::race::Detector;
+use crate::race::RaceDetector;
 use crate::registers::{LANES, Row};
 use crate::{Host, Launch, Memory};
 
@@ -46,7 +46,7 @@ pub struct Grid {
     pub launch: Launch,
     /// `%tid` for each warp of a block.
     pub thread_indexes: Vec<[Row; 3]>,
-    pub touched: touched::Touched,
+    pub allocations: allocation_cache::AllocationCache,
     pub executed: u64,
     /// The value of `executed` at which to stop for now.
     pub pause_at: u64,
@@ -58,7 +58,7 @@ pub struct Grid {
 pub struct BlockState {
     pub index: [u32; 3],
     pub shared: Vec<u8>,
-    pub races: Detector,
+    pub races: RaceDetector,
 }
 
 impl Grid {
@@ -76,7 +76,7 @@ impl Grid {
                 }
             }
         }
-        Grid { kernel, launch, thread_indexes, touched: Default::default(), executed: 0, pause_at: 0, slept: 0 }
+        Grid { kernel, launch, thread_indexes, allocations: Default::default(), executed: 0, pause_at: 0, slept: 0 }
     }
 
     pub fn block_threads(&self) -> usize {

@@ -10,7 +10,7 @@ use crate::registers::Mask;
 /// One function's share of the registers and of the stack.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Frame {
-    pub routine: usize,
+    pub function: usize,
     pub registers: usize,
     pub stack_base: usize,
     pub stack_top: usize,

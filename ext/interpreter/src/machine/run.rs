@@ -42,7 +42,7 @@ impl Context<'_> {
                     let ready = self.warp.ready();
                     effect(self, mask)?;
                     if self.frame != path.frame {
-                        self.leave_behind(path, mask);
+                        self.split_path(path, mask);
                         path.frame = self.frame;
                         break;
                     }
@@ -52,7 +52,7 @@ impl Context<'_> {
                 }
                 &Operation::Branch(target) => {
                     let is_uniform = mask == path.lanes;
-                    self.leave_behind(path, mask);
+                    self.split_path(path, mask);
                     path.pc = target;
                     if self.yields(path) || !is_uniform {
                         break;
@@ -61,7 +61,7 @@ impl Context<'_> {
                 Operation::Switch(index, targets) => return self.switch(path, mask, index, targets),
                 Operation::Call(call) => return self.call(kernel, path, mask, call),
                 Operation::Return => {
-                    self.leave_behind(path, mask);
+                    self.split_path(path, mask);
                     return self.finish_call(kernel, path);
                 }
             }
@@ -102,7 +102,7 @@ impl Context<'_> {
 
     /// Narrows `path` to `mask`. Its other lanes go on from where it is.
     #[inline]
-    pub(super) fn leave_behind(&mut self, path: &mut Path, mask: Mask) {
+    pub(super) fn split_path(&mut self, path: &mut Path, mask: Mask) {
         if mask != path.lanes {
             self.warp.paths.push(path.split(path.lanes & !mask));
         }
@@ -111,7 +111,7 @@ impl Context<'_> {
     /// Narrows `path` to the lanes of `mask` whose `source` agrees with the first, and returns
     /// that value. The rest of `mask` will run this step again.
     pub(super) fn narrow_to_one_value(&mut self, path: &mut Path, mask: Mask, source: &Source) -> u64 {
-        self.leave_behind(path, mask);
+        self.split_path(path, mask);
         let row = self.warp.registers.read(source);
         let value = row[first(mask)];
         let others = select(mask, |lane| row[lane] != value);
@@ -135,7 +135,7 @@ impl Context<'_> {
     /// Called after a jump. Sets `path` aside if it seems to be waiting for other threads.
     #[inline]
     fn yields(&mut self, path: &Path) -> bool {
-        let yields = path.pc <= self.pc && self.warp.watch.is_spinning();
+        let yields = path.pc <= self.pc && self.warp.spin_detector.is_spinning();
         if yields {
             self.warp.yielded |= path.lanes;
         }

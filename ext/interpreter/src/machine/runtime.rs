@@ -8,7 +8,7 @@ use crate::memory::Class;
 use crate::registers::{LANES, Mask, lanes, poison};
 
 #[derive(Clone, Copy)]
-pub enum Service {
+pub enum RuntimeFunction {
     Print,
     AssertFail,
     SetConditional,
@@ -16,28 +16,34 @@ pub enum Service {
     Free,
 }
 
-impl Service {
-    pub fn named(name: &str) -> Option<Service> {
+impl RuntimeFunction {
+    pub fn named(name: &str) -> Option<RuntimeFunction> {
         Some(match name {
-            "vprintf" => Service::Print,
-            "__assertfail" | "__assert_fail" => Service::AssertFail,
-            "cudaGraphSetConditional" => Service::SetConditional,
-            "malloc" | "__nv_aligned_device_malloc" => Service::Malloc,
-            "free" => Service::Free,
+            "vprintf" => RuntimeFunction::Print,
+            "__assertfail" | "__assert_fail" => RuntimeFunction::AssertFail,
+            "cudaGraphSetConditional" => RuntimeFunction::SetConditional,
+            "malloc" | "__nv_aligned_device_malloc" => RuntimeFunction::Malloc,
+            "free" => RuntimeFunction::Free,
             _ => return None,
         })
     }
 }
 
 impl Context<'_> {
-    pub fn serve(&mut self, service: Service, arguments: &[Slot], results: &[Slot], mask: Mask) -> Outcome {
+    pub fn call_runtime(
+        &mut self,
+        function: RuntimeFunction,
+        arguments: &[Slot],
+        results: &[Slot],
+        mask: Mask,
+    ) -> Outcome {
         let mut rows = [[0; LANES]; 4];
         for (row, &slot) in rows.iter_mut().zip(arguments) {
             *row = self.read_slot(self.frame, slot, mask);
         }
         let mut values = [0; LANES];
         for lane in lanes(mask) {
-            values[lane] = self.serve_lane(service, rows.each_ref().map(|row| row[lane]), lane)?;
+            values[lane] = self.call_runtime_in_lane(function, rows.each_ref().map(|row| row[lane]), lane)?;
         }
         if let Some(&slot) = results.first() {
             self.write_slot(self.frame, slot, mask, &values);
@@ -45,10 +51,10 @@ impl Context<'_> {
         Ok(())
     }
 
-    fn serve_lane(&mut self, service: Service, [a, b, c, d]: [u64; 4], lane: usize) -> Outcome<u64> {
-        match service {
-            Service::Print => self.printf(a, b, lane),
-            Service::AssertFail => {
+    fn call_runtime_in_lane(&mut self, function: RuntimeFunction, [a, b, c, d]: [u64; 4], lane: usize) -> Outcome<u64> {
+        match function {
+            RuntimeFunction::Print => self.printf(a, b, lane),
+            RuntimeFunction::AssertFail => {
                 let mut text = |address| -> Outcome<String> {
                     Ok(String::from_utf8_lossy(&self.read_string(address, usize::MAX, lane)?).into_owned())
                 };
@@ -56,20 +62,20 @@ impl Context<'_> {
                 let what = format!("failed the assertion `{condition}` in {function} ({file}:{})", c as u32);
                 fail(FaultKind::Assert, lane, what)
             }
-            Service::SetConditional if self.host.set_conditional(a, b as u32) => Ok(0),
-            Service::SetConditional => {
+            RuntimeFunction::SetConditional if self.host.set_conditional(a, b as u32) => Ok(0),
+            RuntimeFunction::SetConditional => {
                 let what =
                     format!("called cudaGraphSetConditional with {a:#x}, which is no condition of the running graph");
                 fail(FaultKind::Address, lane, what)
             }
-            Service::Malloc => {
+            RuntimeFunction::Malloc => {
                 let address = self.memory.allocate_as(Class::Heap, a as usize, "block from malloc");
                 if let Some(bytes) = address.and_then(|address| self.memory.bytes_mut(address, a as usize)) {
                     poison(bytes);
                 }
                 Ok(address.unwrap_or(0))
             }
-            Service::Free => {
+            RuntimeFunction::Free => {
                 let block = self.memory.slot_of(a).and_then(|slot| self.memory.slot(slot));
                 if a != 0 && block.is_none_or(|block| block.address != a || block.class != Class::Heap) {
                     return fail(

@@ -1,10 +1,10 @@
 //! The state of one warp.
 
-use super::barrier::Gathering;
+use super::barrier::WarpBarrier;
 use super::collective::Exchange;
 use super::paths::{Frame, Path, Paths};
-use super::tentative::Unconfirmed;
-use crate::code::{Kernel, Routine};
+use super::speculative::PendingRead;
+use crate::code::{DecodedFunction, Kernel};
 use crate::registers::{LANES, Mask, Registers, lanes, poison};
 
 /// CUDA's limit on local memory for one thread.
@@ -23,28 +23,28 @@ pub struct Warp {
     pub has_started: bool,
     /// Lanes that were spinning, and now let all others run.
     pub yielded: Mask,
-    pub barrier: Gathering,
+    pub barrier: WarpBarrier,
     pub exchange: Exchange,
-    pub watch: SpinWatch,
-    pub unconfirmed: Vec<Unconfirmed>,
+    pub spin_detector: SpinDetector,
+    pub unconfirmed: Vec<PendingRead>,
 }
 
 impl Warp {
     /// Puts the warp at the start of the kernel, or returns `None` if its frame does not fit.
     pub fn start(&mut self, kernel: &Kernel) -> Option<()> {
-        let (routine, lanes) = (&kernel.routines[0], self.live);
-        let frame = Frame { stack_top: routine.frame_bytes, ..Frame::default() };
-        self.enter(frame, routine, lanes)?;
+        let (function, lanes) = (&kernel.functions[0], self.live);
+        let frame = Frame { stack_top: function.frame_bytes, ..Frame::default() };
+        self.enter(frame, function, lanes)?;
         let pc = if lanes & !self.registers.prepared == 0 { kernel.prologue_end } else { 0 };
         self.registers.prepared |= lanes;
         self.paths.push(Path { lanes, pc, frame, callers: Vec::new() });
-        (self.has_started, self.watch) = (true, SpinWatch::default());
+        (self.has_started, self.spin_detector) = (true, SpinDetector::default());
         Some(())
     }
 
     /// Makes room for a new frame, or returns `None` if it does not fit.
-    pub fn enter(&mut self, frame: Frame, routine: &Routine, mask: Mask) -> Option<()> {
-        let registers = Some(frame.registers + routine.registers).filter(|&n| n <= MAX_REGISTERS)?;
+    pub fn enter(&mut self, frame: Frame, function: &DecodedFunction, mask: Mask) -> Option<()> {
+        let registers = Some(frame.registers + function.registers).filter(|&n| n <= MAX_REGISTERS)?;
         self.registers.reserve(registers)?;
         self.stack.claim(frame.stack_base, frame.stack_top, mask)
     }
@@ -91,7 +91,7 @@ impl Stack {
 /// Notices loops that wait for another thread. Yielding in every loop would be simpler, but
 /// would keep lanes from reconverging after it as they do on a GPU.
 #[derive(Default)]
-pub struct SpinWatch {
+pub struct SpinDetector {
     /// A hash of what volatile loads and atomics have returned in this turn of the loop.
     seen: u64,
     recent: [u64; 4],
@@ -101,7 +101,7 @@ pub struct SpinWatch {
     pub polled_global: bool,
 }
 
-impl SpinWatch {
+impl SpinDetector {
     const MAX_REPEATS: u32 = 4;
     /// For loops that wait in a way that the hash does not show.
     const MAX_TURNS: u32 = 1 << 16;

@@ -8,8 +8,8 @@ mod order;
 
 use std::sync::Arc;
 
-pub use order::Clock;
 use order::Order;
+pub use order::VectorClock;
 
 use crate::registers::{LANES, Mask, Row, contains, lanes};
 
@@ -53,7 +53,7 @@ impl Kind {
 
 /// One instruction's accesses.
 #[derive(Clone, Copy)]
-pub struct Visit {
+pub struct WarpAccess {
     pub warp: usize,
     pub lanes: Mask,
     /// The lanes that changed what memory held.
@@ -113,7 +113,7 @@ struct Cell {
 /// Reads that are put off before they are entered in their cells.
 const MAX_DEFERRED: usize = 1024;
 
-pub struct Detector {
+pub struct RaceDetector {
     bytes: usize,
     /// Allocated on first use.
     cells: Vec<Cell>,
@@ -124,13 +124,13 @@ pub struct Detector {
     is_accessed: bool,
     is_written: bool,
     /// Between two barriers most kernels only read, and then no cell need be looked at.
-    deferred: Vec<(Visit, u32, [u32; LANES])>,
+    deferred: Vec<(WarpAccess, u32, [u32; LANES])>,
 }
 
-impl Detector {
-    pub fn new(bytes: usize, warps: usize) -> Detector {
+impl RaceDetector {
+    pub fn new(bytes: usize, warps: usize) -> RaceDetector {
         let order = Order::new(warps);
-        Detector {
+        RaceDetector {
             bytes,
             cells: Vec::new(),
             shift: 2,
@@ -153,53 +153,53 @@ impl Detector {
     }
 
     #[inline(always)]
-    pub fn check(&mut self, visit: &Visit, offsets: &Row) -> Result<(), Conflict> {
+    pub fn check(&mut self, access: &WarpAccess, offsets: &Row) -> Result<(), Conflict> {
         if self.order.now >= Record::MAX_TIME {
-            *self = Detector::new(self.bytes, self.order.warps());
+            *self = RaceDetector::new(self.bytes, self.order.warps());
         }
         self.is_accessed = true;
         let mut narrow = [0; LANES];
         for lane in 0..LANES {
             narrow[lane] = offsets[lane] as u32;
         }
-        self.is_written |= visit.kind.writes();
+        self.is_written |= access.kind.writes();
         if !self.is_written && self.deferred.len() < MAX_DEFERRED {
-            self.deferred.push((*visit, self.order.now, narrow));
+            self.deferred.push((*access, self.order.now, narrow));
             return Ok(());
         }
         self.catch_up()?;
-        self.enter(visit, self.order.now, &narrow)
+        self.enter(access, self.order.now, &narrow)
     }
 
     fn catch_up(&mut self) -> Result<(), Conflict> {
         let mut deferred = std::mem::take(&mut self.deferred);
-        deferred.drain(..).try_for_each(|(visit, time, offsets)| self.enter(&visit, time, &offsets))?;
+        deferred.drain(..).try_for_each(|(access, time, offsets)| self.enter(&access, time, &offsets))?;
         self.deferred = deferred;
         Ok(())
     }
 
-    fn enter(&mut self, visit: &Visit, time: u32, offsets: &[u32; LANES]) -> Result<(), Conflict> {
-        self.refine(visit.size.trailing_zeros());
+    fn enter(&mut self, access: &WarpAccess, time: u32, offsets: &[u32; LANES]) -> Result<(), Conflict> {
+        self.refine(access.size.trailing_zeros());
         let (order, shift) = (&self.order, self.shift);
         let floor = Record::new(order.floor, 0, Kind::Read, 0);
-        for lane in lanes(visit.lanes) {
-            let (offset, thread) = (offsets[lane] as usize, visit.warp * LANES + lane);
-            let record = Record::new(time, visit.pc, visit.kind, thread);
+        for lane in lanes(access.lanes) {
+            let (offset, thread) = (offsets[lane] as usize, access.warp * LANES + lane);
+            let record = Record::new(time, access.pc, access.kind, thread);
             let is_concurrent = |old: Record| old >= floor && !order.precedes(old.thread(), old.time(), thread);
-            let cells = &mut self.cells[offset >> shift..(offset + visit.size) >> shift];
+            let cells = &mut self.cells[offset >> shift..(offset + access.size) >> shift];
             for (index, cell) in cells.iter_mut().enumerate() {
-                if visit.ignored != 0 && visit.ignored >> (index << shift) & !(u32::MAX << (1 << shift)) != 0 {
+                if access.ignored != 0 && access.ignored >> (index << shift) & !(u32::MAX << (1 << shift)) != 0 {
                     continue;
                 }
                 let past = [cell.write, cell.others[0], cell.others[1]];
-                if visit.kind == Kind::Write && !contains(visit.changed, lane) {
+                if access.kind == Kind::Write && !contains(access.changed, lane) {
                     // No order of this write and its rivals could make a difference.
                     let kind = if is_concurrent(cell.write) { Kind::AgreedWrite } else { Kind::Write };
-                    cell.write = Record::new(time, visit.pc, kind, thread);
+                    cell.write = Record::new(time, access.pc, kind, thread);
                     continue;
                 }
                 let races =
-                    |old: &Record| *old >= floor && visit.kind.conflicts_with(old.kind()) && is_concurrent(*old);
+                    |old: &Record| *old >= floor && access.kind.conflicts_with(old.kind()) && is_concurrent(*old);
                 if let Some(old) = past.into_iter().find(races) {
                     return Err(Conflict {
                         lane,
@@ -209,7 +209,7 @@ impl Detector {
                         other_pc: old.pc(),
                     });
                 }
-                if visit.kind == Kind::Write {
+                if access.kind == Kind::Write {
                     cell.write = record;
                 } else {
                     cell.others[usize::from(is_concurrent(cell.others[0]))] = record;
@@ -248,14 +248,14 @@ impl Detector {
     }
 
     /// Adds to `clock` all that these lanes have done and seen.
-    pub fn release(&mut self, warp: usize, mask: Mask, clock: &mut Option<Arc<Clock>>) {
+    pub fn release(&mut self, warp: usize, mask: Mask, clock: &mut Option<Arc<VectorClock>>) {
         if self.is_accessed {
             self.order.release(warp, mask, clock);
         }
     }
 
     /// Orders all that `clock` covers before whatever these lanes do next.
-    pub fn acquire(&mut self, warp: usize, mask: Mask, clock: &Arc<Clock>) {
+    pub fn acquire(&mut self, warp: usize, mask: Mask, clock: &Arc<VectorClock>) {
         if self.is_accessed {
             self.order.acquire(warp, mask, clock);
         }
@@ -269,16 +269,16 @@ impl Detector {
     }
 
     /// Notes strong writes at `origin + offsets`, in any space.
-    pub fn publish(&mut self, warp: usize, mask: Mask, releases: bool, origin: u64, offsets: &Row) {
+    pub fn record_strong_write(&mut self, warp: usize, mask: Mask, releases: bool, origin: u64, offsets: &Row) {
         if self.is_accessed {
-            self.order.publish(warp, mask, releases, origin, offsets);
+            self.order.record_strong_write(warp, mask, releases, origin, offsets);
         }
     }
 
-    /// Notes strong reads, which acquire whatever was published there.
-    pub fn observe(&mut self, warp: usize, mask: Mask, origin: u64, offsets: &Row) {
+    /// Notes strong reads, which acquire whatever was released there.
+    pub fn record_strong_read(&mut self, warp: usize, mask: Mask, origin: u64, offsets: &Row) {
         if self.is_accessed {
-            self.order.observe(warp, mask, origin, offsets);
+            self.order.record_strong_read(warp, mask, origin, offsets);
         }
     }
 }

@@ -15,7 +15,7 @@ const MAX_SIGNALS: u64 = 2039;
 
 /// How far each thread of the block has been seen.
 #[derive(Clone)]
-pub struct Clock(Vec<u32>);
+pub struct VectorClock(Vec<u32>);
 
 #[derive(Clone, Default)]
 struct WarpOrder {
@@ -32,9 +32,9 @@ pub struct Order {
     pub floor: u32,
     warps: Vec<WarpOrder>,
     /// One for each thread, or empty if no thread has any.
-    clocks: Vec<Option<Arc<Clock>>>,
+    clocks: Vec<Option<Arc<VectorClock>>>,
     /// What has been released at each address.
-    signals: HashMap<u64, Option<Arc<Clock>>>,
+    signals: HashMap<u64, Option<Arc<VectorClock>>>,
 }
 
 impl Order {
@@ -91,7 +91,7 @@ impl Order {
     }
 
     /// Joins the vector clocks of some lanes into `target`.
-    fn gather(&self, warp: usize, mask: Mask, target: &mut Option<Arc<Clock>>) {
+    fn gather(&self, warp: usize, mask: Mask, target: &mut Option<Arc<VectorClock>>) {
         let mut previous = None;
         for clock in lanes(mask).filter_map(|lane| self.clocks.get(warp * LANES + lane)?.as_ref()) {
             if previous.replace(Arc::as_ptr(clock)) != Some(Arc::as_ptr(clock)) {
@@ -100,10 +100,10 @@ impl Order {
         }
     }
 
-    pub fn release(&mut self, warp: usize, mask: Mask, target: &mut Option<Arc<Clock>>) {
+    pub fn release(&mut self, warp: usize, mask: Mask, target: &mut Option<Arc<VectorClock>>) {
         let now = self.tick();
         self.gather(warp, mask, target);
-        let clock = target.get_or_insert_with(|| Arc::new(Clock(vec![0; self.warps.len() * LANES])));
+        let clock = target.get_or_insert_with(|| Arc::new(VectorClock(vec![0; self.warps.len() * LANES])));
         let own = &mut Arc::make_mut(clock).0[warp * LANES..][..LANES];
         let WarpOrder { floor, seen, .. } = &self.warps[warp];
         join(own, &[*floor; LANES]);
@@ -113,10 +113,10 @@ impl Order {
         }
     }
 
-    pub fn acquire(&mut self, warp: usize, mask: Mask, clock: &Arc<Clock>) {
+    pub fn acquire(&mut self, warp: usize, mask: Mask, clock: &Arc<VectorClock>) {
         self.clocks.resize(self.warps.len() * LANES, None);
         // Neighbours mostly hold the same clock, and can then share the result.
-        let mut last: Option<[Option<Arc<Clock>>; 2]> = None;
+        let mut last: Option<[Option<Arc<VectorClock>>; 2]> = None;
         for lane in lanes(mask) {
             let own = &mut self.clocks[warp * LANES + lane];
             match &last {
@@ -136,7 +136,7 @@ impl Order {
         self.warps[warp].fenced |= mask;
     }
 
-    pub fn publish(&mut self, warp: usize, mask: Mask, releases: bool, origin: u64, offsets: &Row) {
+    pub fn record_strong_write(&mut self, warp: usize, mask: Mask, releases: bool, origin: u64, offsets: &Row) {
         let mask = if releases { mask } else { mask & self.warps[warp].fenced };
         for (key, group) in by_signal(mask, origin, offsets) {
             let mut clock = self.signals.remove(&key).flatten();
@@ -145,7 +145,7 @@ impl Order {
         }
     }
 
-    pub fn observe(&mut self, warp: usize, mask: Mask, origin: u64, offsets: &Row) {
+    pub fn record_strong_read(&mut self, warp: usize, mask: Mask, origin: u64, offsets: &Row) {
         if self.signals.is_empty() {
             return;
         }
@@ -175,8 +175,8 @@ fn join(target: &mut [u32], other: &[u32]) {
     target.iter_mut().zip(other).for_each(|(time, other)| *time = (*time).max(*other));
 }
 
-fn merge(target: &mut Option<Arc<Clock>>, other: &Arc<Clock>) {
-    let exceeds = |a: &Clock, b: &Clock| a.0.iter().zip(&b.0).fold(false, |any, (a, b)| any | (a > b));
+fn merge(target: &mut Option<Arc<VectorClock>>, other: &Arc<VectorClock>) {
+    let exceeds = |a: &VectorClock, b: &VectorClock| a.0.iter().zip(&b.0).fold(false, |any, (a, b)| any | (a > b));
     match target {
         Some(own) if Arc::ptr_eq(own, other) || !exceeds(other, own) => {}
         Some(own) if exceeds(own, other) => join(&mut Arc::make_mut(own).0, &other.0),

@@ -9,4 +9,5 @@ mod mutation;
 mod races;
 mod rounding;
 mod runtime;
+mod splicing;
 mod warps;

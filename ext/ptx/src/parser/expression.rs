@@ -1,36 +1,8 @@
 //! Constant expressions, folded as they are read.
 
+use super::lexer::Kind;
 use super::{Parser, Result};
-use crate::lexer::Kind;
-
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Constant {
-    Signed(i64),
-    Unsigned(u64),
-    Single(u32),
-    Double(f64),
-}
-
-use Constant::{Double, Signed, Single, Unsigned};
-
-impl Constant {
-    pub fn integer(self) -> Option<i64> {
-        match self {
-            Signed(value) => Some(value),
-            Unsigned(value) => Some(value as i64),
-            Single(_) | Double(_) => None,
-        }
-    }
-
-    pub fn float(self) -> f64 {
-        match self {
-            Signed(value) => value as f64,
-            Unsigned(value) => value as f64,
-            Single(bits) => f32::from_bits(bits).into(),
-            Double(value) => value,
-        }
-    }
-}
+use crate::syntax::Constant::{self, Double, Signed, Single, Unsigned};
 
 /// Binary operators, loosest first.
 const LEVELS: [&[&str]; 10] = [
@@ -107,8 +79,8 @@ impl Parser<'_> {
         let hex = || u64::from_str_radix(&token.text[2..], 16).ok();
         let value = match (token.kind, token.text) {
             (Kind::Single, _) => hex().map(|bits| Single(bits as u32)),
-            (Kind::Double, _) => hex().map(|bits| Double(f64::from_bits(bits))),
-            (Kind::Decimal | Kind::Dotted, text) => text.parse().ok().map(Double),
+            (Kind::Double, _) => hex().map(Double),
+            (Kind::Decimal | Kind::Dotted, text) => text.parse().ok().map(Constant::from_float),
             (_, "WARP_SZ") => Some(Signed(32)),
             (_, "(") if matches!(self.peek().text, ".s64" | ".u64") => {
                 let signed = self.next().text == ".s64";
@@ -126,7 +98,7 @@ impl Parser<'_> {
                 Signed(value) => Signed(value.wrapping_neg()),
                 Unsigned(value) => Unsigned(value.wrapping_neg()),
                 Single(bits) => Single(bits ^ (1 << 31)),
-                Double(value) => Double(-value),
+                Double(bits) => Double(bits ^ (1 << 63)),
             }),
             (_, "!") => self.nested(Self::unary)?.integer().map(|value| truth(value == 0)),
             (_, "~") => self.nested(Self::unary)?.integer().map(|value| Unsigned(!value as u64)),
@@ -159,10 +131,10 @@ fn apply(operator: &str, left: Constant, right: Constant) -> Option<Constant> {
     let (Some(a), Some(b)) = (left.integer(), right.integer()) else {
         let (a, b) = (left.float(), right.float());
         return match operator {
-            "+" => Some(Double(a + b)),
-            "-" => Some(Double(a - b)),
-            "*" => Some(Double(a * b)),
-            "/" => Some(Double(a / b)),
+            "+" => Some(Constant::from_float(a + b)),
+            "-" => Some(Constant::from_float(a - b)),
+            "*" => Some(Constant::from_float(a * b)),
+            "/" => Some(Constant::from_float(a / b)),
             _ => compare(operator, a, b),
         };
     };

@@ -1,55 +1,28 @@
 //! Function headers and bodies.
 
-use std::collections::HashMap;
-
+use super::lexer::Kind;
 use super::{Parser, Result};
-use crate::lexer::Kind;
-use crate::{Function, Location, Module, Statement};
-
-/// The latest location for each file, line and column, which is what `inlined_at` refers to.
-type Sites = HashMap<[u32; 3], usize>;
+use crate::syntax::{
+    Directive, Function, Line, Linkage, Literal, Loc, Name, Position, Statement, TargetKind, TargetList,
+};
 
 impl Parser<'_> {
-    pub(super) fn function(&mut self, module: &mut Module) -> Result<Function> {
+    pub(super) fn function(&mut self, linkage: Option<Linkage>) -> Result<Function> {
         let keyword = self.next();
-        let mut function = Function { is_entry: keyword.text == ".entry", line: keyword.line, ..Function::default() };
-        if self.eat(".attribute") {
-            self.skip_attribute()?;
+        let (is_kernel, line) = (keyword.text == ".entry", Line(keyword.line));
+        let attribute = self.eat(".attribute").then(|| self.attribute()).transpose()?;
+        let results = if !is_kernel && self.eat("(") { self.list(")", Self::parameter)? } else { Vec::new() };
+        let name = self.name()?;
+        let parameters = if self.eat("(") { self.list(")", Self::parameter)? } else { Vec::new() };
+        let mut directives = Vec::new();
+        while self.peek().kind == Kind::Dotted && !self.at_module_item() {
+            directives.push(self.directive()?);
         }
-        if !function.is_entry && self.eat("(") {
-            function.results = self.list(")", Self::parameter)?;
-        }
-        function.name = self.name()?;
-        if self.eat("(") {
-            function.parameters = self.list(")", Self::parameter)?;
-        }
-        self.tuning(&mut function)?;
-        if self.eat("{") {
-            function.is_defined = true;
-            self.body(&mut function, module)?;
-        } else if !self.eat(";") && self.peek().kind != Kind::Dotted {
+        let body = self.eat("{").then(|| self.body(&name)).transpose()?;
+        if body.is_none() && !self.eat(";") && self.peek().kind != Kind::Dotted {
             return self.expected("`{` or `;`");
         }
-        Ok(function)
-    }
-
-    /// The directives between the parameters and the body.
-    fn tuning(&mut self, function: &mut Function) -> Result<()> {
-        while self.peek().kind == Kind::Dotted && !self.at_module_item() {
-            match self.next().text {
-                ".maxntid" => function.max_block = Some(self.extent()?),
-                ".reqntid" => function.required_block = Some(self.extent()?),
-                ".reqnctapercluster" => function.required_cluster = Some(self.extent()?),
-                ".pragma" => self.skip_statement()?,
-                // The rest are hints, and each ISA version adds more.
-                _ => {
-                    while matches!(self.peek().kind, Kind::Integer | Kind::Text) || self.peek().text == "," {
-                        self.next();
-                    }
-                }
-            }
-        }
-        Ok(())
+        Ok(Function { linkage, is_kernel, attribute, results, name, parameters, directives, body, line })
     }
 
     /// A prototype may omit its semicolon, so the next item is what ends it.
@@ -58,72 +31,77 @@ impl Parser<'_> {
         self.at_space() || starts.contains(&self.peek().text)
     }
 
-    fn extent(&mut self) -> Result<[u32; 3]> {
-        let mut extent = [self.count()?, 1, 1];
-        for length in &mut extent[1..] {
-            if self.eat(",") {
-                *length = self.count()?;
+    fn directive(&mut self) -> Result<Directive> {
+        let name = &self.next().text[1..];
+        let mut arguments = Vec::new();
+        match name {
+            "pragma" => arguments.extend(self.pragma()?.0.into_iter().map(Literal::Text)),
+            "maxntid" | "reqntid" | "reqnctapercluster" => {
+                while arguments.is_empty() || (arguments.len() < 3 && self.eat(",")) {
+                    arguments.push(Literal::Integer(self.count()?.into()));
+                }
             }
+            // The rest are hints, and each ISA version adds more.
+            _ => loop {
+                match self.peek().kind {
+                    Kind::Integer => arguments.push(Literal::Integer(self.literal()?)),
+                    Kind::Text => arguments.push(Literal::Text(self.quoted("a string")?)),
+                    _ if self.eat(",") => {}
+                    _ => break,
+                }
+            },
         }
-        Ok(extent)
+        Ok(Directive { name: name.into(), arguments })
     }
 
-    fn body(&mut self, function: &mut Function, module: &mut Module) -> Result<()> {
-        let mut depth = 0usize;
-        let mut sites = Sites::new();
+    fn body(&mut self, function: &str) -> Result<Vec<Statement>> {
+        let (mut body, mut depth) = (Vec::new(), 0usize);
         loop {
             let token = self.peek();
-            match token.text {
-                "{" => {
-                    self.next();
+            let statement = match token.kind {
+                Kind::End => return self.expected(&format!("the `}}` that closes {function}")),
+                Kind::Name if self.ahead(1).text == ":" => self.labelled()?,
+                Kind::Name => Statement::Instruction(self.instruction()?),
+                _ if self.eat(";") => continue,
+                _ if self.eat("{") => {
                     depth += 1;
-                    function.body.push(Statement::Open);
+                    Statement::Open
                 }
-                "}" => {
-                    self.next();
-                    if depth == 0 {
-                        return Ok(());
-                    }
-                    depth -= 1;
-                    function.body.push(Statement::Close);
+                _ if self.eat("}") => {
+                    let Some(outer) = depth.checked_sub(1) else { return Ok(body) };
+                    depth = outer;
+                    Statement::Close
                 }
-                ";" => self.position += 1,
-                ".loc" => self.location(&mut function.locations, &mut sites)?,
-                ".file" => self.file(module)?,
-                ".pragma" => self.skip_statement()?,
+                _ if self.eat(".loc") => Statement::Loc(self.loc()?),
+                _ if self.eat(".file") => Statement::File(self.file()?),
+                _ if self.eat(".pragma") => Statement::Pragma(self.pragma()?),
                 _ if self.at_space() || token.text == ".extern" => {
-                    let is_extern = self.eat(".extern");
-                    let variables = self.variables(is_extern)?.into_iter();
-                    function.body.extend(variables.map(Box::new).map(Statement::Variable));
+                    let linkage = self.eat(".extern").then_some(Linkage::Extern);
+                    body.extend(self.variables(linkage)?.into_iter().map(Box::new).map(Statement::Variable));
+                    continue;
                 }
-                _ if token.kind == Kind::End => {
-                    return self.expected(&format!("the `}}` that closes {}", function.name));
-                }
-                _ if token.kind == Kind::Name && self.ahead(1).text == ":" => {
-                    function.body.extend(self.labelled()?);
-                }
-                _ => {
-                    let location = function.locations.len().checked_sub(1);
-                    function.body.push(Statement::Instruction(self.instruction(location)?));
-                }
-            }
+                _ => Statement::Instruction(self.instruction()?),
+            };
+            body.push(statement);
         }
     }
 
-    fn labelled(&mut self) -> Result<Option<Statement>> {
+    fn labelled(&mut self) -> Result<Statement> {
         let name = self.name()?;
         self.next();
-        if self.eat(".branchtargets") {
-            let labels = self.branch_targets()?;
-            Ok(Some(Statement::BranchTargets { name, labels }))
-        } else if self.eat(".callprototype") || self.eat(".calltargets") {
-            self.skip_statement().map(|()| None)
+        let (kind, targets) = if self.eat(".branchtargets") {
+            (TargetKind::Branch, self.targets()?)
+        } else if self.eat(".calltargets") {
+            (TargetKind::Call, self.targets()?)
+        } else if self.eat(".callprototype") {
+            (TargetKind::Prototype(self.verbatim_until(";")?), Vec::new())
         } else {
-            Ok(Some(Statement::Label(name)))
-        }
+            return Ok(Statement::Label(name));
+        };
+        Ok(Statement::Targets(TargetList { name, kind, targets }))
     }
 
-    fn branch_targets(&mut self) -> Result<Vec<String>> {
+    fn targets(&mut self) -> Result<Vec<Name>> {
         const MAX_RANGE: u32 = 4096;
         let groups = self.list(";", |parser| {
             let name = parser.name()?;
@@ -135,34 +113,25 @@ impl Parser<'_> {
                 return parser.reject(format!("a range of labels is limited to {MAX_RANGE}"));
             }
             parser.expect(">")?;
-            Ok((0..count).map(|index| format!("{name}{index}")).collect())
+            Ok((0..count).map(|index| format!("{name}{index}").into()).collect())
         })?;
         Ok(groups.concat())
     }
 
-    fn location(&mut self, locations: &mut Vec<Location>, sites: &mut Sites) -> Result<()> {
-        self.next();
-        let site @ [file, line, _] = self.site()?;
-        let mut inlined_at = None;
+    fn loc(&mut self) -> Result<Loc> {
+        let mut loc = Loc { position: self.source_position()?, function_name: None, inlined_at: None };
         while self.eat(",") {
             if self.eat("inlined_at") {
-                let caller @ [file, line, _] = self.site()?;
-                inlined_at = Some(*sites.entry(caller).or_insert_with(|| {
-                    locations.push(Location { file, line, inlined_at: None });
-                    locations.len() - 1
-                }));
+                loc.inlined_at = Some(self.source_position()?);
             } else {
                 self.expect("function_name")?;
-                self.next();
-                self.addend()?;
+                loc.function_name = Some((self.section_or_label()?, self.addend()?.unwrap_or(0)));
             }
         }
-        sites.insert(site, locations.len());
-        locations.push(Location { file, line, inlined_at });
-        Ok(())
+        Ok(loc)
     }
 
-    fn site(&mut self) -> Result<[u32; 3]> {
-        Ok([self.count()?, self.count()?, self.count()?])
+    fn source_position(&mut self) -> Result<Position> {
+        Ok(Position { file: self.count()?, line: self.count()?, column: self.count()? })
     }
 }

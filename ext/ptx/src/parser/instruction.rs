@@ -1,13 +1,12 @@
 //! Instructions and operands, by shape alone.
 
-use super::expression::Constant;
+use super::lexer::Kind;
 use super::{Parser, Result};
-use crate::lexer::Kind;
-use crate::{Guard, Instruction, Operand};
+use crate::syntax::{Constant, Guard, Instruction, Line, Operand};
 
 impl Parser<'_> {
-    pub(super) fn instruction(&mut self, location: Option<usize>) -> Result<Instruction> {
-        let line = self.peek().line;
+    pub(super) fn instruction(&mut self) -> Result<Instruction> {
+        let line = Line(self.peek().line);
         let mut guard = None;
         if self.eat("@") {
             let negated = self.eat("!");
@@ -16,20 +15,22 @@ impl Parser<'_> {
         if self.peek().text.starts_with(['%', '$', '_']) {
             return self.expected("an instruction");
         }
-        let opcode = self.take(Kind::Name, "an instruction")?.to_owned();
+        let opcode = self.take(Kind::Name, "an instruction")?;
         let mut modifiers = Vec::new();
         while self.peek().kind == Kind::Dotted {
-            modifiers.push(self.next().text[1..].to_owned());
+            modifiers.push(self.next().text[1..].into());
         }
+        let mut is_unified = false;
         let operands = self.list(";", |parser| {
             // Anywhere but in a call, a parenthesis begins a constant expression.
             if opcode == "call" && parser.eat("(") {
-                parser.list(")", Self::operand).map(Operand::List)
-            } else {
-                parser.paired_operand()
+                return parser.list(")", Self::operand).map(Operand::List);
             }
+            let operand = parser.paired_operand()?;
+            is_unified |= matches!(operand, Operand::Address(_)) && parser.eat(".unified");
+            Ok(operand)
         })?;
-        Ok(Instruction { guard, opcode, modifiers, operands, line, location })
+        Ok(Instruction { guard, opcode: opcode.into(), modifiers, operands, is_unified, line })
     }
 
     fn paired_operand(&mut self) -> Result<Operand> {
@@ -42,9 +43,7 @@ impl Parser<'_> {
             if parser.eat("{") {
                 parser.list("}", Self::operand).map(Operand::Vector)
             } else if parser.eat("[") {
-                let parts = parser.list("]", Self::operand)?;
-                parser.eat(".unified");
-                Ok(Operand::Address(parts))
+                parser.list("]", Self::operand).map(Operand::Address)
             } else if parser.is_name(0) {
                 parser.named_operand()
             } else if parser.is_name(1) && parser.eat("!") {
@@ -56,13 +55,13 @@ impl Parser<'_> {
                     Constant::Signed(value) => Operand::Integer(value),
                     Constant::Unsigned(value) => Operand::Integer(value as i64),
                     Constant::Single(bits) => Operand::Single(bits),
-                    Constant::Double(value) => Operand::Double(value),
+                    Constant::Double(bits) => Operand::Double(bits),
                 })
             }
         })
     }
 
-    fn is_name(&self, distance: usize) -> bool {
+    pub(super) fn is_name(&self, distance: usize) -> bool {
         let token = self.ahead(distance);
         token.kind == Kind::Name && token.text != "WARP_SZ"
     }
@@ -72,7 +71,7 @@ impl Parser<'_> {
         Ok(if name == "_" {
             Operand::Sink
         } else if self.peek().kind == Kind::Dotted && self.peek().text != ".loc" {
-            Operand::Component(name, self.next().text[1..].to_owned())
+            Operand::Component(name, self.next().text[1..].into())
         } else if self.eat("[") {
             let index = self.operand()?;
             self.expect("]")?;

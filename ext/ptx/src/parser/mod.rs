@@ -2,17 +2,21 @@
 
 mod expression;
 mod function;
+mod header;
 mod instruction;
+mod lexer;
 mod variable;
 
-use std::collections::HashSet;
+use std::ops::Range;
+use std::str::FromStr;
 
-use crate::header::version;
-use crate::lexer::{Kind, Token, tokenize};
-use crate::usage::Index;
-use crate::{Function, Module};
+pub use header::{Header, header};
+use lexer::{Kind, Token, tokenize};
+use rustc_hash::FxHashSet;
 
-/// Keeps damaged input from overflowing the stack.
+use crate::syntax::{File, Item, Linkage, Module, Name, Pragma, Quoted, Section, Verbatim};
+
+/// Bounds the recursion of the parser, and of all that walks an operand or an initializer.
 const MAX_NESTING: u32 = 48;
 
 /// Why some text is not PTX.
@@ -26,10 +30,12 @@ pub struct ParseError {
 
 type Result<T> = std::result::Result<T, ParseError>;
 
-/// Parses a PTX module.
-pub fn parse(text: &str) -> Result<Module> {
-    let tokens = tokenize(text)?;
-    Parser { tokens, position: 0, depth: 0 }.module()
+impl FromStr for Module {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self> {
+        Parser { tokens: tokenize(text)?, position: 0, depth: 0 }.module()
+    }
 }
 
 struct Parser<'a> {
@@ -40,104 +46,115 @@ struct Parser<'a> {
 
 impl<'a> Parser<'a> {
     fn module(&mut self) -> Result<Module> {
-        let mut module = self.header()?;
-        let mut declared: Vec<Function> = Vec::new();
-        let mut defined = HashSet::new();
+        let (version, mut items, mut defined) = (self.version()?, Vec::new(), FxHashSet::default());
         while self.peek().kind != Kind::End {
-            let mut is_extern = false;
-            while matches!(self.peek().text, ".extern" | ".visible" | ".weak" | ".common") {
-                is_extern |= self.next().text == ".extern";
-            }
-            match self.peek().text {
+            let linkage = self.linkage();
+            let item = match self.peek().text {
                 ".entry" | ".func" => {
-                    let function = self.function(&mut module)?;
-                    if !function.is_defined {
-                        declared.push(function);
-                    } else if defined.insert(function.name.clone()) {
-                        module.functions.push(function);
-                    } else {
+                    let function = self.function(linkage)?;
+                    if function.body.is_some() && !defined.insert(function.name.clone()) {
                         let message = format!("{} is defined twice", function.name);
-                        return Err(ParseError { line: function.line, message });
+                        return Err(ParseError { line: function.line.0, message });
                     }
+                    Item::Function(function.into())
                 }
-                ".address_size" => {
-                    self.next();
-                    module.address_size = self.count()?;
+                _ if self.at_space() => {
+                    items.extend(self.variables(linkage)?.into_iter().map(Box::new).map(Item::Variable));
+                    continue;
                 }
-                ".alias" => {
-                    self.next();
-                    let alias = self.name()?;
-                    self.expect(",")?;
-                    module.aliases.insert(alias, self.name()?);
-                    self.expect(";")?;
-                }
-                ".target" => module.target = self.target()?,
-                ".file" => self.file(&mut module)?,
-                ".section" => self.skip_section()?,
-                ".pragma" => self.skip_statement()?,
-                ";" => self.position += 1,
-                _ if self.at_space() => module.variables.extend(self.variables(is_extern)?),
+                _ if self.eat(";") => continue,
+                _ if self.eat(".target") => Item::Target(self.names()?),
+                _ if self.eat(".address_size") => Item::AddressSize(self.count()?),
+                _ if self.eat(".alias") => self.alias()?,
+                _ if self.eat(".file") => Item::File(self.file()?),
+                _ if self.eat(".section") => Item::Section(self.section()?),
+                _ if self.eat(".pragma") => Item::Pragma(self.pragma()?),
                 _ => return self.expected("a function, a variable or a directive"),
-            }
+            };
+            items.push(item);
         }
-        declared
-            .retain(|function| !module.aliases.contains_key(&function.name) && defined.insert(function.name.clone()));
-        module.functions.extend(declared);
-        module.index = Index::new(&module);
-        Ok(module)
+        Ok(Module { version, items })
     }
 
-    fn header(&mut self) -> Result<Module> {
+    fn version(&mut self) -> Result<(u32, u32)> {
         if !self.eat(".version") {
             return self.expected("`.version`, which begins every PTX module");
         }
-        if version(self.peek().text).is_none() {
+        let Some(version) = header::version(self.peek().text) else {
             return self.expected("a version such as 8.0");
+        };
+        self.next();
+        Ok(version)
+    }
+
+    fn linkage(&mut self) -> Option<Linkage> {
+        let mut linkage = None;
+        while let Some(found) = lookup(&Linkage::DIRECTIVES, self.peek().text) {
+            self.next();
+            linkage = linkage.filter(|&earlier| earlier == Linkage::Extern).or(Some(found));
         }
-        self.next();
-        let target = if self.peek().text == ".target" { self.target()? } else { String::new() };
-        Ok(Module { target, address_size: 32, ..Module::default() })
+        linkage
     }
 
-    fn target(&mut self) -> Result<String> {
-        self.expect(".target")?;
-        let mut names = self.names()?.into_iter();
-        Ok(names.find(|name| name.starts_with("sm_") || name.starts_with("compute_")).unwrap_or_default())
+    fn alias(&mut self) -> Result<Item> {
+        let name = self.name()?;
+        self.expect(",")?;
+        let function = self.name()?;
+        self.expect(";")?;
+        Ok(Item::Alias { name, function })
     }
 
-    fn file(&mut self, module: &mut Module) -> Result<()> {
-        self.next();
-        let number = self.count()?;
-        let mut name = self.take(Kind::Text, "a file name in quotes")?;
+    fn file(&mut self) -> Result<File> {
+        let (number, mut name) = (self.count()?, self.quoted("a file name in quotes")?);
+        let mut directory = None;
         if self.peek().kind == Kind::Text {
-            // What came first was a directory.
-            name = self.next().text;
+            directory = Some(std::mem::replace(&mut name, self.quoted("a file name in quotes")?));
         }
-        module.files.insert(number, unquote(name));
+        let mut stamps = Vec::new();
         while self.eat(",") {
-            self.take(Kind::Integer, "a timestamp or size")?;
+            stamps.push(self.literal()?);
         }
-        Ok(())
+        Ok(File { number, directory, name, stamps })
     }
 
-    fn skip_section(&mut self) -> Result<()> {
-        self.position += 1;
-        self.next();
+    fn section(&mut self) -> Result<Section> {
+        let name = self.section_or_label()?;
         self.expect("{")?;
-        self.skip_past("}")
+        Ok(Section { name, contents: self.verbatim_until("}")? })
     }
 
-    fn skip_statement(&mut self) -> Result<()> {
-        self.skip_past(";")
+    fn section_or_label(&mut self) -> Result<Name> {
+        if self.peek().kind == Kind::Dotted { Ok(self.next().text.into()) } else { self.name() }
     }
 
-    fn skip_past(&mut self, mark: &str) -> Result<()> {
+    fn pragma(&mut self) -> Result<Pragma> {
+        self.list(";", |parser| parser.quoted("a string")).map(Pragma)
+    }
+
+    /// All that comes before the next `mark`, which is consumed too.
+    fn verbatim_until(&mut self, mark: &str) -> Result<Verbatim> {
+        let start = self.position;
         while !self.eat(mark) {
             if self.next().kind == Kind::End {
-                return self.expect(mark);
+                self.expect(mark)?;
             }
         }
-        Ok(())
+        Ok(self.verbatim(start..self.position - 1))
+    }
+
+    /// These tokens, touching where they touched and with one space or newline elsewhere.
+    fn verbatim(&self, range: Range<usize>) -> Verbatim {
+        let tokens = &self.tokens[range];
+        let mut text = String::from(tokens.first().map_or("", |token| token.text));
+        for (before, token) in tokens.iter().zip(tokens.iter().skip(1)) {
+            if token.line != before.line {
+                text.push('\n');
+            } else if token.text.as_ptr() != before.text.as_bytes().as_ptr_range().end {
+                text.push(' ');
+            }
+            text.push_str(token.text);
+        }
+        Verbatim(text)
     }
 
     fn ahead(&self, distance: usize) -> Token<'a> {
@@ -168,11 +185,15 @@ impl<'a> Parser<'a> {
         if self.peek().kind == kind { Ok(self.next().text) } else { self.expected(what) }
     }
 
-    fn name(&mut self) -> Result<String> {
-        self.take(Kind::Name, "a name").map(String::from)
+    fn name(&mut self) -> Result<Name> {
+        self.take(Kind::Name, "a name").map(Name::new)
     }
 
-    fn names(&mut self) -> Result<Vec<String>> {
+    fn quoted(&mut self, what: &str) -> Result<Quoted> {
+        self.take(Kind::Text, what).map(|text| Quoted(text.into()))
+    }
+
+    fn names(&mut self) -> Result<Vec<Name>> {
         let mut names = vec![self.name()?];
         while self.eat(",") {
             names.push(self.name()?);
@@ -225,19 +246,6 @@ impl<'a> Parser<'a> {
     }
 }
 
-/// Undoes C escapes. Compilers write each byte of a non-ASCII file name in octal.
-fn unquote(literal: &str) -> String {
-    let mut rest = &literal.as_bytes()[1..literal.len() - 1];
-    let mut bytes = Vec::new();
-    loop {
-        let (byte, tail) = match rest {
-            [b'\\', a @ b'0'..=b'3', b @ b'0'..=b'7', c @ b'0'..=b'7', tail @ ..] => {
-                ((a - b'0') * 64 + (b - b'0') * 8 + (c - b'0'), tail)
-            }
-            [b'\\', byte, tail @ ..] | [byte, tail @ ..] => (*byte, tail),
-            [] => return String::from_utf8_lossy(&bytes).into_owned(),
-        };
-        bytes.push(byte);
-        rest = tail;
-    }
+fn lookup<T: Copy>(directives: &[(&str, T)], text: &str) -> Option<T> {
+    directives.iter().find(|(directive, _)| *directive == text).map(|&(_, value)| value)
 }

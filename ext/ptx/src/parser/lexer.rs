@@ -2,12 +2,12 @@
 
 use logos::Logos;
 
-use crate::ParseError;
+use super::ParseError;
 
 #[derive(Logos, Clone, Copy, Debug, PartialEq, Eq)]
 #[logos(skip r"[ \t\r\n\f\x00\u{feff}]+")]
 #[logos(skip(r"(//|@@DWARF|#[ \t]*(line|[0-9]))[^\n]*", allow_greedy = true))]
-pub(crate) enum Kind {
+pub(super) enum Kind {
     #[regex(r"[a-zA-Z_$%][a-zA-Z0-9_$]*")]
     Name,
     /// A directive, modifier or selector: `.entry`, `.shared::cta`, `.2d`.
@@ -36,14 +36,14 @@ fn block_comment(lexer: &mut logos::Lexer<Kind>) -> bool {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Token<'a> {
+pub(super) struct Token<'a> {
     pub kind: Kind,
     pub text: &'a str,
     pub line: u32,
 }
 
 /// The tokens of `text`, the last of which is `End`.
-pub(crate) fn tokenize(text: &str) -> Result<Vec<Token<'_>>, ParseError> {
+pub(super) fn tokenize(text: &str) -> Result<Vec<Token<'_>>, ParseError> {
     let mut tokens = Vec::new();
     let (mut line, mut counted) = (1u32, 0);
     for (kind, span) in Kind::lexer(text).spanned() {

@@ -3,11 +3,11 @@
 use super::{Context, Request, Space};
 use crate::address::SHARED_STRIDE;
 use crate::fault::Outcome;
-use crate::race::{Kind, Visit};
+use crate::race::{Kind, WarpAccess};
 use crate::registers::{LANES, Mask};
 
 #[derive(Clone, Copy, Default)]
-pub struct Tentative {
+pub struct SpeculativeRead {
     /// Its number within its function.
     pub number: usize,
     /// In the shared space.
@@ -16,21 +16,21 @@ pub struct Tentative {
 }
 
 #[derive(Clone, Copy, Default)]
-pub struct Unconfirmed {
-    read: Tentative,
-    routine: usize,
+pub struct PendingRead {
+    read: SpeculativeRead,
+    function: usize,
     time: u32,
     lanes: Mask,
 }
 
 impl Context<'_> {
-    pub fn note_reads(&mut self, reads: &[Tentative], lanes: Mask) {
-        let (time, routine) = (self.block.races.note_access(), self.frame.routine);
+    pub fn note_reads(&mut self, reads: &[SpeculativeRead], lanes: Mask) {
+        let (time, function) = (self.block.races.note_access(), self.frame.function);
         for &read in reads {
             if self.warp.unconfirmed.len() <= read.number {
-                self.warp.unconfirmed.resize(read.number + 1, Unconfirmed::default());
+                self.warp.unconfirmed.resize(read.number + 1, PendingRead::default());
             }
-            self.warp.unconfirmed[read.number] = Unconfirmed { read, routine, time, lanes };
+            self.warp.unconfirmed[read.number] = PendingRead { read, function, time, lanes };
         }
     }
 
@@ -39,8 +39,8 @@ impl Context<'_> {
         while numbers != 0 {
             let Some(entry) = self.warp.unconfirmed.get_mut(numbers.trailing_zeros() as usize) else { break };
             numbers &= numbers - 1;
-            let (lanes, Tentative { address, size, .. }) = (entry.lanes & mask, entry.read);
-            if lanes == 0 || entry.routine != self.frame.routine || entry.time != self.block.races.now() {
+            let (lanes, SpeculativeRead { address, size, .. }) = (entry.lanes & mask, entry.read);
+            if lanes == 0 || entry.function != self.frame.function || entry.time != self.block.races.now() {
                 continue;
             }
             entry.lanes &= !lanes;
@@ -51,9 +51,16 @@ impl Context<'_> {
                 continue;
             };
             let offsets = [offset; LANES];
-            let visit =
-                Visit { warp: self.warp.index, lanes, changed: 0, size, ignored: 0, kind: Kind::Read, pc: self.pc };
-            if let Err(conflict) = self.block.races.check(&visit, &offsets) {
+            let access = WarpAccess {
+                warp: self.warp.index,
+                lanes,
+                changed: 0,
+                size,
+                ignored: 0,
+                kind: Kind::Read,
+                pc: self.pc,
+            };
+            if let Err(conflict) = self.block.races.check(&access, &offsets) {
                 return self.report_race(&Request::plain(Space::Shared, size, Kind::Read), &conflict);
             }
         }

@@ -1,6 +1,6 @@
 //! Where a value can have come from, and how instructions pass that on.
 
-pub(super) const MAX_PARAMETERS: usize = u128::BITS as usize;
+pub const MAX_PARAMETERS: usize = u128::BITS as usize;
 
 /// What is known of every value that a register ever holds.
 #[derive(Clone, Copy, PartialEq)]
@@ -12,7 +12,7 @@ pub(super) struct Origin {
     /// It is certainly a known address plus an offset.
     is_address: bool,
     /// An address went into it in such a way that adding it could cancel another address.
-    is_garbled: bool,
+    is_nonlinear: bool,
     /// One of its terms is of unknown origin, and wide enough to be an address or the distance between two.
     has_unknown_term: bool,
 }
@@ -45,7 +45,7 @@ pub(super) struct Assignment {
 
 impl Origin {
     pub const NUMBER: Self =
-        Self { parameters: 0, has_address: false, is_address: false, is_garbled: false, has_unknown_term: false };
+        Self { parameters: 0, has_address: false, is_address: false, is_nonlinear: false, has_unknown_term: false };
     /// What is loaded from memory, or from a parameter that is not given a buffer.
     pub const UNKNOWN: Self = Self { has_unknown_term: true, ..Self::NUMBER };
     /// An address in memory that no other kernel writes: local, shared, or one of the compiler's tables.
@@ -57,7 +57,7 @@ impl Origin {
 
     /// The parameters that it may point into; `None` if it may point anywhere.
     pub fn pointees(self) -> Option<u128> {
-        (self.is_address && !self.is_garbled && !self.has_unknown_term).then_some(self.parameters)
+        (self.is_address && !self.is_nonlinear && !self.has_unknown_term).then_some(self.parameters)
     }
 
     fn or(self, other: Self) -> Self {
@@ -65,7 +65,7 @@ impl Origin {
             parameters: self.parameters | other.parameters,
             has_address: self.has_address || other.has_address,
             is_address: self.is_address && other.is_address,
-            is_garbled: self.is_garbled || other.is_garbled,
+            is_nonlinear: self.is_nonlinear || other.is_nonlinear,
             has_unknown_term: self.has_unknown_term || other.has_unknown_term,
         }
     }
@@ -81,15 +81,15 @@ impl Origin {
             return self.plus(other);
         }
         let both = self.or(other);
-        Self { is_address: false, is_garbled: both.is_garbled || !self.is_address, ..both }
+        Self { is_address: false, is_nonlinear: both.is_nonlinear || !self.is_address, ..both }
     }
 
-    fn garbled(self) -> Self {
-        Self { is_address: false, is_garbled: self.has_address, ..self }
+    fn nonlinear(self) -> Self {
+        Self { is_address: false, is_nonlinear: self.has_address, ..self }
     }
 
     fn index(self) -> Self {
-        Self { has_unknown_term: false, ..self.garbled() }
+        Self { has_unknown_term: false, ..self.nonlinear() }
     }
 }
 
@@ -116,7 +116,7 @@ impl Rule {
             (Self::Difference, 2) => origins.next()??.minus(origins.next()??),
             (Self::ProductSum, 3) => origins.next()??.or(origins.next()??).index().plus(origins.next()??),
             (Self::Index, _) => origins.flatten().fold(Origin::NUMBER, Origin::or).index(),
-            _ => origins.flatten().fold(Origin::NUMBER, Origin::or).garbled(),
+            _ => origins.flatten().fold(Origin::NUMBER, Origin::or).nonlinear(),
         })
     }
 }

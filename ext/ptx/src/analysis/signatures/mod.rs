@@ -5,7 +5,7 @@ mod inference;
 
 pub use cpp::demangle;
 
-use crate::{Function, Module};
+use crate::{CallGraph, Function, Module};
 
 /// How to call one kernel.
 #[derive(Clone, Debug)]
@@ -98,11 +98,8 @@ impl Signature {
 impl Module {
     /// One signature for each kernel, in source order.
     pub fn signatures(&self) -> Vec<Signature> {
-        let functions = self.functions.iter().enumerate();
-        functions
-            .filter(|(_, function)| function.is_entry && function.is_defined)
-            .map(|(entry, function)| signature(function, self.usage(entry).shared.static_bytes))
-            .collect()
+        let calls = CallGraph::new(self);
+        self.kernels().map(|(id, kernel)| signature(kernel, calls.usage(self, id).shared.static_bytes)).collect()
     }
 }
 
@@ -110,8 +107,8 @@ impl Function {
     /// Where each of a kernel's parameters lies in the block that a launch passes.
     pub fn parameter_ranges(&self) -> Vec<std::ops::Range<usize>> {
         let mut end = 0usize;
-        let ranges = self.parameters.iter().map(|parameter| {
-            let start = end.next_multiple_of(parameter.align.max(1) as usize);
+        let ranges = self.parameter_variables().map(|(_, parameter)| {
+            let start = end.next_multiple_of(parameter.align() as usize);
             end = (start + parameter.size as usize).min(usize::MAX / 2);
             start..end
         });
@@ -121,25 +118,26 @@ impl Function {
 
 fn signature(function: &Function, shared_bytes: u64) -> Signature {
     let ranges = function.parameter_ranges();
-    let parameters = function.parameters.iter().zip(&ranges).map(|(variable, range)| {
+    let variables: Vec<_> = function.parameter_variables().collect();
+    let parameters = variables.iter().zip(&ranges).map(|(&(id, variable), range)| {
         let ty = variable.ty.name();
         let length = range.len() / variable.ty.size();
         Parameter {
             offset: range.start,
             size: range.len(),
-            kind: inference::kind(function, variable),
-            declared: if length == 1 && !variable.is_array { ty.into() } else { format!("{ty}[{length}]") },
+            kind: inference::kind(function, id),
+            declared: if length == 1 && !variable.is_array() { ty.into() } else { format!("{ty}[{length}]") },
         }
     });
     let parameters: Vec<_> = parameters.collect();
-    let is_float = |index: usize| function.parameters[index].ty.is_float();
+    let is_float = |index: usize| variables[index].1.ty.is_float();
     Signature {
-        symbol: function.name.clone(),
+        symbol: function.name.to_string(),
         name: demangle(&function.name),
         parameters: cpp::refine(&function.name, &parameters, is_float).unwrap_or(parameters),
         parameter_bytes: ranges.last().map_or(0, |range| range.end),
         static_shared_bytes: shared_bytes.try_into().unwrap_or(u32::MAX),
-        max_threads: function.max_block.map(|block| block.into_iter().fold(1, u32::saturating_mul)),
-        required_block: function.required_block,
+        max_threads: function.max_block().map(|block| block.into_iter().fold(1, u32::saturating_mul)),
+        required_block: function.required_block(),
     }
 }

@@ -1,4 +1,4 @@
-//! The allocations that a launch has touched: a fast way to find them again, and which bytes.
+//! The allocations that a launch has allocations: a fast way to find them again, and which bytes.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ use crate::{Access, Footprint, Memory};
 const CACHE_SIZE: usize = 31;
 
 #[derive(Default)]
-pub struct Touched {
+pub struct AllocationCache {
     entries: Vec<Entry>,
     by_address: BTreeMap<u64, usize>,
     /// Guesses at an index into `entries`, by a hash of the address.
@@ -23,7 +23,7 @@ struct Entry {
     recorders: [Recorder; 3],
 }
 
-impl Touched {
+impl AllocationCache {
     /// The live allocation around `address`, and where to record an `access` to it.
     #[inline(always)]
     pub fn find<'a>(

@@ -2,7 +2,7 @@
 
 use logos::Logos;
 
-use crate::lexer::Kind;
+use super::lexer::Kind;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Header<'a> {
@@ -33,7 +33,7 @@ pub fn header(text: &str) -> Header<'_> {
     header
 }
 
-pub(crate) fn version(text: &str) -> Option<(u32, u32)> {
+pub(super) fn version(text: &str) -> Option<(u32, u32)> {
     let (major, minor) = text.split_once('.')?;
     major.parse().ok().zip(minor.parse().ok())
 }

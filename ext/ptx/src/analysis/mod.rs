@@ -1,0 +1,12 @@
+//! Questions about the IR. None of these changes it.
+
+mod addresses;
+mod effects;
+mod opaque;
+mod signatures;
+mod usage;
+
+pub use effects::{Effect, KernelEffects};
+pub use opaque::Opaque;
+pub use signatures::{Element, Parameter, ParameterKind, Signature, demangle};
+pub use usage::{CallGraph, SharedLayout, Usage};
