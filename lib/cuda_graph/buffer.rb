@@ -17,8 +17,7 @@ module CudaGraph
     def self.from(data, dtype:, device: nil)
       MainRactor.check
       data = HostData.coerce(data, dtype)
-      native = Native.buffer_from(data, dtype, DeviceChoice.index(device), self <= PinnedBuffer)
-      allocate.tap { |buffer| buffer.instance_variable_set(:@native, native) }
+      allocate.tap { |buffer| Native.buffer_initialize_from(buffer, data, dtype, DeviceChoice.index(device)) }
     end
 
     # Borrows another library's device memory. Reads and writes wait for every stream that the gem knows.
@@ -38,7 +37,7 @@ module CudaGraph
     def initialize(length, dtype: :uint8, device: nil)
       raise ArgumentError, "new takes no block; use from(Array.new(length) { ... }, dtype:)" if block_given?
 
-      @native = Native.buffer_new(length, dtype, DeviceChoice.index(device), is_a?(PinnedBuffer))
+      Native.buffer_initialize(self, length, dtype, DeviceChoice.index(device))
     end
 
     # @return [Integer] elements
@@ -95,7 +94,7 @@ module CudaGraph
       end
     end
 
-    # Gives up this object's claim. Slices, graphs and queued launches keep the memory for as long as they need it.
+    # Gives up this object's reference. Slices, graphs and queued launches keep the memory for as long as they need it.
     # @return [nil]
     def destroy! = Native.buffer_destroy(self)
 

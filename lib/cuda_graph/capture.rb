@@ -120,7 +120,7 @@ module CudaGraph
 
     def release(states, cursors)
       states.each { |state| state.leave(self) }
-      cursors.each { |cursor| Native.cursor_untap(cursor) }
+      cursors.each { |cursor| Native.foreign_end(cursor) }
     end
 
     # A Fiber that is abandoned runs no `ensure`, so whatever is open inside this capture is closed with it. So is

@@ -7,7 +7,7 @@ module CudaGraph
     # @param default [Integer, Boolean] its value at the start of each launch
     def initialize(default: 0)
       MainRactor.check
-      @native = Native.condition_new(default)
+      Native.condition_initialize(self, default)
     end
 
     # @return [Integer]
@@ -22,5 +22,9 @@ module CudaGraph
 
     # @return [String]
     def inspect = "#<#{self.class} default: #{default}>"
+
+    private
+
+    def initialize_copy(original) = Native.condition_initialize_copy(self, original)
   end
 end

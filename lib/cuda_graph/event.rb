@@ -15,7 +15,7 @@ module CudaGraph
     end
 
     def initialize(blocking: false, disable_timing: false, device: nil)
-      @native = Native.event_new(DeviceChoice.index(device), blocking, disable_timing)
+      Native.event_initialize(self, DeviceChoice.index(device), blocking, disable_timing)
       @checkpoint = nil
     end
 
@@ -39,7 +39,7 @@ module CudaGraph
     # @return [FFI::Pointer]
     def to_ptr = ffi_pointer(Native.event_handle(self))
 
-    # Gives up this object's claim.
+    # Gives up this object's reference.
     # @return [nil]
     def destroy!
       Native.event_destroy(self)

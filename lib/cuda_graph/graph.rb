@@ -34,7 +34,7 @@ module CudaGraph
       raise ArgumentError, "flags: must be 0, the only value that CUDA has, not #{flags}" unless flags.zero?
 
       MainRactor.check
-      @native = Native.graph_new
+      Native.graph_initialize(self)
       @name = name
       @device_id = nil
       @captured = false
@@ -106,7 +106,7 @@ module CudaGraph
     # @return [Integer, nil]
     def handle = (Native.graph_handle(self, DeviceChoice.index(nil)) unless destroyed?)
 
-    # Gives up this object's claim. Executables, clones and bodies keep what they need.
+    # Gives up this object's reference. Executables, clones and bodies keep what they need.
     # @return [nil]
     def destroy! = Native.graph_destroy(self)
 
@@ -127,9 +127,7 @@ module CudaGraph
     private
 
     # `clone` and `dup` make an independent graph.
-    def initialize_copy(original)
-      @native = Native.graph_clone(original)
-    end
+    def initialize_copy(original) = Native.graph_initialize_copy(self, original)
 
     def new_stream = Stream.new
 

@@ -18,14 +18,14 @@ module CudaGraph
     def initialize(graph, flags: 0, optimize: false)
       raise TypeError, "optimize: must be true or false, not #{optimize.class}" if optimize && optimize != true
 
-      @native = Native.executable_new(graph, flags, optimize, DeviceChoice.index(nil))
+      Native.executable_initialize(self, graph, flags, optimize, DeviceChoice.index(nil))
       @source_graph = graph
     end
 
     # Queues replays and returns at once.
     # @param params [Hash, nil] a {#set} that no other thread can come between
     # @return [self]
-    def launch(stream: nil, times: 1, params: nil) = replay(stream, times, params)
+    def launch(stream: nil, times: 1, params: nil) = Native.executable_launch(self, stream, times, params)
 
     # {#launch}, then {#synchronize}.
     # @return [self]
@@ -57,10 +57,10 @@ module CudaGraph
     # @return [OptimizedGraph]
     # @raise [InvalidOperationError] if it was instantiated without
     def optimized_graph
-      levels = Native.executable_report(self, source_graph)
-      raise InvalidOperationError, "this executable is not optimized; use instantiate(optimize: true)" unless levels
+      subplans = Native.executable_report(self, source_graph)
+      raise InvalidOperationError, "this executable is not optimized; use instantiate(optimize: true)" unless subplans
 
-      OptimizedGraph.__send__(:new, levels, 0, source_graph.name)
+      OptimizedGraph.__send__(:new, subplans, 0, source_graph.name)
     end
 
     # @return [Integer] the replays queued so far
@@ -73,7 +73,7 @@ module CudaGraph
     # @return [Integer, nil]
     def handle = (Native.executable_handle(self) unless destroyed?)
 
-    # Gives up this object's claim. Launches that are already queued still run.
+    # Gives up this object's reference. Launches that are already queued still run.
     # @return [nil]
     def destroy! = Native.executable_destroy(self)
 
@@ -85,8 +85,6 @@ module CudaGraph
     alias to_s inspect
 
     private
-
-    Native.define_replay(self)
 
     # nil is the default stream of this executable's device.
     def real_stream(stream, action)

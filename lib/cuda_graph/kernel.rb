@@ -18,14 +18,7 @@ module CudaGraph
     # @return [Array<Parameter>]
     def parameters = Native.kernel_parameters(self).map { |fields| Parameter.new(*fields).freeze }
 
-    # {Stream#launch} on `stream`, or on {Stream.current}.
-    # @return [Node, Stream] the node in a capture, and otherwise the stream
-    def launch(*args, stream: nil, grid: nil, block: nil, threads: nil, shared_memory: 0, label: nil)
-      stream ||= Scope.stream || Stream.default(device: Native.kernel_device(self))
-      Native.add_kernel(StreamState.of(stream).sink, label, self, args, grid, block, threads, shared_memory)
-    end
-
-    # Gives up this object's claim on its program.
+    # Gives up this object's reference to its program.
     # @return [nil]
     def destroy! = Native.kernel_destroy(self)
 

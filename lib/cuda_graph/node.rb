@@ -5,11 +5,10 @@ require_relative "source_location"
 module CudaGraph
   # One operation in a {Graph}. A reader for something that its verb was not given returns nil.
   class Node
-    Native.define_node(self)
     private_class_method :new
 
     # @return [Integer] its place in its graph. Ids count from 0 and are never reused
-    def id = Native.node_place(self).last
+    def id = Native.node_identity(self).last
 
     # @return [Symbol] `:kernel`, `:memcpy`, `:memset`, `:gemm`, `:host`, `:foreign`, `:child`, `:if`, `:while`,
     #   `:switch`, `:alloc`, `:free`, `:event_record`, `:event_wait` or `:empty`
@@ -29,24 +28,6 @@ module CudaGraph
 
     # @return [Array<Node>]
     def dependents = Native.node_dependents(self)
-
-    # @return [Kernel, nil]
-    def kernel = setting(:kernel)
-
-    # @return [Array, nil]
-    def args = setting(:args)
-
-    # @return [Array(Integer, Integer, Integer), nil]
-    def grid = setting(:grid)
-
-    # @return [Array(Integer, Integer, Integer), nil]
-    def block = setting(:block)
-
-    # @return [Integer, nil]
-    def threads = setting(:threads)
-
-    # @return [Integer, nil]
-    def shared_memory = setting(:shared_memory)
 
     # @return [Buffer, nil] for host data, its snapshot
     def from = setting(:from)
@@ -125,11 +106,11 @@ module CudaGraph
     end
 
     # @return [Boolean] whether both are the same node of the same graph
-    def ==(other) = other.is_a?(Node) && Native.node_place(self) == Native.node_place(other)
+    def ==(other) = other.is_a?(Node) && Native.node_identity(self) == Native.node_identity(other)
     alias eql? ==
 
     # @return [Integer]
-    def hash = Native.node_place(self).hash
+    def hash = Native.node_identity(self).hash
 
     # A node only names a place in a graph, so it is its own copy.
     # @return [self]

@@ -26,13 +26,13 @@ module CudaGraph
     # @return [Array<Array(Node, Node)>] the captured edges that are gone
     attr_reader :dropped_edges
 
-    def initialize(levels, level, name)
-      entries, edges, dropped = levels[level]
+    def initialize(subplans, subplan, name)
+      entries, edges, dropped = subplans[subplan]
       all = entries.map(&:first)
       @name = name
       @reasons = edges.map { |from, to, *rest| Reason.__send__(:new, all[from], all[to], *rest).freeze }.freeze
       @dropped_edges = dropped.map { |ends| all.values_at(*ends).freeze }.freeze
-      take_nodes(entries, levels)
+      take_nodes(entries, subplans)
       build_indices
     end
 
@@ -92,12 +92,12 @@ module CudaGraph
 
     private
 
-    def take_nodes(entries, levels)
+    def take_nodes(entries, subplans)
       @kernel_names = {}
       @nested = {}
       @nodes = entries.filter_map do |node, kernel_name, kept, inner|
         @kernel_names[node.id] = kernel_name
-        @nested[node.id] = inner.map { |level| self.class.__send__(:new, levels, level, nil) }
+        @nested[node.id] = inner.map { |subplan| self.class.__send__(:new, subplans, subplan, nil) }
         node if kept
       end.freeze
     end

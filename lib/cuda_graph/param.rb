@@ -22,5 +22,9 @@ module CudaGraph
     # @return [String]
     def inspect = "param(#{name.inspect}, #{default})"
     alias to_s inspect
+
+    private
+
+    def initialize_copy(original) = Native.param_initialize_copy(self, original)
   end
 end

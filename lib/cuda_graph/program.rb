@@ -32,7 +32,7 @@ module CudaGraph
     # @return [Preflight] how it was judged against its card
     def preflight = Preflight.__send__(:new, *Native.program_preflight(self))
 
-    # Gives up this object's claim. Its kernels, and graphs that use them, keep it loaded.
+    # Gives up this object's reference. Its kernels, and graphs that use them, keep it loaded.
     # @return [nil]
     def destroy! = Native.program_destroy(self)
 

@@ -1,11 +1,11 @@
 # frozen_string_literal: true
 
 module CudaGraph
-  # For objects that hold a claim on something native.
+  # For objects that hold a reference to something native.
   module Resource
     private
 
-    # A copy would share the claim, so destroying either would destroy both.
+    # A copy would share the reference, so destroying either would destroy both.
     def initialize_copy(_original)
       raise TypeError, "a #{self.class} cannot be copied"
     end

@@ -9,8 +9,7 @@ module CudaGraph
   # A finalizer or a trap handler borrows whichever Fiber is running, but is outside that Fiber's scopes.
   class Scope
     # Those of all Fibers, innermost last. While it is empty no stream is capturing, so hot paths skip every check.
-    OPEN = {}.compare_by_identity
-    Native.watch_scopes(OPEN)
+    OPEN = Native::OPEN_SCOPES.compare_by_identity
 
     class << self
       # The innermost stream, or nil.

@@ -24,7 +24,7 @@ module CudaGraph
       def default(device: nil)
         index = DeviceChoice.index(device)
         # A trap handler can take no lock, so the first thread to finish making one wins.
-        DEFAULTS[index] || over(Native.stream_default(index), index).then { |stream| DEFAULTS[index] ||= stream }
+        DEFAULTS[index] || new_default(index).then { |stream| DEFAULTS[index] ||= stream }
       end
 
       # The innermost capture, body or branch block's stream, or else the default.
@@ -43,13 +43,16 @@ module CudaGraph
         return object.tap { Native.stream_check_alive(object) } if object.is_a?(Stream)
 
         index = DeviceChoice.index(device)
-        over(Native.stream_wrap(index, address_of(object)), index, owner: object)
+        allocate.tap { |stream| stream.__send__(:borrow, address_of(object), index, owner: object) }
       end
 
       private
 
-      def over(native, index, owner: nil)
-        allocate.tap { |stream| stream.__send__(:attach, native, index, owner:, default: owner.nil?) }
+      def new_default(index)
+        allocate.tap do |stream|
+          Native.stream_initialize_default(stream, index)
+          stream.__send__(:attach, index, default: true)
+        end
       end
 
       def address_of(object)
@@ -67,7 +70,8 @@ module CudaGraph
     # @param non_blocking [Boolean] whether it runs beside the null stream's work, and not in order with it
     def initialize(non_blocking: false, device: nil)
       index = DeviceChoice.index(device)
-      attach(Native.stream_new(index, non_blocking), index, owner: nil, default: false)
+      Native.stream_initialize(self, index, non_blocking)
+      attach(index, default: false)
     end
 
     # @return [Device]
@@ -128,7 +132,7 @@ module CudaGraph
       @state.captured_graph
     end
 
-    # Gives up this object's claim, and aborts a capture that it began. Queued work still runs.
+    # Gives up this object's reference, and aborts a capture that it began. Queued work still runs.
     # A default stream belongs to everyone, so it is never destroyed.
     # @return [nil]
     def destroy!
@@ -149,10 +153,15 @@ module CudaGraph
 
     private
 
-    def attach(native, index, owner:, default:)
-      @native = native
-      @device_index = index
+    # With no owner it is the null stream, which everyone shares.
+    def borrow(handle, index, owner:)
+      Native.stream_initialize_wrapper(self, index, handle)
       @owner = owner
+      attach(index, default: owner.nil?)
+    end
+
+    def attach(index, default:)
+      @device_index = index
       @state = StreamState.new(self, default:)
     end
 

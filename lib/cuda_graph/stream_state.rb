@@ -85,11 +85,11 @@ module CudaGraph
     def invite_driver
       place = cursor
       mode = @capture&.mode
-      Native.cursor_tap(place, @stream, mode) if place && mode
+      Native.foreign_begin(place, @stream, mode) if place && mode
     end
 
     # Records what other libraries have queued and the driver still holds.
-    def flush(capture) = @cursor&.then { |cursor| Native.cursor_cut(cursor) if @capture.equal?(capture) }
+    def flush(capture) = @cursor&.then { |cursor| Native.foreign_flush(cursor) if @capture.equal?(capture) }
 
     def captured_graph
       problem = if @forked then "it was forked into another stream's capture; ask the stream that began it"

@@ -3,14 +3,23 @@
 RSpec.describe "What the gem lets go of" do
   it "frees a long chain of wrappers without recursing, on a thread's small stack" do
     expect(value_from(<<~RUBY)).to eq([[7], true])
-      free = -> { 3.times { GC.start } && Device.current.synchronize.free_memory }
-      before = free.call
-      seen = elsewhere do
-        last = Buffer.new(8 << 20, dtype: :int32).write([7])
-        50_000.times { last = Buffer.wrap(last.address, 1, dtype: :int32, owner: last) }
-        last.to_a
+      free = -> { Device.current.synchronize.free_memory }
+      elsewhere do
+        last = Buffer.new(16 << 20, dtype: :int32).write([7])
+        50_000.times { last.tap { last = Buffer.wrap(last.address, 1, dtype: :int32, owner: last) }.destroy! }
+        seen, before = last.to_a, free.call
+        last.destroy!
+        [seen, free.call - before > (32 << 20)]
       end
-      [seen, elsewhere { free.call } > before - (16 << 20)]
+    RUBY
+  end
+
+  it "collects a whole chain of wrappers at once" do
+    expect(value_from(<<~RUBY)).to be < 1000
+      wrap = ->(owner, _) { Buffer.wrap(owner.address, 1, dtype: :int32, owner:) }
+      elsewhere { 100.times { (1..100).reduce(ints(0), &wrap) } }
+      3.times { GC.start }
+      ObjectSpace.each_object(Buffer).count
     RUBY
   end
 

@@ -7,12 +7,12 @@ return unless ENV["GC_STRESS"]
 class GCStress
   NATIVE = CudaGraph.const_get(:Native)
   # The native methods that are not in that module.
-  DIRECT = %i[launch replay set].freeze
+  DIRECT = %i[launch set].freeze
   # GC.stress takes flags. This one makes each collection a minor one, which is enough to take a new object.
   MINOR = 1
   # For each example. One that loops is stressed until it has had these; GC_STRESS=all lifts both limits.
   COLLECTIONS, COMPACTIONS = ENV["GC_STRESS"] == "all" ? [Float::INFINITY] * 2 : [150, 1]
-  COMPACT_AFTER = %i[capture_finish executable_new replay executable_update].freeze
+  COMPACT_AFTER = %i[capture_finish executable_initialize executable_launch executable_update].freeze
 
   def initialize
     @last_collection = GC.count + COLLECTIONS

@@ -4,9 +4,9 @@ use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::null_mut;
 use std::sync::OnceLock;
 
+use engine::backend::CaptureMode;
 use engine::backend::Handle;
-use engine::foreign::Mode;
-use engine::work::{Gemm, Product};
+use engine::op::{Gemm, Product};
 use engine::{Buffer, DType, Error, Result, bail};
 use nvrtc::search::{self, Wanted};
 use parking_lot::Mutex;
@@ -120,7 +120,7 @@ impl Blas {
     /// The nodes that cuBLAS makes of a gemm. With a workspace, none of them allocates.
     pub fn capture(&self, gemm: &Gemm) -> Result<OwnedGraph> {
         self.with_session(|session| {
-            capture::begin(session.capture_stream, Mode::Relaxed)?;
+            capture::begin(session.capture_stream, CaptureMode::Relaxed)?;
             let multiplied = session.multiply(session.capture_stream, gemm);
             multiplied.and(capture::end(session.capture_stream))
         })
@@ -149,17 +149,17 @@ impl Session {
     #[rustfmt::skip]
     fn multiply(self, stream: Handle, gemm: &Gemm) -> Result<()> {
         let (library, handle) = (self.library, self.handle as Pointer);
-        let Product { m, n, k, transpose_a, transpose_b } = gemm.product();
+        let Product { m, n, k, transpose_a, transpose_b } = gemm.product;
         let [m, n, k] = [m, n, k].map(|size| size as c_int);
         let [a_stride, b_stride] = [if transpose_a { m } else { k }, if transpose_b { k } else { n }].map(|n| n.max(1));
         let pointer = |buffer: &Buffer| buffer.address() as Pointer;
-        let [a, b, c] = gemm.matrices().map(pointer);
-        let (workspace, bytes) = gemm.workspace().map_or((null_mut(), 0), |space| (pointer(space), space.bytesize()));
+        let [a, b, c] = gemm.matrices.each_ref().map(pointer);
+        let (workspace, bytes) = gemm.workspace.as_ref().map_or((null_mut(), 0), |space| (pointer(space), space.bytesize()));
 
-        let (wide, narrow) = (gemm.factors(), gemm.factors().map(|factor| factor as f32));
+        let (wide, narrow) = (gemm.factors, gemm.factors.map(|factor| factor as f32));
         let narrow_factors = narrow.each_ref().map(|factor| std::ptr::from_ref(factor).cast::<c_void>());
         // The numbers are `cudaDataType` and `cublasComputeType_t`.
-        let (data, compute, [alpha, beta]) = match gemm.matrices()[2].dtype() {
+        let (data, compute, [alpha, beta]) = match gemm.matrices[2].dtype() {
             DType::F64 => (1, 70, wide.each_ref().map(|factor| std::ptr::from_ref(factor).cast::<c_void>())),
             DType::F16 => (2, 68, narrow_factors),
             DType::BF16 => (14, 68, narrow_factors),

@@ -10,12 +10,12 @@ use cudarc::driver::sys::{
 };
 use engine::Result;
 use engine::backend::{Handle, Object};
-use engine::graph::{Flow, Test};
+use engine::op::{ConditionalKind, Predicate};
+use engine::op::{EventOp, Launch, Work};
 use engine::plan::{Action, Plan, Step};
-use engine::work::{Launch, Work};
 use smallvec::{SmallVec, smallvec};
 
-use crate::call::Call;
+use crate::call::{Call, NodeAttributes};
 use crate::capture;
 use crate::command::{Command, dependencies};
 use crate::context::Context;
@@ -38,7 +38,7 @@ pub struct DriverGraph {
     graph: Handle,
     /// The handle of each of the plan's conditions.
     pub conditions: Vec<u64>,
-    /// For each step, by level and index.
+    /// For each step, by subplan and index.
     pub lowered: Vec<Vec<Lowered>>,
     purpose: Purpose,
 }
@@ -48,12 +48,13 @@ pub struct DriverGraph {
 pub enum Lowered {
     /// Nothing that can be changed. Work that was inactive when the graph was built is this.
     Fixed,
-    /// A kernel, and the cluster size that it was compiled with, which the node keeps whatever it runs later.
-    Launch(Handle, [u32; 3]),
+    Launch {
+        node: Handle,
+        attributes: NodeAttributes,
+        is_dependent: bool,
+    },
     /// A copy or a fill.
     Command(Handle, Discriminant<Command>),
-    /// The same as `Launch`, behind a programmatic edge.
-    Waiting(Handle, [u32; 3]),
     /// A host or event node.
     Node(Handle),
     /// The child graph of a gemm or of foreign work.
@@ -61,7 +62,10 @@ pub enum Lowered {
     /// The id of foreign work that allocates, which cannot be replaced.
     Allocating(u64),
     /// The kernels that copy a buffer's value into a conditional's handle.
-    Setters { condition: u64, nodes: Box<[Handle]> },
+    Setters {
+        condition: u64,
+        nodes: Box<[Handle]>,
+    },
 }
 
 impl DriverGraph {
@@ -70,18 +74,18 @@ impl DriverGraph {
         let mut graph = null_mut();
         // SAFETY: the pointer is to a local.
         unsafe { driver!(cuGraphCreate(&mut graph, 0))? };
-        let lowered = plan.levels.iter().map(|level| vec![Lowered::Fixed; level.steps.len()]).collect();
+        let lowered = plan.subplans.iter().map(|subplan| vec![Lowered::Fixed; subplan.steps.len()]).collect();
         let mut built = Self { context, graph: graph as Handle, conditions: Vec::new(), lowered, purpose };
         built.conditions = plan
             .condition_defaults
             .iter()
             .map(|default| built.create_condition(Some(*default)))
             .collect::<Result<_>>()?;
-        built.add_level(plan, 0, graph, &[])?;
+        built.add_subplan(plan, 0, graph, &[])?;
         Ok(built)
     }
 
-    /// Every handle belongs to the outermost graph, so a kernel at any level can set it.
+    /// Every handle belongs to the outermost graph, so a kernel at any subplan can set it.
     fn create_condition(&self, default: Option<u32>) -> Result<u64> {
         let mut handle = 0;
         let flags = if default.is_some() { sys::CU_GRAPH_COND_ASSIGN_DEFAULT } else { 0 };
@@ -98,14 +102,14 @@ impl DriverGraph {
         Ok(handle)
     }
 
-    /// Adds a level after `entry`, and returns the nodes that it ends with.
-    fn add_level(&mut self, plan: &Plan, id: u32, graph: CUgraph, entry: &[CUgraphNode]) -> Result<Ends> {
-        let level = &plan.levels[id as usize];
-        let mut ends = vec![Ends::new(); level.steps.len()];
-        let mut is_leaf = vec![true; level.steps.len()];
-        let folded = if self.purpose == Purpose::Instance { level.folded() } else { None };
-        for index in level.order.iter().map(|index| *index as usize) {
-            let step = &level.steps[index];
+    /// Adds a subplan after `entry`, and returns the nodes that it ends with.
+    fn add_subplan(&mut self, plan: &Plan, id: u32, graph: CUgraph, entry: &[CUgraphNode]) -> Result<Ends> {
+        let subplan = &plan.subplans[id as usize];
+        let mut ends = vec![Ends::new(); subplan.steps.len()];
+        let mut is_leaf = vec![true; subplan.steps.len()];
+        let folded = if self.purpose == Purpose::Instance { subplan.folded() } else { None };
+        for index in subplan.order.iter().map(|index| *index as usize) {
+            let step = &subplan.steps[index];
             let edges = folded.as_ref().map_or(&step.after[..], |folded| &folded[index]);
             edges.iter().for_each(|earlier| is_leaf[*earlier as usize] = false);
             let joined;
@@ -117,24 +121,16 @@ impl DriverGraph {
                     &joined
                 }
             };
-            (ends[index], self.lowered[id as usize][index]) = match (step.action.work(), after) {
-                (Some(Work::Launch(launch)), &[earlier])
-                    if level.waiting.contains(&(index as u32)) && *edges == *step.after =>
-                {
-                    add_waiting(launch, graph, earlier)?
-                }
-                (Some(Work::Launch(launch)), _) if step.is_active() => {
-                    let node = Call::of(launch, &self.conditions, |call| call.add_to(graph, after))?;
-                    (
-                        Ends::from_buf_and_len([node; 2], 1),
-                        Lowered::Launch(node as Handle, launch.kernel().function().cluster),
-                    )
+            (ends[index], self.lowered[id as usize][index]) = match step.action.work() {
+                Some(Work::Launch(launch)) if step.is_active() => {
+                    let is_dependent = subplan.dependent_launches.contains(&(index as u32)) && *edges == *step.after;
+                    self.add_launch(launch, graph, after, is_dependent && after.len() == 1)?
                 }
                 _ => self.add_step(plan, step, graph, after.into())?,
             };
         }
-        if level.is_abreast {
-            for pair in level.order.windows(2) {
+        if subplan.has_launch_order {
+            for pair in subplan.order.windows(2) {
                 let [earlier, later] = [pair[0], pair[1]].map(|index| ends[index as usize][0]);
                 add_edge(
                     graph,
@@ -144,44 +140,65 @@ impl DriverGraph {
                 )?;
             }
         }
-        Ok(if level.order.is_empty() {
+        Ok(if subplan.order.is_empty() {
             entry.into()
         } else {
             union(ends.iter().zip(is_leaf).filter_map(|(ends, is_leaf)| is_leaf.then_some(ends)))
         })
     }
+    /// If it `is_dependent`, its one edge is programmatic.
+    fn add_launch(
+        &self,
+        launch: &Launch,
+        graph: CUgraph,
+        after: &[CUgraphNode],
+        is_dependent: bool,
+    ) -> Result<(Ends, Lowered)> {
+        let bytes = launch.parameter_bytes(&self.conditions);
+        let node =
+            Call::of_node(launch, &bytes, is_dependent)?.add_to(graph, if is_dependent { &[] } else { after })?;
+        if is_dependent {
+            let port = sys::CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC;
+            add_edge(graph, [after[0], node], port, Dependency::CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC)?;
+        }
+        Ok((
+            smallvec![node],
+            Lowered::Launch { node: node as Handle, attributes: NodeAttributes::of(launch), is_dependent },
+        ))
+    }
 
-    #[inline(never)]
     fn add_step(&mut self, plan: &Plan, step: &Step, graph: CUgraph, after: Ends) -> Result<(Ends, Lowered)> {
         let (context, builtins) = (self.context, &self.context.builtins);
         let (node, lowered) = match &step.action {
             Action::Work(Work::Gemm(gemm)) if step.is_active() => {
                 add_child(graph, &after, context.blas.capture(gemm)?.raw())?
             }
-            Action::Foreign(foreign) if foreign.kinds().is_empty() => {
+            Action::Work(Work::Foreign(foreign)) if foreign.kinds().is_empty() => {
                 return Ok((gather(graph, after)?, Lowered::Fixed));
             }
-            Action::Foreign(foreign) => match *foreign.graph() {
+            Action::Work(Work::Foreign(foreign)) => match *foreign.graph() {
                 Some(child) if !foreign.allocates() => add_child(graph, &after, child as _)?,
                 ref mut child => (capture::move_child(graph, &after, child)?, Lowered::Allocating(foreign.id())),
             },
+            Action::Work(work @ (Work::Host(_) | Work::Event(_))) => {
+                let node = add_plain(graph, &after, Some(work))?;
+                (node, Lowered::Node(node as Handle))
+            }
             Action::Work(work) if step.is_active() => {
                 let command = builtins.command(work)?;
                 let node = command.add_to(graph, &after, context)?;
                 (node, Lowered::Command(node as Handle, std::mem::discriminant(&command)))
             }
-            Action::Work(_) | Action::Empty => (add_plain(graph, &after, &Action::Empty)?, Lowered::Fixed),
-            Action::Host(_) | Action::Record(_) | Action::Wait(_) => {
-                let node = add_plain(graph, &after, &step.action)?;
-                (node, Lowered::Node(node as Handle))
-            }
+            Action::Work(_) | Action::Empty => (add_plain(graph, &after, None)?, Lowered::Fixed),
             Action::Clock { total, subtract } => {
                 (builtins.add_clock(total, *subtract).add_to(graph, &after, context)?, Lowered::Fixed)
             }
-            Action::Branch { flow, test, bodies } => self.add_branch(plan, (*flow, test, bodies), graph, after)?,
+            Action::Branch { kind, predicate, bodies } => {
+                self.add_branch(plan, (*kind, predicate, bodies), graph, after)?
+            }
             Action::Join => return Ok((gather(graph, after)?, Lowered::Fixed)),
-            Action::Child(level) => {
-                let ends = self.add_level(plan, *level, graph, &gather(graph, after)?)?;
+            Action::Child(subplan) => {
+                let ends = self.add_subplan(plan, *subplan, graph, &gather(graph, after)?)?;
                 return Ok((gather(graph, ends)?, Lowered::Fixed));
             }
         };
@@ -192,14 +209,14 @@ impl DriverGraph {
     fn add_branch(
         &mut self,
         plan: &Plan,
-        branch: (Flow, &Test, &[u32]),
+        branch: (ConditionalKind, &Predicate, &[u32]),
         graph: CUgraph,
         mut after: Ends,
     ) -> Result<(CUgraphNode, Lowered)> {
-        let (flow, test, bodies) = branch;
-        let (condition, setter) = match test {
-            Test::Condition(condition) => (self.conditions[condition.id as usize], None),
-            Test::Buffer(buffer) => {
+        let (kind, predicate, bodies) = branch;
+        let (condition, setter) = match predicate {
+            Predicate::Condition(condition) => (self.conditions[condition.id as usize], None),
+            Predicate::Buffer(buffer) => {
                 let condition = self.create_condition(None)?;
                 (condition, Some(self.context.builtins.set_condition(condition, buffer)))
             }
@@ -209,10 +226,10 @@ impl DriverGraph {
             after = smallvec![setter.add_to(graph, &after, self.context)?];
             setters.push(after[0] as Handle);
         }
-        let (node, graphs) = self.add_conditional(graph, &after, flow, condition, bodies.len())?;
-        for (level, body) in bodies.iter().zip(graphs) {
-            let ends = self.add_level(plan, *level, body, &[])?;
-            if let Some(setter) = setter.as_ref().filter(|_| flow == Flow::While) {
+        let (node, graphs) = self.add_conditional(graph, &after, kind, condition, bodies.len())?;
+        for (subplan, body) in bodies.iter().zip(graphs) {
+            let ends = self.add_subplan(plan, *subplan, body, &[])?;
+            if let Some(setter) = setter.as_ref().filter(|_| kind == ConditionalKind::While) {
                 setters.push(setter.add_to(body, &ends, self.context)? as Handle);
             }
         }
@@ -226,15 +243,15 @@ impl DriverGraph {
         &self,
         graph: CUgraph,
         after: &[CUgraphNode],
-        flow: Flow,
+        kind: ConditionalKind,
         condition: u64,
         bodies: usize,
     ) -> Result<(CUgraphNode, Vec<CUgraph>)> {
         let (mut node, (after, count)) = (null_mut(), dependencies(after));
-        let type_ = match flow {
-            Flow::If => ConditionalType::CU_GRAPH_COND_TYPE_IF,
-            Flow::While => ConditionalType::CU_GRAPH_COND_TYPE_WHILE,
-            Flow::Switch => ConditionalType::CU_GRAPH_COND_TYPE_SWITCH,
+        let type_ = match kind {
+            ConditionalKind::If => ConditionalType::CU_GRAPH_COND_TYPE_IF,
+            ConditionalKind::While => ConditionalType::CU_GRAPH_COND_TYPE_WHILE,
+            ConditionalKind::Switch => ConditionalType::CU_GRAPH_COND_TYPE_SWITCH,
         };
         // SAFETY: live handles. All zeros is a valid `CUgraphNodeParams`, and the driver requires them in what is
         // unused. On success `phGraph_out` points to `size` graphs, which the node owns.
@@ -248,18 +265,6 @@ impl DriverGraph {
             Ok((node, std::slice::from_raw_parts(params.__bindgen_anon_1.conditional.phGraph_out, bodies).to_vec()))
         }
     }
-}
-
-/// Adds a kernel behind a programmatic edge.
-fn add_waiting(launch: &Launch, graph: CUgraph, earlier: CUgraphNode) -> Result<(Ends, Lowered)> {
-    let node = Call::waiting(launch, |call| call.add_to(graph, &[]))?;
-    add_edge(
-        graph,
-        [earlier, node],
-        sys::CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC,
-        Dependency::CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC,
-    )?;
-    Ok((smallvec![node], Lowered::Waiting(node as Handle, launch.kernel().function().cluster)))
 }
 
 /// Adds a copy of `child`.
@@ -277,17 +282,19 @@ fn add_edge(graph: CUgraph, [from, to]: [CUgraphNode; 2], port: u32, type_: Depe
     unsafe { driver!(cuGraphAddDependencies_v2(graph, &from, &to, &edge, 1)) }
 }
 
-/// Adds a host or event node, or for any other action an empty one.
-fn add_plain(graph: CUgraph, after: &[CUgraphNode], action: &Action) -> Result<CUgraphNode> {
+/// Adds a host or event node, or else an empty one.
+fn add_plain(graph: CUgraph, after: &[CUgraphNode], work: Option<&Work>) -> Result<CUgraphNode> {
     let (mut node, (after, count)) = (null_mut(), dependencies(after));
     // SAFETY: live handles, and pointers to locals that the driver copies from during the call.
     unsafe {
-        match action {
-            Action::Host(call) => driver!(cuGraphAddHostNode(&mut node, graph, after, count, &host_params(call.id))),
-            Action::Record(event) => {
+        match work {
+            Some(Work::Host(call)) => {
+                driver!(cuGraphAddHostNode(&mut node, graph, after, count, &host_params(call.id)))
+            }
+            Some(Work::Event(EventOp::Record(event))) => {
                 driver!(cuGraphAddEventRecordNode(&mut node, graph, after, count, event.handle() as _))
             }
-            Action::Wait(event) => {
+            Some(Work::Event(EventOp::Wait(event))) => {
                 driver!(cuGraphAddEventWaitNode(&mut node, graph, after, count, event.handle() as _))
             }
             _ => driver!(cuGraphAddEmptyNode(&mut node, graph, after, count)),
@@ -302,7 +309,7 @@ pub fn host_params(call: u64) -> sys::CUDA_HOST_NODE_PARAMS {
 
 /// At most one node that stands for all of `nodes`, so that joining two fans takes n + m edges, not n × m.
 fn gather(graph: CUgraph, nodes: Ends) -> Result<Ends> {
-    Ok(if nodes.len() > 1 { smallvec![add_plain(graph, &nodes, &Action::Empty)?] } else { nodes })
+    Ok(if nodes.len() > 1 { smallvec![add_plain(graph, &nodes, None)?] } else { nodes })
 }
 
 /// The driver refuses a repeated dependency, and steps without a node of their own can share one.

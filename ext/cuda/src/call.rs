@@ -5,7 +5,7 @@ use std::ptr::null_mut;
 
 use cudarc::driver::sys::{self, CUgraph, CUgraphExec, CUgraphNode, CUstream};
 use engine::backend::Handle;
-use engine::work::{Geometry, Launch};
+use engine::op::{ConfiguredKernel, Launch, LaunchDims};
 use engine::{Result, bail};
 
 use crate::command::dependencies;
@@ -17,31 +17,40 @@ const BUFFER_SIZE: usize = 2;
 #[derive(Clone, Copy)]
 pub struct Call<'a> {
     pub function: Handle,
-    pub geometry: Geometry,
+    pub dims: LaunchDims,
     /// The parameters, laid out as the kernel reads them.
     pub bytes: &'a [u8],
 }
 
-impl Call<'_> {
-    /// `conditions` has the handle for each of the plan's conditions.
-    #[inline]
-    pub fn of<T>(launch: &Launch, conditions: &[u64], using: impl FnOnce(Call) -> T) -> T {
-        let bytes = launch.parameter_bytes(conditions);
-        using(Call { function: launch.kernel().function().handle, geometry: launch.geometry(), bytes: &bytes })
+/// What a kernel node keeps from when it was added, whatever it is given to run later.
+#[derive(Clone, Copy, PartialEq)]
+pub struct NodeAttributes {
+    cluster: [u32; 3],
+}
+
+impl NodeAttributes {
+    pub fn of(launch: &Launch) -> Self {
+        Self { cluster: launch.kernel().function().cluster }
+    }
+}
+
+impl<'a> Call<'a> {
+    pub fn new(configured: &ConfiguredKernel, bytes: &'a [u8]) -> Self {
+        Self { function: configured.kernel.function().handle, dims: configured.dims, bytes }
     }
 
-    /// Like [`Self::of`], with the kernel's copy that waits at a programmatic edge.
-    #[inline]
-    pub fn waiting<T>(launch: &Launch, using: impl FnOnce(Call) -> Result<T>) -> Result<T> {
-        let Some(function) = launch.kernel().waiting_function() else {
-            bail!(Unsupported, "{} has no waiting copy", launch.kernel().name())
-        };
-        Self::of(launch, &[], |call| using(Call { function: function.handle, ..call }))
+    /// A kernel node's call. Behind a programmatic edge it runs the kernel's PDL variant.
+    pub fn of_node(launch: &Launch, bytes: &'a [u8], is_dependent: bool) -> Result<Self> {
+        let call = Self::new(launch.configured(), bytes);
+        match is_dependent.then(|| launch.kernel().pdl_function()) {
+            None => Ok(call),
+            Some(Some(variant)) => Ok(Self { function: variant.handle, ..call }),
+            Some(None) => bail!(Unsupported, "{} has no variant for dependent launch", launch.kernel().name()),
+        }
     }
 
-    #[inline]
     pub fn enqueue(self, stream: CUstream) -> Result<()> {
-        let Geometry { grid, block, shared_bytes } = self.geometry;
+        let LaunchDims { grid, block, shared_bytes } = self.dims;
         let config = sys::CUlaunchConfig {
             gridDimX: grid[0],
             gridDimY: grid[1],
@@ -57,8 +66,6 @@ impl Call<'_> {
         // SAFETY: live handles, and pointers to locals that the driver copies from during the call.
         self.with_extra(|extra| unsafe { driver!(cuLaunchKernelEx(&config, self.function as _, null_mut(), extra)) })
     }
-
-    #[inline]
     pub fn add_to(self, graph: CUgraph, after: &[CUgraphNode]) -> Result<CUgraphNode> {
         let (mut node, (after, count)) = (null_mut(), dependencies(after));
         // SAFETY: live handles, and pointers to locals that the driver copies from during the call.
@@ -67,14 +74,12 @@ impl Call<'_> {
     }
 
     /// `node` must be a kernel node.
-    #[inline(always)]
     pub fn put_into(self, instance: CUgraphExec, node: CUgraphNode) -> Result<()> {
         // SAFETY: live handles, and pointers to locals that the driver copies from during the call.
         self.with_params(|params| unsafe { driver!(cuGraphExecKernelNodeSetParams_v2(instance, node, params)) })
     }
 
     /// The parameters go as one block, which saves making a pointer to each. The list is valid during `using`.
-    #[inline]
     fn with_extra<T>(self, using: impl FnOnce(*mut *mut c_void) -> T) -> T {
         let size = self.bytes.len();
         let mut list = [
@@ -86,10 +91,8 @@ impl Call<'_> {
         ];
         using(if size == 0 { null_mut() } else { list.as_mut_ptr() })
     }
-
-    #[inline]
     fn with_params<T>(self, using: impl FnOnce(&sys::CUDA_KERNEL_NODE_PARAMS) -> T) -> T {
-        let Geometry { grid, block, shared_bytes } = self.geometry;
+        let LaunchDims { grid, block, shared_bytes } = self.dims;
         self.with_extra(|extra| {
             using(&sys::CUDA_KERNEL_NODE_PARAMS {
                 func: self.function as _,

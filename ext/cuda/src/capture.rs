@@ -4,12 +4,12 @@ use std::ptr::{null, null_mut};
 
 use cudarc::driver::sys::{self, CUgraph, CUgraphNode, CUstreamCaptureMode, CUstreamCaptureStatus};
 use engine::backend::Handle;
-use engine::foreign::{Mode, Segment};
+use engine::backend::{CaptureMode, Segment};
 use engine::{Error, Result, bail};
 
 use crate::command::dependencies;
 use crate::context::Current;
-use crate::inspect::census;
+use crate::inspect::inspect_graph;
 
 const NOT_CAPTURING: u32 = 401;
 const UNJOINED: u32 = 904;
@@ -32,11 +32,11 @@ impl Drop for OwnedGraph {
 }
 
 /// The context must be current.
-pub fn begin(stream: Handle, mode: Mode) -> Result<()> {
+pub fn begin(stream: Handle, mode: CaptureMode) -> Result<()> {
     let mode = match mode {
-        Mode::Global => CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL,
-        Mode::ThreadLocal => CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL,
-        Mode::Relaxed => CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED,
+        CaptureMode::Global => CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL,
+        CaptureMode::ThreadLocal => CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL,
+        CaptureMode::Relaxed => CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED,
     };
     // SAFETY: live handles.
     unsafe { driver!(cuStreamBeginCapture_v2(stream as _, mode)) }
@@ -83,15 +83,15 @@ impl Current {
 
     pub fn end_capture(&self, stream: Handle) -> Result<Segment> {
         let graph = end(stream)?;
-        let census = census(graph.raw())?;
-        if census.all_kinds.contains("conditional") {
+        let shape = inspect_graph(graph.raw())?;
+        if shape.all_kinds.contains("conditional") {
             bail!(
                 Unsupported,
                 "another library added a conditional node to this capture, and the driver cannot nest a graph that \
                  has one; use if_then, while_loop or switch around that library's work"
             );
         }
-        Ok(Segment { graph: std::mem::ManuallyDrop::new(graph).raw() as Handle, census })
+        Ok(Segment { graph: std::mem::ManuallyDrop::new(graph).raw() as Handle, shape })
     }
 }
 

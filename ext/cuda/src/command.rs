@@ -4,7 +4,7 @@ use std::ptr::{null, null_mut};
 
 use cudarc::driver::sys::{self, CUgraph, CUgraphExec, CUgraphNode, CUmemorytype, CUstream};
 use engine::backend::Handle;
-use engine::work::{Direction, Geometry, Work};
+use engine::op::{Direction, LaunchDims, Work};
 use engine::{Buffer, Result, bail};
 
 use crate::call::Call;
@@ -27,7 +27,7 @@ pub enum Command {
 
 pub struct Kernel {
     function: Handle,
-    geometry: Geometry,
+    dims: LaunchDims,
     arguments: [[u8; 8]; 3],
 }
 
@@ -54,22 +54,22 @@ impl Builtins {
     /// For a copy or a fill.
     pub fn command(&self, work: &Work) -> Result<Command> {
         Ok(match work {
-            Work::Copy(copy) => {
-                match (copy.to().address(), copy.from().address(), copy.to().bytesize(), copy.direction()) {
+            Work::Memcpy(copy) => {
+                match (copy.to.address(), copy.from.address(), copy.to.bytesize(), copy.direction()) {
                     (to, from, bytes, Direction::HostToHost) => {
                         builtin(self.copy_bytes, bytes, [to, from, bytes as u64])
                     }
                     (to, from, bytes, direction) => Command::Copy { to, from, bytes, direction },
                 }
             }
-            Work::Fill(fill) => {
-                match (fill.buffer().address(), fill.bits(), fill.buffer().dtype().size(), fill.buffer().length()) {
+            Work::Memset(fill) => {
+                match (fill.buffer.address(), fill.bits, fill.buffer.dtype().size(), fill.buffer.length()) {
                     (to, 0, 8, count) => Command::Fill { to, value: 0, width: 4, count: count * 2 },
                     (to, bits, 8, count) => builtin(self.fill64, count, [to, bits, count as u64]),
                     (to, bits, width, count) => Command::Fill { to, value: bits as u32, width: width as u32, count },
                 }
             }
-            Work::Launch(_) | Work::Gemm(_) => bail!(Unsupported, "only a copy or a fill is a command"),
+            _ => bail!(Unsupported, "only a copy or a fill is a command"),
         })
     }
 }
@@ -77,19 +77,17 @@ impl Builtins {
 /// The built-in kernels stride over their items, so any grid covers them.
 fn builtin(function: Handle, items: usize, arguments: [u64; 3]) -> Command {
     let (blocks, threads) = (items.div_ceil(256).min(1 << 16) as u32, items.min(256) as u32);
-    let geometry = Geometry { grid: [blocks, 1, 1], block: [threads, 1, 1], shared_bytes: 0 };
-    Command::Kernel(Kernel { function, geometry, arguments: arguments.map(u64::to_le_bytes) })
+    let dims = LaunchDims { grid: [blocks, 1, 1], block: [threads, 1, 1], shared_bytes: 0 };
+    Command::Kernel(Kernel { function, dims, arguments: arguments.map(u64::to_le_bytes) })
 }
 
 impl Kernel {
-    #[inline]
     fn call(&self) -> Call<'_> {
-        Call { function: self.function, geometry: self.geometry, bytes: self.arguments.as_flattened() }
+        Call { function: self.function, dims: self.dims, bytes: self.arguments.as_flattened() }
     }
 }
 
 impl Command {
-    #[inline]
     pub fn enqueue(&self, stream: CUstream) -> Result<()> {
         // SAFETY: live handles.
         unsafe {
@@ -135,7 +133,6 @@ impl Command {
     }
 
     /// `node` must have been added by a command of the same variant.
-    #[inline]
     pub fn put_into(&self, instance: CUgraphExec, node: CUgraphNode, context: &Context) -> Result<()> {
         // SAFETY: live handles, and pointers to locals that the driver copies from during the call.
         unsafe {

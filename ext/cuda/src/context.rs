@@ -42,25 +42,15 @@ impl Context {
             blas: Blas::default(),
         })
     }
-
-    #[inline]
     pub fn raw(&self) -> CUcontext {
         self.handle as CUcontext
     }
-
-    #[inline(always)]
-    pub fn is_current(&self) -> bool {
-        current() == self.raw()
-    }
-
-    #[inline(always)]
     pub fn enter(&'static self) -> Result<Current> {
         Ok(Current { context: self, switch: Switch::to(self.raw())? })
     }
 }
 
 /// Null if this thread has none, or if the driver fails, as it then does in the next call too.
-#[inline(always)]
 fn current() -> CUcontext {
     let mut current = null_mut();
     // SAFETY: the pointer is to a local.
@@ -76,7 +66,6 @@ pub struct Current {
 
 impl Current {
     /// Lets this thread make the calls that a capture elsewhere would forbid.
-    #[inline]
     pub fn relaxed(self) -> Self {
         Self { context: self.context, switch: self.switch.relaxed() }
     }
@@ -91,7 +80,6 @@ struct Switch {
 
 impl Switch {
     /// Another library's context is put back afterwards. A thread that had none keeps ours.
-    #[inline(always)]
     fn to(context: CUcontext) -> Result<Self> {
         let current = current();
         let is_pushed = current != context && Self::replace(current, context)?;
@@ -110,16 +98,12 @@ impl Switch {
             }
         }
     }
-
-    #[inline]
     fn relaxed(mut self) -> Self {
         let mut mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
         // SAFETY: the pointer is to a local.
         self.previous_mode = unsafe { driver!(cuThreadExchangeStreamCaptureMode(&mut mode)) }.ok().map(|()| mode);
         self
     }
-
-    #[inline(never)]
     fn undo(&self) {
         // SAFETY: the pointers are to locals, and each call undoes one that this thread made.
         unsafe {
@@ -134,7 +118,6 @@ impl Switch {
 }
 
 impl Drop for Switch {
-    #[inline(always)]
     fn drop(&mut self) {
         if self.is_pushed || self.previous_mode.is_some() {
             self.undo();

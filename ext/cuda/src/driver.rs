@@ -41,8 +41,6 @@ impl Symbol {
     pub const fn new(name: &'static str) -> Self {
         Self { name, address: OnceLock::new() }
     }
-
-    #[inline]
     pub fn address(&self) -> Option<usize> {
         // SAFETY: the symbol is only looked up, and the library stays loaded.
         let find = || unsafe { probe::library()?.get::<*const c_void>(self.name.as_bytes()) }.ok();
@@ -51,7 +49,6 @@ impl Symbol {
 
     /// # Safety
     /// `D` must declare the parameters of the function that has this name.
-    #[inline]
     pub unsafe fn function<D: Declaration>(&self, _: D) -> Option<D::Function> {
         // SAFETY: `D::Function` is a function pointer, and by this function's terms one of the right type.
         self.address().map(|address| unsafe { std::mem::transmute_copy(&address) })

@@ -6,7 +6,7 @@ use std::ptr::null_mut;
 use cudarc::driver::sys::{self, CUgraph, CUgraphNode};
 use engine::Result;
 use engine::backend::Handle;
-use engine::foreign::Census;
+use engine::op::GraphShape;
 
 use crate::driver::Symbol;
 use crate::module;
@@ -86,16 +86,19 @@ impl KernelAttributes {
     }
 }
 
-pub fn census(graph: CUgraph) -> Result<Census> {
+pub fn inspect_graph(graph: CUgraph) -> Result<GraphShape> {
     let mut graphs = nested_graphs(graph)?;
     let all_kinds = graphs.iter().flat_map(|(_, _, kinds)| kinds).copied().collect();
     let (_, nodes, kinds) = graphs.swap_remove(0);
     let edges = edges(graph, &nodes)?.into_iter().map(|(from, to, _)| (from, to)).collect();
-    Ok(Census { kinds, edges, all_kinds })
+    Ok(GraphShape { kinds, edges, all_kinds })
 }
 
-/// `graph` and then every graph nested in it, each with its nodes and their types.
-fn nested_graphs(graph: CUgraph) -> Result<Vec<(CUgraph, Vec<CUgraphNode>, Vec<&'static str>)>> {
+/// A graph, its nodes and their types.
+type Listing = (CUgraph, Vec<CUgraphNode>, Vec<&'static str>);
+
+/// `graph` and then every graph nested in it.
+fn nested_graphs(graph: CUgraph) -> Result<Vec<Listing>> {
     let (mut found, mut unread) = (Vec::new(), vec![graph]);
     while let Some(graph) = unread.pop() {
         let nodes = nodes(graph)?;

@@ -4,16 +4,14 @@ use std::ptr::null_mut;
 
 use cudarc::driver::sys::{self, CUgraphExec};
 use engine::Result;
-use engine::backend::{Handle, Instance, Knob, Object};
-use engine::graph::Test;
+use engine::backend::{Handle, Instance, Object};
+use engine::op::Predicate;
+use engine::op::{EventOp, Work};
 use engine::plan::{Action, Step, StepId};
-use engine::work::{Launch, Work};
-use ptx::Parameter;
 
 use crate::builder::{DriverGraph, Lowered, host_params};
-use crate::call::Call;
+use crate::call::{Call, NodeAttributes};
 use crate::inspect::LaunchAttributes;
-use crate::knob::DriverKnob;
 
 pub struct DriverInstance {
     instance: Handle,
@@ -29,56 +27,21 @@ impl DriverInstance {
         unsafe { driver!(cuGraphInstantiateWithFlags(&mut instance, graph.handle() as _, flags))? };
         Ok(Self { instance: instance as Handle, graph })
     }
-
-    #[inline]
     fn raw(&self) -> CUgraphExec {
         self.instance as CUgraphExec
     }
-
-    #[inline(always)]
-    fn lowered(&self, id: StepId) -> &Lowered {
-        &self.graph.lowered[id.level as usize][id.index as usize]
-    }
-
-    /// A kernel's node and its call, unless that takes scratch memory or a Condition.
-    #[inline(always)]
-    fn plain_call<'a>(&self, id: StepId, launch: &'a Launch) -> Option<(Handle, Call<'a>)> {
-        let (node, function) = match self.lowered(id) {
-            Lowered::Launch(node, _) => (*node, launch.kernel().function()),
-            Lowered::Waiting(node, _) => (*node, launch.kernel().waiting_function()?),
-            _ => return None,
-        };
-        Some((node, Call { function: function.handle, geometry: launch.geometry(), bytes: launch.complete_bytes()? }))
-    }
-
-    /// The context must be current.
-    #[inline(always)]
-    fn launch_once(&self, stream: Handle) -> Result<()> {
-        // SAFETY: live handles.
-        unsafe { driver!(cuGraphLaunch(self.raw(), stream as _)) }
-    }
-
-    #[inline(never)]
-    fn launch_many(&self, stream: Handle, times: u64) -> Result<u64> {
-        let _current = self.graph.context.enter()?;
-        self.launch_once(stream)?;
-        Ok(1 + (1..times).take_while(|_| self.launch_once(stream).is_ok()).count() as u64)
-    }
-
     /// The context must be current: without one, the driver crashes in these calls.
     fn try_change(&self, lowered: &Lowered, step: &Step, was_active: bool) -> Result<bool> {
         let context = self.graph.context;
         match (lowered, &step.action) {
-            (Lowered::Launch(node, _) | Lowered::Command(node, _), _) if !step.is_active() => {
+            (Lowered::Launch { node, is_dependent: false, .. } | Lowered::Command(node, _), _) if !step.is_active() => {
                 self.enable(*node, false)?
             }
-            (Lowered::Launch(_, cluster) | Lowered::Waiting(_, cluster), Action::Work(Work::Launch(launch)))
-                if launch.kernel().function().cluster != *cluster =>
+            (Lowered::Launch { node, attributes, is_dependent }, Action::Work(Work::Launch(launch)))
+                if step.is_active() && NodeAttributes::of(launch) == *attributes =>
             {
-                return Ok(false);
-            }
-            (Lowered::Launch(node, _), Action::Work(Work::Launch(launch))) => {
-                Call::of(launch, &self.graph.conditions, |call| call.put_into(self.raw(), *node as _))?;
+                let bytes = launch.parameter_bytes(&self.graph.conditions);
+                Call::of_node(launch, &bytes, *is_dependent)?.put_into(self.raw(), *node as _)?;
                 if !was_active {
                     self.enable(*node, true)?;
                 }
@@ -93,21 +56,18 @@ impl DriverInstance {
                     self.enable(*node, true)?;
                 }
             }
-            (Lowered::Waiting(node, _), Action::Work(Work::Launch(launch))) if step.is_active() => {
-                Call::waiting(launch, |call| call.put_into(self.raw(), *node as _))?;
-            }
             (Lowered::Child(node, Some(kept)), Action::Work(Work::Gemm(gemm))) if step.is_active() => {
                 let _relaxed = context.enter()?.relaxed();
                 return self.change_child(*node, kept, context.blas.capture(gemm)?.raw());
             }
-            (Lowered::Child(node, Some(kept)), Action::Foreign(foreign)) => match *foreign.graph() {
+            (Lowered::Child(node, Some(kept)), Action::Work(Work::Foreign(foreign))) => match *foreign.graph() {
                 Some(child) if !foreign.allocates() => return self.change_child(*node, kept, child as _),
                 _ => return Ok(false),
             },
-            (Lowered::Allocating(id), Action::Foreign(foreign)) => return Ok(foreign.id() == *id),
-            (Lowered::Fixed, Action::Foreign(foreign)) => return Ok(foreign.kinds().is_empty()),
-            (Lowered::Node(node), action) => return self.change_plain(*node as _, action),
-            (Lowered::Setters { condition, nodes }, Action::Branch { test: Test::Buffer(buffer), .. }) => {
+            (Lowered::Allocating(id), Action::Work(Work::Foreign(foreign))) => return Ok(foreign.id() == *id),
+            (Lowered::Fixed, Action::Work(Work::Foreign(foreign))) => return Ok(foreign.kinds().is_empty()),
+            (Lowered::Node(node), Action::Work(work)) => return self.change_plain(*node as _, work),
+            (Lowered::Setters { condition, nodes }, Action::Branch { predicate: Predicate::Buffer(buffer), .. }) => {
                 let setter = context.builtins.set_condition(*condition, buffer);
                 nodes.iter().try_for_each(|node| setter.put_into(self.raw(), *node as _, context))?;
             }
@@ -118,15 +78,15 @@ impl DriverInstance {
         Ok(true)
     }
 
-    fn change_plain(&self, node: sys::CUgraphNode, action: &Action) -> Result<bool> {
+    fn change_plain(&self, node: sys::CUgraphNode, work: &Work) -> Result<bool> {
         // SAFETY: live handles, and a pointer to a local that the driver copies from during the call.
         unsafe {
-            match action {
-                Action::Host(call) => driver!(cuGraphExecHostNodeSetParams(self.raw(), node, &host_params(call.id)))?,
-                Action::Record(event) => {
+            match work {
+                Work::Host(call) => driver!(cuGraphExecHostNodeSetParams(self.raw(), node, &host_params(call.id)))?,
+                Work::Event(EventOp::Record(event)) => {
                     driver!(cuGraphExecEventRecordNodeSetEvent(self.raw(), node, event.handle() as _))?
                 }
-                Action::Wait(event) => {
+                Work::Event(EventOp::Wait(event)) => {
                     driver!(cuGraphExecEventWaitNodeSetEvent(self.raw(), node, event.handle() as _))?
                 }
                 _ => return Ok(false),
@@ -158,10 +118,11 @@ impl Object for DriverInstance {
 
 impl Instance for DriverInstance {
     fn launch(&self, stream: Handle, times: u64) -> Result<u64> {
-        if times > 1 || !self.graph.context.is_current() {
-            return self.launch_many(stream, times);
-        }
-        self.launch_once(stream).map(|()| 1)
+        let _current = self.graph.context.enter()?;
+        // SAFETY: live handles.
+        let launch = || unsafe { driver!(cuGraphLaunch(self.raw(), stream as _)) };
+        launch()?;
+        Ok(1 + (1..times).take_while(|_| launch().is_ok()).count() as u64)
     }
 
     fn upload(&self, stream: Handle) -> Result<()> {
@@ -171,18 +132,8 @@ impl Instance for DriverInstance {
     }
 
     fn change(&self, id: StepId, step: &Step, was_active: bool) -> bool {
-        let current = self.graph.context.enter();
-        current.and_then(|_current| self.try_change(self.lowered(id), step, was_active)).unwrap_or(false)
-    }
-
-    fn change_arguments(&self, id: StepId, launch: &Launch) -> bool {
-        let Some((node, call)) = self.plain_call(id, launch) else { return false };
-        self.graph.context.is_current() && call.put_into(self.raw(), node as _).is_ok()
-    }
-
-    fn knob(&self, id: StepId, launch: &Launch, parameter: &Parameter) -> Option<Box<dyn Knob>> {
-        let (node, call) = self.plain_call(id, launch)?;
-        Some(Box::new(DriverKnob::new(self.graph.context, [self.instance, node], call, parameter.clone())))
+        let lowered = &self.graph.lowered[id.subplan as usize][id.index as usize];
+        self.graph.context.enter().and_then(|_current| self.try_change(lowered, step, was_active)).unwrap_or(false)
     }
 }
 

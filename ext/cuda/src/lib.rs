@@ -19,7 +19,6 @@ mod command;
 mod context;
 mod inspect;
 mod instance;
-mod knob;
 mod memory;
 mod module;
 mod probe;
@@ -30,10 +29,10 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use context::{Context, Current};
+use engine::backend::{CaptureMode, Segment};
 use engine::backend::{Card, EventOptions, Function, Handle, Image, Instance, Object, Resource};
-use engine::foreign::{Mode, Segment};
-use engine::plan::{Action, Plan};
-use engine::work::{Draft, Work};
+use engine::op::{LaunchRef, Work};
+use engine::plan::Plan;
 use engine::{Backend, DType, Device, Placement, Result};
 pub use probe::{driver_release, is_driver_installed};
 
@@ -50,8 +49,6 @@ impl Cuda {
         let cards = probe::cards()?;
         Ok(Self { contexts: cards.iter().map(|_| OnceLock::new()).collect(), cards, driver_version })
     }
-
-    #[inline(always)]
     fn enter(&self, device: Device) -> Result<Current> {
         self.contexts[device.index()].get().map_or_else(|| self.retain(device), |context| Ok(*context))?.enter()
     }
@@ -140,17 +137,16 @@ impl Backend for Cuda {
         self.enter(device).is_ok_and(|current| current.is_stream_capturing(stream))
     }
 
-    fn enqueue(&self, device: Device, stream: Handle, action: &Action) -> Result<()> {
-        match action {
-            Action::Work(Work::Gemm(gemm)) => self.enter_relaxed(device)?.context.blas.enqueue(stream, gemm),
-            _ => self.enter(device)?.enqueue(stream, action),
+    fn enqueue(&self, device: Device, stream: Handle, work: &Work) -> Result<()> {
+        match work {
+            Work::Gemm(gemm) => self.enter_relaxed(device)?.context.blas.enqueue(stream, gemm),
+            _ => self.enter(device)?.enqueue(stream, work),
         }
     }
 
-    fn launch_kernel(&self, device: Device, stream: Handle, draft: &Draft) -> Result<()> {
+    fn launch_kernel(&self, device: Device, stream: Handle, launch: &LaunchRef) -> Result<()> {
         let _current = self.enter(device)?;
-        let (function, geometry) = (draft.form().kernel().function().handle, draft.form().geometry());
-        call::Call { function, geometry, bytes: draft.bytes() }.enqueue(stream as _)
+        call::Call::new(&launch.configured, launch.parameter_bytes().unwrap_or_default()).enqueue(stream as _)
     }
 
     fn runs_foreign_work(&self) -> bool {
@@ -161,7 +157,7 @@ impl Backend for Cuda {
         self.enter(device).map(|_current| body())
     }
 
-    fn begin_capture(&self, device: Device, stream: Handle, mode: Mode) -> Result<()> {
+    fn begin_capture(&self, device: Device, stream: Handle, mode: CaptureMode) -> Result<()> {
         let _current = self.enter(device)?;
         capture::begin(stream, mode)
     }
@@ -185,7 +181,7 @@ impl Backend for Cuda {
     }
 
     /// What NVIDIA recommends.
-    fn gemm_workspace_bytes(&self, device: Device) -> usize {
+    fn workspace_bytes(&self, device: Device) -> usize {
         if device.card().major >= 9 { 32 << 20 } else { 4 << 20 }
     }
 
@@ -221,7 +217,7 @@ impl Backend for Cuda {
                 Resource::Memory { address, placement: Placement::Pinned, .. } => {
                     driver_status!(cuMemFreeHost(address as _))
                 }
-                Resource::Carving(_) => return,
+                Resource::Suballocation(_) => return,
                 Resource::Module(module) => driver_status!(cuModuleUnload(module as _)),
                 Resource::Graph(graph) => driver_status!(cuGraphDestroy(graph as _)),
                 Resource::Stream(stream) => driver_status!(cuStreamDestroy_v2(stream as _)),

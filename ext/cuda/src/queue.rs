@@ -8,9 +8,8 @@ use std::time::{Duration, Instant};
 
 use cudarc::driver::sys::{self, CUevent_flags, CUstreamCaptureStatus};
 use engine::backend::{EventOptions, Handle, PER_THREAD_STREAM};
-use engine::plan::Action;
-use engine::queue::host;
-use engine::work::Work;
+use engine::host;
+use engine::op::{EventOp, Work};
 use engine::{Device, Result, bail};
 
 use crate::call::Call;
@@ -75,21 +74,18 @@ impl Current {
         let status = unsafe { driver_status!(cuStreamIsCapturing(stream as _, &mut capture)) };
         status == IMPLICIT_CAPTURE || capture != CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE
     }
-
-    #[inline]
-    pub fn enqueue(&self, stream: Handle, action: &Action) -> Result<()> {
+    pub fn enqueue(&self, stream: Handle, work: &Work) -> Result<()> {
         let stream = stream as sys::CUstream;
         // SAFETY: live handles. The host function reads its pointer only as a number.
         unsafe {
-            match action {
-                Action::Work(Work::Launch(launch)) => Call::of(launch, &[], |call| call.enqueue(stream)),
-                Action::Work(work) => self.context.builtins.command(work)?.enqueue(stream),
-                Action::Host(call) => driver!(cuLaunchHostFunc(stream, Some(run_host_block), call.id as _)),
-                Action::Record(event) => driver!(cuEventRecord(event.handle() as _, stream)),
-                Action::Wait(event) => driver!(cuStreamWaitEvent(stream, event.handle() as _, 0)),
+            match work {
+                Work::Launch(launch) => Call::new(launch.configured(), &launch.parameter_bytes(&[])).enqueue(stream),
+                Work::Host(call) => driver!(cuLaunchHostFunc(stream, Some(run_host_block), call.id as _)),
+                Work::Event(EventOp::Record(event)) => driver!(cuEventRecord(event.handle() as _, stream)),
+                Work::Event(EventOp::Wait(event)) => driver!(cuStreamWaitEvent(stream, event.handle() as _, 0)),
                 // The other library has queued it already.
-                Action::Foreign(_) => Ok(()),
-                _ => bail!(Capture, "this kind of work exists only inside a graph"),
+                Work::Foreign(_) => Ok(()),
+                _ => self.context.builtins.command(work)?.enqueue(stream),
             }
         }
     }

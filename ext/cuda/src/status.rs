@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, c_char};
 
-use engine::queue::host;
+use engine::host;
 use engine::{Error, Result};
 
 use crate::driver::Symbol;
@@ -15,14 +15,11 @@ const KERNEL_FAULTS: [u32; 10] = [700, 702, 710, 714, 715, 716, 717, 718, 719, 7
 const OUTSIDE_FAULTS: [u32; 3] = [226, 810, 911];
 /// Something done, or not done, during a driver capture.
 const CAPTURE_ERRORS: std::ops::RangeInclusive<u32> = 900..=908;
-
-#[inline]
 pub fn check(status: u32, function: &str) -> Result<()> {
     if status == 0 { Ok(()) } else { Err(error(status, function)) }
 }
 
 /// For queries, where "not ready" is an answer.
-#[inline]
 pub fn is_ready(status: u32, function: &str) -> Result<bool> {
     if status == NOT_READY { Ok(false) } else { check(status, function).map(|()| true) }
 }

@@ -4,10 +4,9 @@ use std::any::Any;
 
 use engine::Error;
 use magnus::prelude::*;
-use magnus::{Exception, ExceptionClass, Ruby, kwargs};
+use magnus::{Exception, ExceptionClass, RModule, Ruby, TryConvert, Value, kwargs};
 
-use crate::claim::gem_constant;
-use crate::roots;
+use crate::gc::roots;
 
 pub type Result<T> = std::result::Result<T, Failure>;
 
@@ -44,6 +43,17 @@ impl Failure {
             Self::Ruby(error) => error,
         }
     }
+}
+
+/// How a message names a value of the wrong kind. It runs no Ruby code, where an interrupt could arrive and be lost.
+pub fn class_name(value: Value) -> String {
+    // SAFETY: the name is copied before Ruby can run again.
+    if value.is_nil() { "nil".to_owned() } else { unsafe { value.classname() }.into_owned() }
+}
+
+/// Looks past `private_constant`.
+pub fn gem_constant<T: TryConvert>(ruby: &Ruby, name: &str) -> std::result::Result<T, magnus::Error> {
+    ruby.class_object().const_get::<_, RModule>("CudaGraph")?.const_get(name)
 }
 
 fn exception(ruby: &Ruby, error: Error) -> std::result::Result<Exception, magnus::Error> {

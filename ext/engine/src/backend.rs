@@ -12,9 +12,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::foreign::{Mode, Segment};
-use crate::plan::{Action, Plan, Step, StepId};
-use crate::work::{Draft, Launch, Work};
+use crate::op::{GraphShape, LaunchRef, Work};
+use crate::plan::{Plan, Step, StepId};
 use crate::{DType, Device, Placement, Result};
 
 /// A back end's name for a stream, event, module, function or graph. On a GPU, the driver's pointer.
@@ -64,10 +63,24 @@ pub struct EventOptions {
     pub timed: bool,
 }
 
+/// Which threads the driver forbids the calls that would break a capture.
+#[derive(Clone, Copy, PartialEq)]
+pub enum CaptureMode {
+    Global,
+    ThreadLocal,
+    Relaxed,
+}
+
+/// A graph that the driver captured.
+pub struct Segment {
+    pub graph: Handle,
+    pub shape: GraphShape,
+}
+
 #[derive(Clone, Copy)]
 pub enum Resource {
     Memory { address: u64, placement: Placement, bytes: usize },
-    Carving(u64),
+    Suballocation(u64),
     Module(Handle),
     Graph(Handle),
     Stream(Handle),
@@ -87,7 +100,7 @@ pub trait Backend: Send + Sync {
     /// `dtype` is only for messages. The memory is cleared if `zeroed`, and undefined otherwise.
     fn allocate(&self, device: Device, bytes: usize, placement: Placement, dtype: DType, zeroed: bool) -> Result<u64>;
     /// Separate memory to stand in for a part of a scratch arena, on a back end that checks bounds.
-    fn carve(&self, _bytes: usize, _dtype: DType) -> Result<Option<u64>> {
+    fn suballocate(&self, _bytes: usize, _dtype: DType) -> Result<Option<u64>> {
         Ok(None)
     }
     /// How many bytes of its allocation lie at and after `address`; `None` if that is not memory on `device`.
@@ -109,11 +122,10 @@ pub trait Backend: Send + Sync {
     fn is_stream_idle(&self, device: Device, stream: Handle) -> Result<bool>;
     /// Whether the driver is capturing the stream, so that waiting on it would ruin that capture.
     fn is_stream_capturing(&self, device: Device, stream: Handle) -> bool;
-    /// Queues work, a host call, or an event's record or wait.
-    fn enqueue(&self, device: Device, stream: Handle, action: &Action) -> Result<()>;
-    /// The same for a kernel, which a back end may manage without a copy.
-    fn launch_kernel(&self, device: Device, stream: Handle, draft: &Draft) -> Result<()> {
-        self.enqueue(device, stream, &Action::Work(Work::Launch(draft.to_launch())))
+    fn enqueue(&self, device: Device, stream: Handle, work: &Work) -> Result<()>;
+    /// The same for a kernel whose arguments are borrowed, which a back end may manage without a copy.
+    fn launch_kernel(&self, device: Device, stream: Handle, launch: &LaunchRef) -> Result<()> {
+        self.enqueue(device, stream, &launch.clone().into_work())
     }
 
     /// Whether other libraries can queue work on its streams. If not, the next four are never called.
@@ -124,7 +136,7 @@ pub trait Backend: Send + Sync {
     fn with_context(&self, _: Device, _body: &mut dyn FnMut()) -> Result<()> {
         bail!(Unsupported, "this back end runs no foreign work")
     }
-    fn begin_capture(&self, _: Device, _stream: Handle, _: Mode) -> Result<()> {
+    fn begin_capture(&self, _: Device, _stream: Handle, _: CaptureMode) -> Result<()> {
         bail!(Unsupported, "this back end captures no foreign work")
     }
     /// Whether the capture is still sound and has gathered nothing.
@@ -141,8 +153,8 @@ pub trait Backend: Send + Sync {
     }
     /// About the host memory that an instance takes for each step of its plan.
     fn instance_step_bytes(&self) -> usize;
-    /// The memory that one gemm needs for itself while it runs.
-    fn gemm_workspace_bytes(&self, device: Device) -> usize;
+    /// The memory that one call to a library, such as a gemm, needs for itself while it runs.
+    fn workspace_bytes(&self, device: Device) -> usize;
 
     fn create_event(&self, device: Device, options: EventOptions) -> Result<Handle>;
     /// Whether the event's last record completed within `limit`.
@@ -155,7 +167,7 @@ pub trait Backend: Send + Sync {
 
     /// Runs the plan on a copy of all memory, without its host blocks, and describes its first race.
     /// Any other fault is an error.
-    fn rehearse(&self, _plan: &Plan) -> Result<Option<String>> {
+    fn check_races(&self, _plan: &Plan) -> Result<Option<String>> {
         bail!(Unsupported, "only the simulator can look for races; set CUDA_GRAPH_BACKEND=simulator")
     }
 
@@ -174,14 +186,4 @@ pub trait Instance: Object {
     fn upload(&self, stream: Handle) -> Result<()>;
     /// Makes later launches run `step` in place `id`, with the edges that it has; false if this instance cannot.
     fn change(&self, id: StepId, step: &Step, was_active: bool) -> bool;
-    /// [`Self::change`] in short, for an active kernel that differs only in its scalars. False leaves it to that.
-    fn change_arguments(&self, id: StepId, launch: &Launch) -> bool;
-    /// For many such changes to one scalar of the `launch` that is in place `id`. The engine uses it only until it
-    /// changes or drops the instance in any other way.
-    fn knob(&self, id: StepId, launch: &Launch, parameter: &ptx::Parameter) -> Option<Box<dyn Knob>>;
-}
-
-pub trait Knob: Send {
-    /// Makes later launches pass `bits`; false if it cannot.
-    fn turn(&mut self, bits: u64) -> bool;
 }

@@ -1,6 +1,6 @@
 //! Everything that can go wrong.
 
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Each variant is one Ruby exception class.
 #[derive(Debug, thiserror::Error)]

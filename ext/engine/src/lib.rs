@@ -2,40 +2,50 @@
 //!
 //! A [`Graph`] is plain data. Instantiating lowers it to a [`plan::Plan`], which a [`Backend`] runs.
 //!
-//! Nothing here waits for the device unasked. A call that would have to returns a [`Fence`], and the
-//! caller waits on that in a way that it can interrupt. The locks of graphs and captures are never
-//! held across a back-end call, so editing and recording cannot block.
+//! Each folder imports only those before it: `host`, `memory`, `program`, `op`, `graph`, `plan`, `analysis`, `passes`,
+//! `queue`, `executable`. All may call the back end, whose trait names their types.
+//!
+//! A function that may block takes the [`Caller`], and blocks only through it. The locks of graphs and captures are
+//! never held across a back-end call, so editing and recording cannot block.
 
 #![forbid(unsafe_code)]
 
 #[macro_use]
 mod error;
 
+mod analysis;
 pub mod architecture;
 pub mod backend;
-pub mod capture;
+mod caller;
 mod dtype;
+mod event;
 pub mod executable;
-pub mod foreign;
+pub mod failures;
 pub mod graph;
+pub mod host;
 mod memory;
+mod name;
 mod number;
-pub mod optimize;
+pub mod op;
+pub mod passes;
 pub mod plan;
 mod program;
 pub mod queue;
-pub mod release;
+mod release;
 pub mod runtime;
-pub mod work;
 
 pub use backend::Backend;
-pub use dtype::DType;
+pub use caller::Caller;
+pub use dtype::dtype_named;
 pub use error::{Error, Refusal, Result};
+pub use event::Event;
 pub use executable::Executable;
 pub use graph::Graph;
 pub use memory::{Buffer, Placement, WeakBuffer};
+pub use name::Name;
 pub use number::Number;
 pub use nvrtc::Source;
 pub use program::{Build, Destination, Input, Kernel, Preflight, Program, toolchain};
-pub use queue::{Event, Fence, Stream};
+pub use ptx::DType;
+pub use queue::{Fence, Stream};
 pub use runtime::Device;

@@ -20,7 +20,6 @@ pub enum Number {
 
 impl Number {
     /// The value, if it is an integer within `range`.
-    #[inline]
     pub(crate) fn integer(self, range: RangeInclusive<i128>) -> Result<i128> {
         let value = match self {
             Self::Signed(value) => Some(value.into()),
@@ -35,7 +34,6 @@ impl Number {
     }
 
     /// Like [`Self::integer`] for sizes and counts, where a value out of range is a bad argument.
-    #[inline]
     pub fn count(self, what: &str, range: RangeInclusive<u64>) -> Result<u64> {
         match self {
             Self::Signed(value @ 0..) if range.contains(&(value as u64)) => Ok(value as u64),
@@ -51,8 +49,6 @@ impl Number {
             Err(other) => Err(other.about(what)),
         }
     }
-
-    #[inline]
     pub(crate) fn float64(self) -> Result<f64> {
         match self {
             Self::Signed(value) => Ok(value as f64),
@@ -61,8 +57,6 @@ impl Number {
             Self::Bool(_) => bail!(Type, "must be a Float or an Integer, not {self}"),
         }
     }
-
-    #[inline]
     pub(crate) fn float32(self) -> Result<f32> {
         match self {
             Self::Signed(value) => Ok(value as f32),

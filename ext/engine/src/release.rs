@@ -52,8 +52,6 @@ fn defer(release: Release, class: Class) {
     }
     IS_PENDING.store(true, Ordering::Relaxed);
 }
-
-#[inline]
 pub fn is_pending() -> bool {
     IS_PENDING.load(Ordering::Relaxed)
 }
@@ -103,7 +101,7 @@ impl Drop for Owned {
         let class = match resource {
             Resource::Memory { bytes, .. } => Class::Storage(bytes),
             Resource::Module(_) => Class::Storage(0),
-            Resource::Carving(_) | Resource::Graph(_) | Resource::Stream(_) | Resource::Event(_) => Class::Quick,
+            Resource::Suballocation(_) | Resource::Graph(_) | Resource::Stream(_) | Resource::Event(_) => Class::Quick,
         };
         defer(Box::new(move || device.backend().release(device, resource)), class);
     }
@@ -126,8 +124,6 @@ impl<T: Send> Deferred<T> {
 
 impl<T: Send> Deref for Deferred<T> {
     type Target = T;
-
-    #[inline]
     fn deref(&self) -> &T {
         self.0.as_ref().expect("the value is taken only on drop")
     }

@@ -5,20 +5,14 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use crate::backend::Card;
-use crate::{Backend, Error, Result, Stream};
+use crate::{Backend, Error, Result};
 
-static RUNTIME: OnceLock<Runtime> = OnceLock::new();
+static BACKEND: OnceLock<Box<dyn Backend>> = OnceLock::new();
 static FORKED: AtomicBool = AtomicBool::new(false);
-
-struct Runtime {
-    backend: Box<dyn Backend>,
-    default_streams: Vec<OnceLock<Stream>>,
-}
 
 /// Makes `backend` the process's back end, unless it has one.
 pub fn start(backend: Box<dyn Backend>) {
-    let default_streams = backend.cards().iter().map(|_| OnceLock::new()).collect();
-    RUNTIME.get_or_init(|| Runtime { backend, default_streams });
+    BACKEND.get_or_init(|| backend);
 }
 
 /// Call in the child of a fork. It inherits handles that mean nothing there, and locks that threads
@@ -26,13 +20,9 @@ pub fn start(backend: Box<dyn Backend>) {
 pub fn note_fork() {
     FORKED.store(true, Ordering::Relaxed);
 }
-
-#[inline]
 pub fn is_forked() -> bool {
     FORKED.load(Ordering::Relaxed)
 }
-
-#[inline]
 pub fn check_process() -> Result<()> {
     if is_forked() { Err(Error::Forked) } else { Ok(()) }
 }
@@ -49,7 +39,7 @@ pub struct Device(u32);
 
 impl Device {
     pub fn count() -> usize {
-        RUNTIME.get().map_or(0, |runtime| runtime.default_streams.len())
+        BACKEND.get().map_or(0, |backend| backend.cards().len())
     }
 
     pub fn new(index: i64) -> Result<Self> {
@@ -58,25 +48,11 @@ impl Device {
             _ => bail!(NoDevice, "there is no device {index}: this machine has {}, numbered from 0", Self::count()),
         }
     }
-
-    #[inline]
     pub fn index(self) -> usize {
         self.0 as usize
     }
-
-    #[inline]
-    fn runtime(self) -> &'static Runtime {
-        RUNTIME.get().expect("a Device is made only after the back end has started")
-    }
-
-    #[inline]
     pub(crate) fn backend(self) -> &'static dyn Backend {
-        self.runtime().backend.as_ref()
-    }
-
-    /// See [`Backend::instance_step_bytes`].
-    pub fn instance_step_bytes(self) -> usize {
-        self.backend().instance_step_bytes()
+        BACKEND.get().expect("a Device is made only after the back end has started").as_ref()
     }
 
     pub fn card(self) -> &'static Card {
@@ -87,32 +63,12 @@ impl Device {
         self.backend().free_memory(self)
     }
 
-    /// Call before making a gemm. The first call can take long.
-    pub fn prepare_gemm(self) -> Result<()> {
-        self.backend().prepare_gemm()
-    }
-
     /// See [`Backend::with_context`].
     pub fn with_context(self, mut body: impl FnMut()) -> Result<()> {
         self.backend().with_context(self, &mut body)
     }
 
-    /// The default stream, if something has needed it yet.
-    #[inline]
-    pub fn existing_default_stream(self) -> Option<&'static Stream> {
-        self.runtime().default_streams[self.index()].get()
-    }
-
-    pub fn default_stream(self) -> Result<&'static Stream> {
-        if let Some(stream) = self.existing_default_stream() {
-            return Ok(stream);
-        }
-        let stream = Stream::new(self, false)?;
-        Ok(self.runtime().default_streams[self.index()].get_or_init(|| stream))
-    }
-
     /// Refuses a call that mixes devices. `ours` and `theirs` name what is on each.
-    #[inline]
     pub fn expect(self, ours: &str, other: Self, theirs: &str) -> Result<()> {
         if self == other { Ok(()) } else { Err(self.mixed_with(ours, other, theirs)) }
     }

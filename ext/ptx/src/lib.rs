@@ -9,6 +9,7 @@
 #![forbid(unsafe_code)]
 
 mod analysis;
+mod dtype;
 mod ir;
 mod parser;
 pub mod passes;
@@ -17,6 +18,7 @@ pub mod syntax;
 
 pub use analysis::*;
 pub use cranelift_entity::{EntityRef, SecondaryMap};
+pub use dtype::DType;
 pub use ir::*;
 pub use parser::{Header, ParseError, header};
 pub use syntax::{Name, Space, Type};

@@ -1,4 +1,4 @@
-use cuda_graph_ptx::{Element, ParameterKind, Signature, parse};
+use cuda_graph_ptx::{DType, ParameterKind, Signature, parse};
 
 use ParameterKind::*;
 
@@ -27,7 +27,7 @@ fn declared(signature: &Signature) -> Vec<&str> {
 #[test]
 fn takes_types_from_the_cpp_name() {
     let saxpy = kernel("_Z5saxpyifPKfPf", &[".u32", ".f32", ".u64", ".u64"]);
-    let floats = Pointer(Some(Element::F32));
+    let floats = Pointer(Some(DType::F32));
     assert_eq!(saxpy.name, "saxpy");
     assert_eq!(kinds(&saxpy), [Signed, Float, floats, floats]);
     assert_eq!(declared(&saxpy), ["int", "float", "const float*", "float*"]);
@@ -37,7 +37,7 @@ fn takes_types_from_the_cpp_name() {
 #[test]
 fn resolves_template_parameters_and_substitutions() {
     let sum = kernel("_ZN2ns3sumIdLi32EEEvPKT_S1_PS1_", &[".u64", ".b64", ".u64"]);
-    let doubles = Pointer(Some(Element::F64));
+    let doubles = Pointer(Some(DType::F64));
     assert_eq!(sum.name, "ns::sum<double, 32>");
     assert_eq!(kinds(&sum), [doubles, Float, doubles]);
 }
@@ -46,7 +46,7 @@ fn resolves_template_parameters_and_substitutions() {
 fn tells_halves_structs_and_enums_apart() {
     let types = [".align 2 .b8[2]", ".align 2 .b8[2]", ".align 8 .b8[24]", ".u32", ".u8", ".u64"];
     let signature = kernel("_Z1k6__half13__nv_bfloat164PairIifE4ModebPS_", &types);
-    let halves = Pointer(Some(Element::F16));
+    let halves = Pointer(Some(DType::F16));
     assert_eq!(kinds(&signature), [Half, BFloat, Struct, Integer, Bool, halves]);
     assert_eq!(declared(&signature)[2], "Pair<int, float>");
     let offsets: Vec<_> = signature.parameters.iter().map(|parameter| parameter.offset).collect();
@@ -62,7 +62,7 @@ fn leaves_other_pointers_untyped() {
 #[test]
 fn never_mistypes_an_expanded_pack() {
     let signature = kernel("_Z1kIJdlEEvDpPT_", &[".u64", ".u64"]);
-    for (kind, element) in kinds(&signature).into_iter().zip([Element::F64, Element::I64]) {
+    for (kind, element) in kinds(&signature).into_iter().zip([DType::F64, DType::I64]) {
         assert!([Pointer(Some(element)), Integer].contains(&kind), "{signature:?}");
     }
 }

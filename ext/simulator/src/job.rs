@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use engine::graph::{Flow, Kind};
+use engine::host;
+use engine::op::{ConditionalKind, EventOp, Work};
 use engine::plan::{Action, StepId};
-use engine::queue::host;
 use engine::{Error, Result};
 use interpreter::Footprint;
 
@@ -26,9 +26,9 @@ pub enum Progress {
     Yielded,
 }
 
-/// A level that has been entered.
+/// A subplan that has been entered.
 pub struct Frame {
-    level: u32,
+    subplan: u32,
     /// How far it has got in its order.
     position: usize,
     /// By the hazard tracker's clock.
@@ -37,13 +37,16 @@ pub struct Frame {
 
 impl Frame {
     pub fn step(&self, script: &Script) -> Option<StepId> {
-        script.levels[self.level as usize].order.get(self.position).map(|&index| StepId { level: self.level, index })
+        script.subplans[self.subplan as usize]
+            .order
+            .get(self.position)
+            .map(|&index| StepId { subplan: self.subplan, index })
     }
 }
 
 pub struct Job {
     script: Arc<Script>,
-    /// `None` in a rehearsal, which runs no host block.
+    /// `None` in a check for races, which runs no host block.
     scheduler: Option<&'static Scheduler>,
     /// What each record step raises, and what each wait step waits for.
     signals: HashMap<StepId, Signal>,
@@ -66,7 +69,7 @@ enum Activity {
 impl Job {
     pub fn new(script: Arc<Script>, scheduler: Option<&'static Scheduler>, signals: HashMap<StepId, Signal>) -> Self {
         let processor = Processor::new(&script, scheduler.is_some());
-        let (stack, tracker) = (vec![Frame { level: 0, position: 0, entered: 0 }], Some(Tracker::default()));
+        let (stack, tracker) = (vec![Frame { subplan: 0, position: 0, entered: 0 }], Some(Tracker::default()));
         Self {
             script,
             scheduler,
@@ -86,7 +89,8 @@ impl Job {
 
     /// The signals of a finished job's record steps.
     pub fn into_records(self) -> Vec<Signal> {
-        let is_record = |id: &StepId| matches!(self.script.step(*id).action, Action::Record(_));
+        let is_record =
+            |id: &StepId| matches!(self.script.step(*id).action, Action::Work(Work::Event(EventOp::Record(_))));
         self.signals.into_iter().filter(|(id, _)| is_record(id)).map(|(_, signal)| signal).collect()
     }
 
@@ -101,7 +105,7 @@ impl Job {
                 return Progress::Yielded;
             }
             let Some(id) = frame.step(&script) else {
-                self.leave_level();
+                self.leave_subplan();
                 continue;
             };
             let bug = |_| Err(Error::Unsupported("the simulator failed: this is a bug in cuda_graph".to_owned()));
@@ -130,15 +134,17 @@ impl Job {
         }
     }
 
-    fn enter_level(&mut self, level: u32) {
-        self.stack.push(Frame { level, position: 0, entered: self.tracker.as_ref().map_or(0, Tracker::time) });
+    fn enter_subplan(&mut self, subplan: u32) {
+        self.stack.push(Frame { subplan, position: 0, entered: self.tracker.as_ref().map_or(0, Tracker::time) });
     }
 
     /// A loop stays at its step, which tests again.
-    fn leave_level(&mut self) {
+    fn leave_subplan(&mut self) {
         self.stack.pop();
         let holder = self.stack.last().and_then(|frame| frame.step(&self.script));
-        if holder.is_none_or(|id| self.script.step(id).kind != Kind::Conditional(Flow::While)) {
+        if holder.is_none_or(|id| {
+            !matches!(self.script.step(id).action, Action::Branch { kind: ConditionalKind::While, .. })
+        }) {
             self.next_step();
         }
     }
@@ -153,14 +159,16 @@ impl Job {
                 self.settle(outcome, machine);
             }
             (Some(Activity::Await(_)), _) => {}
-            (None, Action::Child(level)) => nested = Some(*level),
+            (None, Action::Child(subplan)) => nested = Some(*subplan),
             // A lone record is raised by the scheduler, once the job is off its stream.
-            (None, Action::Record(_)) if script.is_graph => {
+            (None, Action::Work(Work::Event(EventOp::Record(_)))) if script.is_graph => {
                 self.signals.get(&id).into_iter().for_each(scheduler::raise)
             }
-            (None, Action::Wait(_)) => self.activity = self.signals.get(&id).cloned().map(Activity::Await),
-            (None, Action::Host(call)) if self.has_failed => host::cancel(call.id),
-            (None, Action::Host(call)) => {
+            (None, Action::Work(Work::Event(EventOp::Wait(_)))) => {
+                self.activity = self.signals.get(&id).cloned().map(Activity::Await)
+            }
+            (None, Action::Work(Work::Host(call))) if self.has_failed => host::cancel(call.id),
+            (None, Action::Work(Work::Host(call))) => {
                 self.activity = self.scheduler.map(|scheduler| Activity::Await(scheduler.request_host_block(call.id)))
             }
             _ if self.has_failed || !step.is_active() => {}
@@ -168,16 +176,16 @@ impl Job {
                 let outcome = self.processor.start(work, script, machine)?;
                 self.settle(outcome, machine);
             }
-            (None, Action::Branch { flow, test, bodies }) => {
-                let (arm, footprint) = self.processor.choose(*flow, test, machine)?;
+            (None, Action::Branch { kind, predicate, bodies }) => {
+                let (arm, footprint) = self.processor.choose(*kind, predicate, machine)?;
                 self.track(&footprint, machine);
                 nested = arm.and_then(|arm| bodies.get(arm)).copied();
             }
             (None, Action::Clock { total, subtract }) => machine.add_clock(total, *subtract)?,
-            (None, Action::Record(_) | Action::Foreign(_) | Action::Empty | Action::Join) => {}
+            (None, Action::Empty | Action::Join) => {}
         }
         match nested {
-            Some(level) => self.enter_level(level),
+            Some(subplan) => self.enter_subplan(subplan),
             None if self.activity.is_none() => self.next_step(),
             None => {}
         }

@@ -19,7 +19,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use engine::backend::{Card, EventOptions, Function, Handle, Image, Instance, Object, PER_THREAD_STREAM, Resource};
-use engine::plan::{Action, Plan};
+use engine::op::Work;
+use engine::plan::Plan;
 use engine::runtime::unique_id;
 use engine::{Backend, DType, Device, Error, Placement, Result, bail};
 use instance::Replay;
@@ -84,7 +85,7 @@ impl Backend for Simulator {
     }
 
     /// Only enough for two gemms that share one to show as a hazard.
-    fn gemm_workspace_bytes(&self, _: Device) -> usize {
+    fn workspace_bytes(&self, _: Device) -> usize {
         1
     }
 
@@ -133,11 +134,11 @@ impl Backend for Simulator {
         false
     }
 
-    fn enqueue(&self, _: Device, stream: Handle, action: &Action) -> Result<()> {
-        if let Some(launch) = action.launch() {
+    fn enqueue(&self, _: Device, stream: Handle, work: &Work) -> Result<()> {
+        if let Work::Launch(launch) = work {
             machine::check_runnable(launch.kernel())?;
         }
-        self.scheduler.queue(stream, Script::single(action).into());
+        self.scheduler.queue(stream, Script::single(work).into());
         Ok(())
     }
 
@@ -164,11 +165,11 @@ impl Backend for Simulator {
         Ok(Box::new(Replay::new(self.scheduler, plan)))
     }
 
-    fn carve(&self, bytes: usize, dtype: DType) -> Result<Option<u64>> {
-        self.machine.carve(bytes, dtype).map(Some)
+    fn suballocate(&self, bytes: usize, dtype: DType) -> Result<Option<u64>> {
+        self.machine.suballocate(bytes, dtype).map(Some)
     }
 
-    fn rehearse(&self, plan: &Plan) -> Result<Option<String>> {
+    fn check_races(&self, plan: &Plan) -> Result<Option<String>> {
         let (machine, mut job, mut errors) =
             (self.machine.copy(), Job::new(Script::new(plan).into(), None, Default::default()), Vec::new());
         while errors.is_empty() && !matches!(job.advance(&machine, &mut |error| errors.push(error)), Progress::Finished)
@@ -185,7 +186,7 @@ impl Backend for Simulator {
     fn release(&self, device: Device, resource: Resource) {
         match resource {
             Resource::Memory { address, placement, bytes } => self.machine.free(device, address, bytes, placement),
-            Resource::Carving(address) => self.machine.memory.lock().free(address),
+            Resource::Suballocation(address) => self.machine.memory.lock().free(address),
             Resource::Module(module) => self.machine.unload(module),
             Resource::Event(event) => self.scheduler.forget_event(event),
             Resource::Stream(_) | Resource::Graph(_) => {}

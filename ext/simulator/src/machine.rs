@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 use std::time::Instant;
 
+use engine::Name;
 use engine::backend::{Handle, Image};
 use engine::runtime::unique_id;
-use engine::work::Name;
 use engine::{Buffer, DType, Device, Error, Kernel, Placement, Result, bail};
 use interpreter::{Fault, FaultKind, Memory, Module};
 use parking_lot::Mutex;
@@ -53,7 +53,7 @@ impl Machine {
 
     /// Memory for a scratch buffer, apart from its arena so that it has bounds of its own. The arena is what
     /// counts against the card; nothing touches it, so it takes none of the host's memory.
-    pub fn carve(&self, bytes: usize, dtype: DType) -> Result<u64> {
+    pub fn suballocate(&self, bytes: usize, dtype: DType) -> Result<u64> {
         let mut memory = self.memory.lock();
         let address = reserve(&mut memory, bytes, &format!("{dtype} scratch buffer"))?;
         memory.bytes_mut(address, bytes.min(JUNK_BYTES)).unwrap_or_default().fill(JUNK);

@@ -2,8 +2,8 @@
 
 use std::io::Write;
 
-use engine::graph::{Flow, Test};
-use engine::work::{Launch, Work};
+use engine::op::{ConditionalKind, Predicate};
+use engine::op::{Launch, Work};
 use engine::{Buffer, Error, Result};
 use interpreter::{Access, Execution, FaultKind, Footprint};
 use parking_lot::MutexGuard;
@@ -76,14 +76,13 @@ impl Processor {
     pub fn start(&mut self, work: &Work, script: &Script, machine: &Machine) -> Result<Outcome> {
         match work {
             Work::Launch(launch) => self.resume(self.start_kernel(launch, script, machine)?, machine),
-            Work::Copy(copy) => {
-                let bytes =
-                    machine.with_bytes(copy.from().address(), copy.from().bytesize(), |bytes| bytes.to_vec())?;
-                machine.with_bytes(copy.to().address(), bytes.len(), |to| to.copy_from_slice(&bytes))?;
-                Ok(Outcome::Done(footprint([(Access::Read, copy.from()), (Access::Write, copy.to())])))
+            Work::Memcpy(copy) => {
+                let bytes = machine.with_bytes(copy.from.address(), copy.from.bytesize(), |bytes| bytes.to_vec())?;
+                machine.with_bytes(copy.to.address(), bytes.len(), |to| to.copy_from_slice(&bytes))?;
+                Ok(Outcome::Done(footprint([(Access::Read, &copy.from), (Access::Write, &copy.to)])))
             }
-            Work::Fill(fill) => {
-                let (buffer, bits) = (fill.buffer(), fill.bits().to_le_bytes());
+            Work::Memset(fill) => {
+                let (buffer, bits) = (&fill.buffer, fill.bits.to_le_bytes());
                 let element = &bits[..buffer.dtype().size()];
                 machine.with_bytes(buffer.address(), buffer.bytesize(), |bytes| {
                     bytes.chunks_exact_mut(element.len()).for_each(|place| place.copy_from_slice(element));
@@ -93,21 +92,23 @@ impl Processor {
             Work::Gemm(gemm) => {
                 crate::gemm::multiply(gemm, machine)?;
                 let [a, b, c] = gemm.used();
-                self.executed += (c.length() as u64).saturating_mul(gemm.product().k.into()) / PRODUCTS_PER_INSTRUCTION;
-                let written = gemm.workspace().into_iter().chain([&c]).map(|buffer| (Access::Write, buffer));
+                self.executed += (c.length() as u64).saturating_mul(gemm.product.k.into()) / PRODUCTS_PER_INSTRUCTION;
+                let written = gemm.workspace.iter().chain([&c]).map(|buffer| (Access::Write, buffer));
                 Ok(Outcome::Done(footprint(written.chain([(Access::Read, &a), (Access::Read, &b)]))))
             }
+            // The job handles these, and they touch no memory.
+            Work::Host(_) | Work::Event(_) | Work::Foreign(_) => Ok(Outcome::Done(Footprint::default())),
         }
     }
 
     fn start_kernel(&self, launch: &Launch, script: &Script, machine: &Machine) -> Result<Running> {
-        let (kernel, geometry) = (launch.kernel(), launch.geometry());
+        let (kernel, dims) = (launch.kernel(), launch.dims());
         crate::machine::check_runnable(kernel)?;
         let launch = interpreter::Launch {
             symbol: kernel.signature().symbol.clone(),
-            grid: geometry.grid,
-            block: geometry.block,
-            dynamic_shared_bytes: geometry.shared_bytes,
+            grid: dims.grid,
+            block: dims.block,
+            dynamic_shared_bytes: dims.shared_bytes,
             parameters: launch.parameter_bytes(&script.condition_handles).into_owned(),
             sm_count: kernel.program().device().card().sm_count,
             budget: self.budget.saturating_sub(self.executed),
@@ -131,28 +132,33 @@ impl Processor {
     }
 
     /// The index of the body to run, and what was read to decide.
-    pub fn choose(&mut self, flow: Flow, test: &Test, machine: &Machine) -> Result<(Option<usize>, Footprint)> {
-        let mut read = footprint(test.buffer().map(|buffer| (Access::Read, buffer)));
-        let value = match test {
-            Test::Buffer(buffer) => machine.with_bytes(buffer.address(), 4, |bytes| {
+    pub fn choose(
+        &mut self,
+        kind: ConditionalKind,
+        predicate: &Predicate,
+        machine: &Machine,
+    ) -> Result<(Option<usize>, Footprint)> {
+        let mut read = footprint(predicate.buffer().map(|buffer| (Access::Read, buffer)));
+        let value = match predicate {
+            Predicate::Buffer(buffer) => machine.with_bytes(buffer.address(), 4, |bytes| {
                 u32::from_le_bytes(std::array::from_fn(|index| bytes[index]))
             })?,
-            Test::Condition(condition) => {
+            Predicate::Condition(condition) => {
                 read.add(Access::Read, FIRST_CONDITION + condition.id..FIRST_CONDITION + condition.id + 1);
                 self.services.conditions[condition.id as usize]
             }
         };
-        if flow == Flow::While {
+        if kind == ConditionalKind::While {
             self.executed += LOOP_COST;
             if value != 0 && self.executed > self.budget {
                 return Err(self.fault(FaultKind::Budget, "a while loop did not end".to_owned()));
             }
             self.turns += u64::from(value != 0);
         }
-        let arm = match flow {
-            Flow::If => Some(usize::from(value == 0)),
-            Flow::While => (value != 0).then_some(0),
-            Flow::Switch => Some(value as usize),
+        let arm = match kind {
+            ConditionalKind::If => Some(usize::from(value == 0)),
+            ConditionalKind::While => (value != 0).then_some(0),
+            ConditionalKind::Switch => Some(value as usize),
         };
         Ok((arm, read))
     }

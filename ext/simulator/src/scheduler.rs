@@ -8,9 +8,10 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use engine::backend::Handle;
+use engine::failures::{self, Sender};
+use engine::host;
+use engine::op::{EventOp, Work};
 use engine::plan::Action;
-use engine::queue::failures::{self, Sender};
-use engine::queue::host;
 use engine::{Error, Result};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
@@ -58,10 +59,10 @@ impl Scheduler {
     pub fn queue(&'static self, stream: Handle, script: Arc<Script>) {
         let mut state = self.state.lock();
         let signals = script.event_steps.iter().filter_map(|id| match &script.step(*id).action {
-            Action::Record(event) => {
+            Action::Work(Work::Event(EventOp::Record(event))) => {
                 Some((*id, state.events.entry(event.handle()).insert_entry(Signal::default()).get().clone()))
             }
-            Action::Wait(event) => Some((*id, state.events.get(&event.handle())?.clone())),
+            Action::Work(Work::Event(EventOp::Wait(event))) => Some((*id, state.events.get(&event.handle())?.clone())),
             _ => None,
         });
         let job = Job::new(script.clone(), Some(self), signals.collect());

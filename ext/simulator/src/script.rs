@@ -1,9 +1,10 @@
-//! What a job runs: the steps of a plan, or one action.
+//! What a job runs: the steps of a plan, or one piece of work.
 
 use std::sync::{Arc, OnceLock};
 
-use engine::graph::{Kind, Note};
-use engine::plan::{Action, Level, Plan, Step, StepId};
+use engine::graph::{EMPTY, NodeMeta};
+use engine::op::Work;
+use engine::plan::{Action, Plan, Step, StepId, Subplan};
 
 use crate::hazards::Paths;
 
@@ -12,7 +13,7 @@ pub const FIRST_CONDITION: u64 = 0xC0DE << 48;
 
 #[derive(Clone, Default)]
 pub struct Script {
-    pub levels: Vec<Level>,
+    pub subplans: Vec<Subplan>,
     /// The record and wait steps, in the order in which they run.
     pub event_steps: Vec<StepId>,
     pub condition_defaults: Vec<u32>,
@@ -25,23 +26,23 @@ pub struct Script {
 impl Script {
     pub fn new(plan: &Plan) -> Self {
         let condition_handles = (FIRST_CONDITION..).take(plan.condition_defaults.len()).collect();
-        let (levels, condition_defaults) = (plan.levels.clone(), plan.condition_defaults.clone());
-        Self { levels, condition_defaults, condition_handles, is_graph: true, ..Self::default() }.with_events(0)
+        let (subplans, condition_defaults) = (plan.subplans.clone(), plan.condition_defaults.clone());
+        Self { subplans, condition_defaults, condition_handles, is_graph: true, ..Self::default() }.with_events(0)
     }
 
-    pub fn single(action: &Action) -> Self {
-        let (action, after, note) = (action.clone(), Default::default(), Note::default());
-        let mut level = Level::default();
-        level.steps.push(Step { action, after, is_enabled: true, node: 0, kind: Kind::Empty, note });
-        level.order.push(0);
-        Self { levels: vec![level], ..Self::default() }.with_events(0)
+    pub fn single(work: &Work) -> Self {
+        let (action, after, meta) = (Action::Work(work.clone()), Default::default(), NodeMeta::default());
+        let mut subplan = Subplan::default();
+        subplan.steps.push(Step { action, after, is_enabled: true, node: 0, kind: &EMPTY, meta });
+        subplan.order.push(0);
+        Self { subplans: vec![subplan], ..Self::default() }.with_events(0)
     }
 
-    fn with_events(mut self, level: u32) -> Self {
-        for position in 0..self.levels[level as usize].order.len() {
-            let id = StepId { level, index: self.levels[level as usize].order[position] };
+    fn with_events(mut self, subplan: u32) -> Self {
+        for position in 0..self.subplans[subplan as usize].order.len() {
+            let id = StepId { subplan, index: self.subplans[subplan as usize].order[position] };
             match self.step(id).action {
-                Action::Record(_) | Action::Wait(_) => self.event_steps.push(id),
+                Action::Work(Work::Event(_)) => self.event_steps.push(id),
                 Action::Child(child) => self = self.with_events(child),
                 _ => {}
             }
@@ -50,12 +51,12 @@ impl Script {
     }
 
     pub fn step(&self, id: StepId) -> &Step {
-        &self.levels[id.level as usize].steps[id.index as usize]
+        &self.subplans[id.subplan as usize].steps[id.index as usize]
     }
 
-    /// `id`, and the steps that hold its level, from the inside out.
+    /// `id`, and the steps that hold its subplan, from the inside out.
     pub fn lineage(&self, id: StepId) -> impl Iterator<Item = StepId> {
-        std::iter::successors(Some(id), |id| self.levels[id.level as usize].parent)
+        std::iter::successors(Some(id), |id| self.subplans[id.subplan as usize].parent)
     }
 
     /// A line for the step, and one for each step around it.
@@ -63,8 +64,8 @@ impl Script {
         self.lineage(id).map(|id| self.step(id).describe()).collect::<Vec<_>>().join("\n    inside ")
     }
 
-    /// `None` if every level is one chain, where no two steps can race.
+    /// `None` if every subplan is one chain, where no two steps can race.
     pub fn paths(&self) -> Option<&Paths> {
-        self.paths.get_or_init(|| self.is_graph.then(|| Paths::new(&self.levels)).flatten()).as_ref()
+        self.paths.get_or_init(|| self.is_graph.then(|| Paths::new(&self.subplans)).flatten()).as_ref()
     }
 }

@@ -5,23 +5,21 @@ module CudaGraph
     # Explicit building. Each `add_*` method takes what the {Stream}'s verb does, and `after:`, a node or
     # nodes to depend on. Each returns the new {Node}.
     module Building
-      # @see Stream#launch
-      def add_kernel(kernel, *args, grid: nil, block: nil, threads: nil, shared_memory: 0, after: nil, label: nil)
-        Native.add_kernel([self, after], label, kernel, args, grid, block, threads, shared_memory)
-      end
-
       # @see Stream#memcpy
       def add_memcpy(from:, to:, after: nil, label: nil)
-        Native.add_memcpy([self, after], label, HostData.copy_source(from, to), to)
+        Native.add_work([self, after], label, :memcpy, { from: HostData.copy_source(from, to), to: })
       end
 
       # @see Stream#memset
-      def add_memset(buffer, value = 0, after: nil, label: nil) = Native.add_memset([self, after], label, buffer, value)
+      def add_memset(buffer, value = 0, after: nil, label: nil)
+        Native.add_work([self, after], label, :memset, { buffer:, value: })
+      end
 
       # @see Stream#gemm
       def add_gemm(a, b, c, m:, n:, k:, alpha: 1, beta: 0, transpose_a: false, transpose_b: false, after: nil,
                    label: nil)
-        Native.add_gemm([self, after], label, [a, b, c, m, n, k, alpha, beta, transpose_a, transpose_b])
+        keywords = { a:, b:, c:, m:, n:, k:, alpha:, beta:, transpose_a:, transpose_b: }
+        Native.add_work([self, after], label, :gemm, keywords)
       end
 
       # @see Stream#host
@@ -71,11 +69,13 @@ module CudaGraph
 
       # A node that records `event` at each replay.
       def add_event_record(event, after: nil, label: nil)
-        Native.add_record([self, after], label, event).tap { event.__send__(:checkpoint=, nil) }
+        Native.add_work([self, after], label, :event_record, { event: }).tap { event.__send__(:checkpoint=, nil) }
       end
 
       # A node that waits for `event` at each replay.
-      def add_event_wait(event, after: nil, label: nil) = Native.add_wait([self, after], label, event)
+      def add_event_wait(event, after: nil, label: nil)
+        Native.add_work([self, after], label, :event_wait, { event: })
+      end
 
       # Makes `to` depend on `from`.
       # @return [self]

@@ -12,7 +12,6 @@ module CudaGraph
       #   @example
       #     executable.set(rate: 0.05)
       #   @return [self]
-      Native.define_set(self)
 
       # @return [Hash{Symbol => Numeric, Boolean}] the present values
       def params = Native.executable_params(self)

@@ -45,8 +45,7 @@ module CudaGraph
 
       # @param synchronous [Boolean] whether this is the null stream
       def initialize(synchronous: false, non_blocking: false, device: nil)
-        super(non_blocking:, device:)
-        attach(Native.stream_wrap(@device_index, 0), @device_index, owner: nil, default: true) if synchronous
+        synchronous ? borrow(0, DeviceChoice.index(device), owner: nil) : super(non_blocking:, device:)
       end
 
       # An unknown mode means `:global`.

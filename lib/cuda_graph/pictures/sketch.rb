@@ -37,7 +37,7 @@ module CudaGraph
       when :memcpy then "#{size(node.to)}, #{node.direction.name.tr("_", " ")}"
       when :memset then "#{size(node.buffer)} to #{node.value}"
       when :gemm then "#{node.m}x#{node.k} by #{node.k}x#{node.n} #{node.c.dtype}"
-      when :foreign then census(node)
+      when :foreign then contents(node)
       when :alloc, :free then size(node.buffer)
       end
     end
@@ -48,7 +48,7 @@ module CudaGraph
       "grid #{grid}, block #{block}#{", #{shared} bytes shared" if shared.positive?}"
     end
 
-    def census(node) = node.__send__(:setting, :inner_types).tally.map { |type, count| "#{count} #{type}" }.join(", ")
+    def contents(node) = node.__send__(:setting, :inner_types).tally.map { |type, count| "#{count} #{type}" }.join(", ")
 
     def size(buffer) = "#{buffer.length} #{buffer.dtype} (#{buffer.bytesize} bytes)"
 

@@ -10,7 +10,7 @@ module CudaGraph
 
       private
 
-      def mismatch = Native.graph_rehearse(graph, DeviceChoice.index(nil))
+      def mismatch = Native.graph_check_races(graph, DeviceChoice.index(nil))
     end
 
     # See {Matchers#be_updatable_from}.

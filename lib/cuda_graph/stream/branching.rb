@@ -14,7 +14,7 @@ module CudaGraph
           event.__send__(:checkpoint=, Capture::Checkpoint.new(@state.capture!, place))
           self
         else
-          Native.add_record(@state.sink, label, event).tap { event.__send__(:checkpoint=, nil) }
+          Native.add_work(@state.sink, label, :event_record, { event: }).tap { event.__send__(:checkpoint=, nil) }
         end
       end
 
@@ -23,7 +23,8 @@ module CudaGraph
       # @return [Node, self]
       def wait(event, external: false, label: nil)
         checkpoint = event.__send__(:checkpoint) if event.is_a?(Event)
-        return Native.add_wait(@state.sink, label, event) if external || !(checkpoint || capturing?)
+        is_edge = !external && (checkpoint || capturing?)
+        return Native.add_work(@state.sink, label, :event_wait, { event: }) unless is_edge
 
         follow(event, checkpoint)
         self

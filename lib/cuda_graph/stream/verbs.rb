@@ -4,23 +4,16 @@ module CudaGraph
   class Stream
     # The verbs that stand for one piece of work.
     module Verbs
-      # @!method launch(kernel, *args, grid: nil, block: nil, threads: nil, shared_memory: 0, label: nil)
-      #   Launches a kernel. Arguments are converted by its signature.
-      #   @param grid [Integer, Array<Integer>] blocks, in up to three dimensions
-      #   @param block [Integer, Array<Integer>] threads in a block
-      #   @param threads [Integer] in place of `grid:`, the threads to cover; the block defaults to 256 at most
-      #   @param shared_memory [Integer] bytes of dynamic shared memory for each block
-      #   @return [Node, self]
-      Native.define_launch(self)
-
       # Copies between buffers of one length and dtype.
       # @param from [Buffer, Array, String] host data is copied as it is at this call
       # @return [Node, self]
-      def memcpy(from:, to:, label: nil) = Native.add_memcpy(@state.sink, label, HostData.copy_source(from, to), to)
+      def memcpy(from:, to:, label: nil)
+        Native.add_work(@state.sink, label, :memcpy, { from: HostData.copy_source(from, to), to: })
+      end
 
       # Sets every element.
       # @return [Node, self]
-      def memset(buffer, value = 0, label: nil) = Native.add_memset(@state.sink, label, buffer, value)
+      def memset(buffer, value = 0, label: nil) = Native.add_work(@state.sink, label, :memset, { buffer:, value: })
 
       # Sets `c` to `alpha * a * b + beta * c`. The matrices are row-major, and of one float dtype.
       # @param a [Buffer] m × k, or k × m with `transpose_a`
@@ -30,7 +23,8 @@ module CudaGraph
       # @param beta [Numeric, Param] with 0, `c` is not read
       # @return [Node, self]
       def gemm(a, b, c, m:, n:, k:, alpha: 1, beta: 0, transpose_a: false, transpose_b: false, label: nil)
-        Native.add_gemm(@state.sink, label, [a, b, c, m, n, k, alpha, beta, transpose_a, transpose_b])
+        keywords = { a:, b:, c:, m:, n:, k:, alpha:, beta:, transpose_a:, transpose_b: }
+        Native.add_work(@state.sink, label, :gemm, keywords)
       end
 
       # Lets another library queue work here, and keeps `buffers` alive for that work. The stream's context is current
@@ -43,8 +37,8 @@ module CudaGraph
         raise ArgumentError, "foreign needs a block" unless block
 
         sink = @state.sink
-        claims = Native.foreign_claims(self, buffers.flatten)
-        sink.equal?(self) ? queue_foreign(claims, &block) : record_foreign(sink, claims, label, &block)
+        held = Native.foreign_buffers(self, buffers.flatten)
+        sink.equal?(self) ? queue_foreign(held, &block) : record_foreign(sink, held, label, &block)
       end
 
       # Runs the block, on another thread, when the device gets here. It can use {PinnedBuffer}s but not the device.
@@ -68,24 +62,24 @@ module CudaGraph
 
       private
 
-      def queue_foreign(claims, &)
+      def queue_foreign(held, &)
         address = @state.share
         Native.foreign_yield(self, &)
         self
       ensure
-        Native.add_foreign(self, nil, claims) if address
-        claims.each(&:destroy!)
+        Native.add_foreign(self, nil, held) if address
+        held.each(&:destroy!)
       end
 
-      def record_foreign(cursor, claims, label, &)
+      def record_foreign(cursor, held, label, &)
         @state.share
-        Native.cursor_cut(cursor)
+        Native.foreign_flush(cursor)
         is_begun = true
         Native.foreign_yield(self, &)
-        Native.add_foreign(cursor, label, claims)
+        Native.add_foreign(cursor, label, held)
       ensure
-        Interrupts.completing { Native.cursor_discard(cursor) if is_begun }
-        claims.each(&:destroy!)
+        Interrupts.completing { Native.foreign_discard(cursor) if is_begun }
+        held.each(&:destroy!)
       end
     end
     private_constant :Verbs

@@ -5,11 +5,14 @@ module BadArguments
   class Call
     LIBRARY = File.expand_path("../../../lib", __dir__)
     WITHOUT_BLOCK = %w[Graph#add_if Graph#add_while Graph#add_switch Graph.new Buffer.new PinnedBuffer.new
-                       Stream#parallel Stream#switch Stream#begin_capture].freeze
-    # Reflection does not show the parameters of native methods.
+                       Stream#parallel Stream#switch Stream#begin_capture Node#update
+                       GraphExecutable#update_node].freeze
+    LAUNCH_OPTIONS = [:key].product(%i[grid block threads shared_memory label]).freeze
+    # Reflection does not show the parameters that the extension parses.
     NATIVE = {
-      "Stream#launch" => [%i[req kernel], %i[rest args],
-                          *[:key].product(%i[grid block threads shared_memory label])],
+      "Stream#launch" => [%i[req kernel], %i[rest args], *LAUNCH_OPTIONS],
+      "Kernel#launch" => [%i[rest args], %i[key stream], *LAUNCH_OPTIONS],
+      "Graph#add_kernel" => [%i[req kernel], %i[rest args], %i[key after], *LAUNCH_OPTIONS],
       "GraphExecutable#set" => [%i[keyrest values]]
     }.freeze
 

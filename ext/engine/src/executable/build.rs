@@ -1,27 +1,39 @@
-//! What a back end has made of a plan.
+//! Having a back end build a plan.
 
 use std::sync::Arc;
 
-use super::UPLOAD;
 use crate::backend::Instance;
-use crate::optimize::{Caution, Schedule};
-use crate::plan::{Plan, Step, StepId};
+use crate::passes::{Restrictions, Schedule};
+use crate::plan::{Action, Plan, Step, StepId};
+use crate::queue::beside_queued_work;
 use crate::release::Deferred;
-use crate::{Device, Error, Result};
+use crate::{Caller, Device, Error, Program, Result};
+
+const AUTO_FREE: u64 = 1;
+pub(super) const UPLOAD: u64 = 2;
+const DEVICE_LAUNCH: u64 = 4;
+const ALL_FLAGS: u64 = 15;
+/// The driver takes about 10 ms over this many.
+const MANY_STEPS: usize = 4096;
 
 pub(super) struct Built {
     pub instance: Box<dyn Instance>,
     /// The edges that the instance has in place of the plan's, if it is optimized.
     pub schedule: Option<Schedule>,
     /// The driver's instance goes on referring to the kernels that it was first made with.
-    _programs: Vec<crate::Program>,
+    _programs: Vec<Program>,
 }
 
-/// Optimizes if it is given a `caution`.
-pub(super) fn build(device: Device, plan: &Plan, flags: u64, caution: Option<Caution>) -> Result<Arc<Deferred<Built>>> {
+/// Optimizes if it is given `restrictions`.
+pub(super) fn build(
+    device: Device,
+    plan: &Plan,
+    flags: u64,
+    restrictions: Option<Restrictions>,
+) -> Result<Arc<Deferred<Built>>> {
     plan.check_allocating_work(true)?;
     let instantiate = |plan: &Plan| device.backend().instantiate(device, plan, flags & !UPLOAD);
-    let mut schedule = caution.map(|caution| Schedule::derive(plan, caution));
+    let mut schedule = restrictions.map(|restrictions| Schedule::derive(plan, restrictions));
     let instance = match &mut schedule {
         None => instantiate(plan)?,
         Some(schedule) => match instantiate(&schedule.apply(plan)) {
@@ -32,7 +44,7 @@ pub(super) fn build(device: Device, plan: &Plan, flags: u64, caution: Option<Cau
             outcome => outcome?,
         },
     };
-    let mut programs = Vec::<crate::Program>::new();
+    let mut programs = Vec::<Program>::new();
     for program in plan.programs() {
         if programs.last().is_none_or(|last| last.id() != program.id()) {
             programs.push(program.clone());
@@ -41,10 +53,36 @@ pub(super) fn build(device: Device, plan: &Plan, flags: u64, caution: Option<Cau
     Ok(Arc::new(Deferred::new(Built { instance, schedule, _programs: programs })))
 }
 
+/// Builds something of the back end's from `plan`, in a way that an interrupt can end if it may take long.
+pub(super) fn interruptibly<C: Caller, T: Send + 'static>(
+    caller: &C,
+    plan: Plan,
+    build: impl FnOnce(Plan) -> Result<T> + Send + 'static,
+) -> Result<T, C::Error> {
+    if plan.step_count() > MANY_STEPS {
+        caller.on_worker(|| build(plan))
+    } else {
+        beside_queued_work(caller, || build(plan))
+    }
+}
+
+/// For every program that enters an optimized executable, so that no later change compiles under its lock or the GVL.
+pub(super) fn load_pdl_variants<'a, C: Caller>(
+    caller: &C,
+    programs: impl Iterator<Item = &'a Program>,
+) -> Result<(), C::Error> {
+    programs.filter(|program| program.lacks_pdl_variants()).cloned().try_for_each(|program| {
+        caller.on_worker(move || {
+            program.load_pdl_variants();
+            Ok(())
+        })
+    })
+}
+
 impl Built {
     /// For building it again.
-    pub fn caution(&self) -> Option<Caution> {
-        self.schedule.as_ref().map(Schedule::caution)
+    pub fn restrictions(&self) -> Option<Restrictions> {
+        self.schedule.as_ref().map(Schedule::restrictions)
     }
 
     /// Whether its edges are right for `plan`, which has the shape of the one that it was built from.
@@ -53,9 +91,31 @@ impl Built {
     }
 
     /// See [`Instance::change`]. The step must touch what it did, or else the plan must pass [`Self::suits`].
-    #[inline]
     pub fn change(&self, id: StepId, step: &Step, was_active: bool) -> bool {
         self.schedule.as_ref().is_none_or(|schedule| schedule.admits(id, step))
             && self.instance.change(id, step, was_active)
     }
+}
+
+pub(super) fn check_flags(flags: u64, plan: &Plan) -> Result<()> {
+    if flags > ALL_FLAGS {
+        bail!(
+            Argument,
+            "flags: {flags} is not a sum of 1 (auto free), 2 (upload), 4 (device launch) and 8 (node priority)"
+        );
+    }
+    if flags & DEVICE_LAUNCH == 0 {
+        return Ok(());
+    }
+    if flags & AUTO_FREE != 0 {
+        bail!(Argument, "flags 1 (auto free) and 4 (device launch) cannot be combined");
+    }
+    let is_fit = |step: &Step| step.kind.is_plain || matches!(step.action, Action::Child(_) | Action::Join);
+    if let Some((_, step)) = plan.steps().find(|(_, step)| !is_fit(step)) {
+        bail!(Argument, "flag 4 (device launch) allows only kernels, copies and memsets, not {}", step.describe());
+    }
+    if !plan.steps().any(|(_, step)| step.action.work().is_some_and(|work| !work.op().is_empty())) {
+        bail!(Argument, "flag 4 (device launch) needs a graph with some work in it");
+    }
+    Ok(())
 }

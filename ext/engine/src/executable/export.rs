@@ -1,9 +1,11 @@
 //! A back end's own graph, for other libraries to look at.
 
+use super::interruptibly;
 use crate::backend::{Handle, Object};
 use crate::plan::Plan;
+use crate::queue::retry_after_gc;
 use crate::release::Deferred;
-use crate::{Device, Result};
+use crate::{Caller, Device, Graph, Result};
 
 pub struct Export {
     object: Deferred<Box<dyn Object>>,
@@ -13,7 +15,11 @@ pub struct Export {
 
 impl Export {
     /// `fallback` is the device for a graph that names none.
-    pub fn new(mut plan: Plan, fallback: Device) -> Result<Self> {
+    pub fn new<C: Caller>(caller: &C, graph: &Graph, fallback: Device) -> Result<Self, C::Error> {
+        retry_after_gc(caller, || interruptibly(caller, Plan::lower(graph)?, move |plan| Self::build(plan, fallback)))
+    }
+
+    fn build(mut plan: Plan, fallback: Device) -> Result<Self> {
         let device = plan.device.unwrap_or(fallback);
         plan.check_allocating_work(false)?;
         plan.allocate_scratch(device, None)?;
@@ -28,8 +34,8 @@ impl Export {
         self.object.handle()
     }
 
-    /// The revision of the graph that it shows.
-    pub fn revision(&self) -> u64 {
-        self.plan.revision
+    /// Whether the graph that it was made from is still as it was.
+    pub fn shows(&self, graph: &Graph) -> bool {
+        self.plan.revision == graph.revision()
     }
 }

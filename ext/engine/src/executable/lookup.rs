@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use crate::Result;
-use crate::graph::{Kind, NodeId, NodeRef, Note};
+use crate::graph::{NodeId, NodeRef};
 use crate::plan::{Plan, Step, StepId};
 
 /// Built when it is first needed, since most executables are never changed node by node.
@@ -21,16 +21,6 @@ struct Index {
     by_node: ByNode,
     /// The first step of each node that has the label.
     by_label: HashMap<Arc<str>, BTreeSet<StepId>>,
-}
-
-/// Enough about a step's node to describe it, and to find it from the top of its graph.
-pub struct Trace {
-    /// From the outside in: a node, and which of its nested graphs to enter.
-    pub path: Vec<(NodeId, usize)>,
-    pub graph: u64,
-    pub node: NodeId,
-    pub kind: Kind,
-    pub note: Note,
 }
 
 impl Lookup {
@@ -111,28 +101,10 @@ impl Index {
 }
 
 fn label_of(step: &Step) -> Option<&Arc<str>> {
-    step.note.label.as_ref().map(|label| &label.text)
+    step.meta.label.as_ref().map(|label| &label.text)
 }
 
 /// The identity of its graph, and its id there.
 fn node_of(plan: &Plan, id: StepId) -> (u64, NodeId) {
-    (plan.levels[id.level as usize].graph, plan[id].node)
-}
-
-impl Trace {
-    pub(crate) fn new(plan: &Plan, id: StepId) -> Self {
-        let entry = |(inner, outer): (StepId, StepId)| {
-            (plan[outer].node, plan[outer].action.nested().binary_search(&inner.level).unwrap_or(0))
-        };
-        let mut path: Vec<_> = plan.lineage(id).zip(plan.lineage(id).skip(1)).map(entry).collect();
-        path.reverse();
-        let step = &plan[id];
-        Self {
-            path,
-            graph: plan.levels[id.level as usize].graph,
-            node: step.node,
-            kind: step.kind,
-            note: step.note.clone(),
-        }
-    }
+    (plan.subplans[id.subplan as usize].graph, plan[id].node)
 }

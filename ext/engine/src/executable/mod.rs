@@ -1,56 +1,51 @@
 //! Executables: instantiating and launching here, and each way to change one in a file of its own.
 
 mod build;
-mod change;
-mod dial;
 mod export;
 mod lookup;
 mod params;
 mod profile;
 mod rebind;
-mod update;
+mod replace_plan;
+mod update_node;
 mod users;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 
-use build::{Built, build};
+use build::{Built, UPLOAD, build, check_flags, interruptibly, load_pdl_variants};
 pub use export::Export;
-pub use lookup::Trace;
-use parking_lot::{Mutex, MutexGuard};
-pub use profile::{Profiler, Timing};
-pub use update::Outcome;
+use parking_lot::Mutex;
+pub use profile::Timing;
+pub use replace_plan::Outcome;
 
 use crate::backend::Handle;
-use crate::graph::Test;
-use crate::optimize::{Caution, Report};
+use crate::graph::NODE_BYTES;
+use crate::host::{Block, BlockSet};
+use crate::op::Predicate;
+use crate::passes::{Report, Restrictions};
 use crate::plan::{Action, Plan};
-use crate::queue::Holdings;
-use crate::queue::host::Block;
+use crate::queue::{PlanResources, drain_releases, retry_after_gc};
 use crate::release::Deferred;
-use crate::work::Name;
-use crate::{Device, Fence, Graph, Number, Result, Stream};
+use crate::{Caller, Device, Fence, Graph, Name, Number, Result, Stream};
 
-const AUTO_FREE: u64 = 1;
-const UPLOAD: u64 = 2;
-const DEVICE_LAUNCH: u64 = 4;
-const ALL_FLAGS: u64 = 15;
-/// Holdings are gathered again once one step in this many has changed, so each change pays for that many steps.
+/// Launches queued between looks for an interrupt.
+const BATCH: u64 = 256;
+/// Resources are gathered again once one step in this many has changed, so each change pays for that many steps.
 const STEPS_PER_CHANGE: usize = 64;
 
 pub struct Executable {
     device: Device,
     is_optimized: bool,
+    host_bytes: usize,
+    /// These four are changed under the lock of `state`, and read without it.
     launches: AtomicU64,
     node_count: AtomicUsize,
-    blocks: Blocks,
     has_blocks: AtomicBool,
-    /// Held across back-end calls. Whatever reads the plan or changes the instance takes it by [`Self::state`].
+    blocks: Mutex<BlockSet>,
+    /// Held across back-end calls.
     state: Mutex<State>,
 }
-
-/// An executable's host blocks in the order of their steps, behind a lock of their own that a garbage collector can take.
-pub type Blocks = Arc<Mutex<Vec<Block>>>;
 
 struct State {
     device: Device,
@@ -59,71 +54,101 @@ struct State {
     built: Arc<Deferred<Built>>,
     /// A change failed halfway, so `built` no longer matches `plan` and must not be launched.
     is_stale: bool,
-    holdings: Arc<Holdings>,
-    /// The steps that have come to use other things since `holdings` was gathered. It must be 0 for a launch.
+    resources: Arc<PlanResources>,
+    /// The steps that have come to use other things since `resources` was gathered. It must be 0 for a launch.
     ungathered: usize,
     step_count: usize,
     /// The stream and the number of the latest launch.
     last: Option<(Stream, u64)>,
     params: params::Params,
-    /// While there is one, `plan` and `params` may have an older value for its param.
-    dial: Option<dial::Dial>,
-    /// The param that was last set by itself.
-    last_set: Option<Name>,
     lookup: lookup::Lookup,
     /// Built when it is first needed.
     users: Option<users::Users>,
 }
 
 impl Executable {
-    /// `plan` is `graph` lowered. `fallback` is the device for a graph that names none.
-    pub fn new(graph: &Graph, mut plan: Plan, fallback: Device, flags: u64, optimize: bool) -> Result<Self> {
+    /// `fallback` is the device for a graph that names none.
+    pub fn instantiate<C: Caller>(
+        caller: &C,
+        graph: &Graph,
+        fallback: Device,
+        flags: u64,
+        optimize: bool,
+    ) -> Result<Self, C::Error> {
+        retry_after_gc(caller, || {
+            let plan = Plan::lower(graph)?;
+            let revision = plan.revision;
+            if optimize {
+                load_pdl_variants(caller, plan.programs())?;
+            }
+            let executable = interruptibly(caller, plan, move |plan| Self::new(plan, fallback, flags, optimize))?;
+            graph.note_instantiated(revision);
+            Ok(executable)
+        })
+    }
+
+    fn new(mut plan: Plan, fallback: Device, flags: u64, is_optimized: bool) -> Result<Self> {
         check_flags(flags, &plan)?;
         let device = *plan.device.get_or_insert(fallback);
         plan.allocate_scratch(device, None)?;
-        let built = build(device, &plan, flags, optimize.then(Caution::default))?;
-        let holdings = Arc::new(Holdings::new(&plan, Some(built.clone())));
-        let (params, lookup) = (params::Params::new(&plan), lookup::Lookup::default());
-        let (revision, node_count) = (plan.revision, plan.node_count().into());
-        let (blocks, has_blocks) = (Arc::new(Mutex::new(holdings.blocks())), (!holdings.calls.is_empty()).into());
-        let state = State {
+        let built = build(device, &plan, flags, is_optimized.then(Restrictions::default))?;
+        let mut state = State {
             device,
             flags,
+            resources: Arc::new(PlanResources::new(&plan, built.clone())),
             ungathered: 0,
             step_count: plan.step_count(),
+            params: params::Params::new(&plan),
             plan,
             built,
             is_stale: false,
-            holdings,
             last: None,
-            params,
-            dial: None,
-            last_set: None,
-            lookup,
+            lookup: lookup::Lookup::default(),
             users: None,
         };
-        let (launches, state) = (AtomicU64::new(0), Mutex::new(state));
-        let executable = Self { device, is_optimized: optimize, launches, node_count, blocks, has_blocks, state };
         if flags & UPLOAD != 0 {
-            executable.upload(device.default_stream()?)?;
+            state.upload(Stream::default_of(device)?)?;
         }
-        graph.note_instantiated(revision);
+        let host_bytes = state.step_count * (NODE_BYTES + device.backend().instance_step_bytes());
+        let (launches, node_count, has_blocks, blocks) = Default::default();
+        let state = Mutex::new(state);
+        let executable = Self { device, is_optimized, host_bytes, launches, node_count, has_blocks, blocks, state };
+        executable.note_plan(&executable.state.lock());
         Ok(executable)
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
-        let mut state = self.state.lock();
-        state.put_dial_away();
-        state
+    /// Call when it has a new plan.
+    fn note_plan(&self, state: &State) {
+        self.node_count.store(state.plan.node_count(), Ordering::Relaxed);
+        self.has_blocks.store(!state.resources.calls.is_empty(), Ordering::Relaxed);
+        self.blocks.lock().replace(state.resources.blocks());
     }
 
-    #[inline]
+    fn with_state<C: Caller, T>(
+        &self,
+        caller: &C,
+        using: impl FnOnce(&mut State) -> Result<T> + Send,
+    ) -> Result<T, C::Error> {
+        caller.without_gvl_if_blocking(|| using(&mut self.state.lock()))
+    }
+
+    /// For a change that may drop the last use of something.
+    fn change<C: Caller>(
+        &self,
+        caller: &C,
+        changing: impl FnOnce(&mut State) -> Result<()> + Send,
+    ) -> Result<(), C::Error> {
+        drain_releases(caller)?;
+        self.with_state(caller, changing)
+    }
+
     pub fn device(&self) -> Device {
         self.device
     }
 
-    pub fn is_optimized(&self) -> bool {
-        self.is_optimized
+    /// About the host memory that it took when it was made.
+    pub fn host_bytes(&self) -> usize {
+        self.host_bytes
     }
 
     pub fn launch_count(&self) -> u64 {
@@ -134,80 +159,86 @@ impl Executable {
         self.node_count.load(Ordering::Relaxed)
     }
 
-    #[inline]
-    pub fn has_blocks(&self) -> bool {
-        self.has_blocks.load(Ordering::Relaxed)
+    /// For the garbage collector; see `BlockSet::each_root`.
+    pub fn each_root(&self, is_in_use: bool, visit: impl FnMut(Block)) {
+        self.blocks.lock().each_root(is_in_use, visit);
     }
 
-    pub fn blocks(&self) -> &Blocks {
-        &self.blocks
+    pub fn handle<C: Caller>(&self, caller: &C) -> Result<Handle, C::Error> {
+        self.with_state(caller, |state| Ok(state.built.instance.handle()))
     }
 
-    pub fn handle(&self) -> Handle {
-        self.state.lock().built.instance.handle()
+    /// One for each subplan; `None` if it is not optimized.
+    pub fn report<C: Caller>(&self, caller: &C) -> Result<Option<Vec<Report>>, C::Error> {
+        caller.without_gvl(|| {
+            let state = self.state.lock();
+            Ok(state.built.schedule.as_ref().map(|schedule| schedule.report(&state.plan)))
+        })
     }
 
-    /// One for each level; `None` if it is not optimized.
-    pub fn report(&self) -> Option<Vec<Report>> {
-        let state = self.state();
-        state.built.schedule.as_ref().map(|schedule| schedule.report(&state.plan))
+    /// Each batch sets `params` again, so another thread's `set` cannot reach these launches.
+    pub fn launch<C: Caller>(
+        &self,
+        caller: &C,
+        stream: &Stream,
+        mut times: u64,
+        params: &[(Name, Number)],
+    ) -> Result<(), C::Error> {
+        loop {
+            stream.wait_for_room(caller)?;
+            times -= if self.has_blocks.load(Ordering::Relaxed) {
+                // The driver may hold up each launch until an earlier host block has run.
+                caller.start_dispatcher()?;
+                caller.without_gvl(|| self.launch_batch(stream, times.min(1), params))?
+            } else {
+                caller.without_gvl_if_blocking(|| self.launch_batch(stream, times.min(BATCH), params))?
+            };
+            if times == 0 {
+                return Ok(());
+            }
+            caller.check_interrupts()?;
+        }
     }
 
-    /// Sets `params`, then queues up to `times` launches, stopping when the stream is full.
-    /// Returns how many it queued.
-    pub fn launch(&self, stream: &Stream, times: u64, params: &[(Name, Number)]) -> Result<u64> {
+    /// Queues up to `times` launches, as many as the stream has room for, and returns how many.
+    fn launch_batch(&self, stream: &Stream, times: u64, params: &[(Name, Number)]) -> Result<u64> {
         self.device.expect("the executable", stream.device(), "the stream")?;
-        let mut state = self.state.lock();
+        let (state, mut queued) = (&mut *self.state.lock(), 0);
         if !params.is_empty() {
             state.set(params)?;
         }
-        let mut queued = 0;
-        while queued < times && (queued == 0 || !stream.is_full()) {
+        if times > 0 {
             state.submit(stream, |state| {
-                let (number, count) = stream.launch(state.built.instance.as_ref(), &state.holdings, times - queued)?;
-                self.launches.fetch_add(count, Ordering::Relaxed);
-                queued += count;
+                let (number, count) = stream.replay(state.built.instance.as_ref(), &state.resources, times)?;
+                queued = count;
                 Ok(number)
             })?;
+            self.launches.store(self.launch_count() + queued, Ordering::Relaxed);
         }
         Ok(queued)
     }
 
-    /// One [`Self::launch`], with no lock taken. No other thread may be in the engine.
-    #[inline(always)]
-    pub fn replay(&mut self, stream: &Stream) -> Result<()> {
-        match self.state.get_mut() {
-            State { last: Some((last, number)), is_stale: false, ungathered: 0, built, holdings, .. }
-                if last.is(stream) =>
-            {
-                *number = stream.replay(built.instance.as_ref(), holdings)?;
-                *self.launches.get_mut() += 1;
-                Ok(())
-            }
-            _ => self.launch(stream, 1, &[]).map(drop),
-        }
-    }
-
-    pub fn upload(&self, stream: &Stream) -> Result<()> {
+    pub fn upload<C: Caller>(&self, caller: &C, stream: &Stream) -> Result<(), C::Error> {
         self.device.expect("the executable", stream.device(), "the stream")?;
-        self.state.lock().submit(stream, |state| stream.upload(state.built.instance.as_ref(), &state.holdings))
+        stream.wait_for_room(caller)?;
+        caller.without_gvl(|| self.state.lock().upload(stream))
     }
 
-    /// The launches that have been queued so far.
-    pub fn fence(&self) -> Fence {
-        self.state.lock().last.as_ref().map(|(stream, number)| Fence::at(stream, *number)).unwrap_or_default()
+    /// Waits for the launches that have been queued so far.
+    pub fn synchronize<C: Caller>(&self, caller: &C) -> Result<(), C::Error> {
+        let latest = |(stream, number): &(Stream, u64)| Fence::at(stream, *number);
+        Fence::wait_for(caller, || Ok(self.state.lock().last.as_ref().map(latest).unwrap_or_default()))
     }
 }
 
 impl State {
     /// Queues something after this executable's latest launch, whichever stream that was on.
-    #[inline]
     fn submit(&mut self, stream: &Stream, queue: impl FnOnce(&Self) -> Result<u64>) -> Result<()> {
         if self.is_stale {
             self.rebuild().or_else(|error| if self.resynchronize() { Ok(()) } else { Err(error) })?;
         }
         if self.ungathered > 0 {
-            self.gather_holdings();
+            self.gather_resources();
         }
         if let Some((other, number)) = self.last.as_ref().filter(|(last, _)| !last.is(stream)) {
             stream.follow(other, *number)?;
@@ -220,61 +251,42 @@ impl State {
         Ok(())
     }
 
+    fn upload(&mut self, stream: &Stream) -> Result<()> {
+        self.submit(stream, |state| stream.upload(state.built.instance.as_ref(), &state.resources))
+    }
+
     fn users(&mut self) -> &users::Users {
         self.users.get_or_insert_with(|| users::Users::new(&self.plan))
     }
 
     fn rebuild(&mut self) -> Result<()> {
-        self.built = build(self.device, &self.plan, self.flags, self.built.caution())?;
+        self.built = build(self.device, &self.plan, self.flags, self.built.restrictions())?;
         self.is_stale = false;
-        self.gather_holdings();
+        self.gather_resources();
         Ok(())
     }
 
     /// Undoes a half-made change by giving the instance every step again, for a plan that cannot be built twice.
     #[cold]
     fn resynchronize(&mut self) -> bool {
-        let is_settable = |action: &Action| !matches!(action, Action::Branch { test: Test::Condition(_), .. });
+        let is_settable =
+            |action: &Action| !matches!(action, Action::Branch { predicate: Predicate::Condition(_), .. });
         let mut steps = self.plan.steps().filter(|(_, step)| is_settable(&step.action));
         self.is_stale = !steps.all(|(id, step)| self.built.change(id, step, false));
         !self.is_stale
     }
 
-    /// Launches already queued keep the holdings that they were queued with.
-    fn gather_holdings(&mut self) {
-        self.holdings = Arc::new(Holdings::new(&self.plan, Some(self.built.clone())));
+    /// Launches already queued keep the resources that they were queued with.
+    fn gather_resources(&mut self) {
+        self.resources = Arc::new(PlanResources::new(&self.plan, self.built.clone()));
         (self.ungathered, self.step_count) = (0, self.plan.step_count());
     }
 
     /// The plan keeps what the changed steps use now. What they used before is let go by the next launch at the latest.
-    fn outdate_holdings(&mut self, changed_steps: usize) {
+    fn outdate_resources(&mut self, changed_steps: usize) {
         self.ungathered += changed_steps;
         if self.ungathered * STEPS_PER_CHANGE >= self.step_count {
-            self.gather_holdings();
+            self.gather_resources();
         }
     }
-}
-
-fn check_flags(flags: u64, plan: &Plan) -> Result<()> {
-    if flags > ALL_FLAGS {
-        bail!(
-            Argument,
-            "flags: {flags} is not a sum of 1 (auto free), 2 (upload), 4 (device launch) and 8 (node priority)"
-        );
-    }
-    if flags & DEVICE_LAUNCH == 0 {
-        return Ok(());
-    }
-    if flags & AUTO_FREE != 0 {
-        bail!(Argument, "flags 1 (auto free) and 4 (device launch) cannot be combined");
-    }
-    let is_fit =
-        |step: &crate::plan::Step| step.kind.is_plain_work() || matches!(step.action, Action::Child(_) | Action::Join);
-    if let Some((_, step)) = plan.steps().find(|(_, step)| !is_fit(step)) {
-        bail!(Argument, "flag 4 (device launch) allows only kernels, copies and memsets, not {}", step.describe());
-    }
-    if !plan.steps().any(|(_, step)| step.action.work().is_some_and(|work| !work.is_empty())) {
-        bail!(Argument, "flag 4 (device launch) needs a graph with some work in it");
-    }
-    Ok(())
 }

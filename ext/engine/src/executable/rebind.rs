@@ -2,21 +2,25 @@
 
 use std::collections::BTreeMap;
 
-use super::Executable;
-use super::change::{Steps, check_direction};
-use crate::foreign::Foreign;
-use crate::plan::{Action, Step};
-use crate::work::Rewrite;
-use crate::{Buffer, Error, Result};
+use super::update_node::{Steps, check_replaceable};
+use super::{Executable, State};
+use crate::op::{Foreign, Op, Rewrite};
+use crate::plan::Step;
+use crate::{Buffer, Caller, Device, Error, Result};
 
 impl Executable {
-    pub fn rebind(&self, pairs: &[(Buffer, Buffer)]) -> Result<()> {
-        let state = &mut *self.state();
-        let mut rebind = Rebind::new(pairs, self)?;
+    pub fn rebind<C: Caller>(&self, caller: &C, pairs: &[(Buffer, Buffer)]) -> Result<(), C::Error> {
+        self.change(caller, |state| state.rebind(pairs))
+    }
+}
+
+impl State {
+    fn rebind(&mut self, pairs: &[(Buffer, Buffer)]) -> Result<()> {
+        let mut rebind = Rebind::new(pairs, self.device)?;
         let mut steps = Steps::new();
-        for id in state.users().of(pairs.iter().map(|(old, _)| old)) {
-            let step = &state.plan[id];
-            if let Action::Foreign(foreign) = &step.action
+        for id in self.users().of(pairs.iter().map(|(old, _)| old)) {
+            let step = &self.plan[id];
+            if let Some(foreign) = step.action.foreign()
                 && let Some(old) = rebind.suspects(foreign).find(|old| foreign.may_use(old))
             {
                 bail!(
@@ -37,7 +41,7 @@ impl Executable {
             }
             let about = |error: Error| error.about(format_args!("cannot rebind {}:", step.describe()));
             if let Some(action) = step.action.rewrite(&mut rebind).map_err(about)? {
-                check_direction(step, &action).map_err(about)?;
+                check_replaceable(step, &action).map_err(about)?;
                 steps.push((id, Step { action, ..step.clone() }));
             }
         }
@@ -48,8 +52,8 @@ impl Executable {
                 pairs[unused].0
             );
         }
-        state.commit(&mut steps)?;
-        state.outdate_holdings(steps.len());
+        self.commit(&mut steps)?;
+        self.outdate_resources(steps.len());
         Ok(())
     }
 }
@@ -70,11 +74,11 @@ struct Rebind<'a> {
 }
 
 impl<'a> Rebind<'a> {
-    fn new(pairs: &'a [(Buffer, Buffer)], executable: &Executable) -> Result<Self> {
+    fn new(pairs: &'a [(Buffer, Buffer)], device: Device) -> Result<Self> {
         let exposed = pairs.iter().map(|(old, _)| old).find(|old| old.is_exposed());
         let mut rebind = Self { pairs, by_position: BTreeMap::new(), exposed, is_used: vec![false; pairs.len()] };
         for (index, (old, new)) in pairs.iter().enumerate() {
-            executable.device.expect("the executable", new.device(), "the replacement")?;
+            device.expect("the executable", new.device(), "the replacement")?;
             if old.is_scratch() || new.is_scratch() {
                 bail!(Argument, "scratch memory belongs to the executable, so it cannot be rebound");
             }
@@ -109,7 +113,8 @@ impl<'a> Rebind<'a> {
 
     /// If `foreign` may use any key, it may use one of these.
     fn suspects(&self, foreign: &Foreign) -> impl Iterator<Item = &'a Buffer> {
-        let named = foreign.buffers().iter().filter_map(|named| self.up_to((named.allocation.id, true, usize::MAX)));
+        let named =
+            foreign.buffers().into_iter().filter_map(|named| self.up_to((named.allocation.id, true, usize::MAX)));
         named.map(|index| &self.pairs[index].0).chain(self.exposed)
     }
 }

@@ -3,15 +3,13 @@
 use std::collections::BTreeSet;
 
 use crate::Buffer;
-use crate::graph::Kind;
 use crate::plan::{Plan, Step, StepId};
 
-const FIRST_STEP: StepId = StepId { level: 0, index: 0 };
+const FIRST_STEP: StepId = StepId { subplan: 0, index: 0 };
 
 pub(super) struct Users {
     uses: BTreeSet<Use>,
     foreign: Vec<StepId>,
-    hosts: Vec<StepId>,
 }
 
 /// A view that a step uses. Views of a like size sort together, which bounds how far before a given byte one can
@@ -31,15 +29,15 @@ impl Use {
     }
 
     pub fn all_by(id: StepId, step: &Step) -> impl Iterator<Item = Self> {
-        step.action.buffers().map(move |view| Self::new(id, view))
+        step.action.buffers().into_iter().map(move |view| Self::new(id, view))
     }
 }
 
 impl Users {
     pub fn new(plan: &Plan) -> Self {
-        let of_kind = |kind| plan.steps().filter(|(_, step)| step.kind == kind).map(|(id, _)| id).collect();
+        let foreign = plan.steps().filter(|(_, step)| step.action.foreign().is_some()).map(|(id, _)| id).collect();
         let uses = plan.steps().flat_map(|(id, step)| Use::all_by(id, step)).collect();
-        Self { uses, foreign: of_kind(Kind::Foreign), hosts: of_kind(Kind::Host) }
+        Self { uses, foreign }
     }
 
     /// In the plan's order, the steps that may use any part of `views`, and perhaps some others. Foreign work always may.
@@ -60,11 +58,6 @@ impl Users {
         steps.sort_unstable();
         steps.dedup();
         steps
-    }
-
-    /// How many host steps come before the step `id`.
-    pub fn hosts_before(&self, id: StepId) -> usize {
-        self.hosts.partition_point(|host| *host < id)
     }
 
     /// Call when `steps` have come to use other views. `old` has at least the uses that they have lost.

@@ -8,13 +8,14 @@ use rustc_hash::FxHashSet;
 
 use super::ranks::Ranks;
 use super::table::Table;
-use super::{IdList, Label, Node, NodeId, NodeIds, Note, Operation, cycles};
+use super::{IdList, Label, Node, NodeId, NodeIds, NodeMeta, Operation, cycles};
 use crate::Result;
+use crate::op::Foreign;
 
 #[derive(Clone, Default)]
 pub struct Dag {
     nodes: Table,
-    weight: usize,
+    public_node_count: usize,
     labels: HashMap<Arc<str>, IdList>,
     /// A topological order. Until an edge runs from a higher id to a lower one, the order of ids serves.
     ranks: Option<Box<Ranks>>,
@@ -25,18 +26,23 @@ impl Dag {
         self.nodes.len()
     }
 
-    /// The count that users see; see [`Operation::node_count`].
-    pub fn weight(&self) -> usize {
-        self.weight
+    /// The count that users see, with the nodes inside foreign work.
+    pub fn public_node_count(&self) -> usize {
+        self.public_node_count
+    }
+
+    pub fn public_root_count(&self) -> usize {
+        self.roots().map(|id| self[id].operation.foreign().map_or(1, Foreign::root_count)).sum()
+    }
+
+    pub fn roots(&self) -> impl Iterator<Item = NodeId> {
+        self.nodes().filter(|(_, node)| node.dependencies.is_empty()).map(|(id, _)| id)
     }
 
     /// The id that the next node will get.
-    #[inline]
     pub(super) fn next_id(&self) -> NodeId {
         self.nodes.next_id()
     }
-
-    #[inline]
     pub fn get(&self, id: NodeId) -> Option<&Node> {
         self.nodes.get(id)
     }
@@ -70,7 +76,7 @@ impl Dag {
     }
 
     pub(crate) fn describe(&self, id: NodeId) -> String {
-        self.get(id).map_or_else(|| format!("node {id}"), |node| node.note.describe(id))
+        self.get(id).map_or_else(|| format!("node {id}"), |node| node.meta.describe(id))
     }
 
     /// Every node after its dependencies; among those that are ready, the lowest id first.
@@ -80,8 +86,7 @@ impl Dag {
         }
         let index_of = self.indices();
         let mut waiting: Vec<_> = self.nodes().map(|(_, node)| node.dependencies.len()).collect();
-        let roots = self.nodes().filter(|(_, node)| node.dependencies.is_empty());
-        let mut ready: BinaryHeap<_> = roots.map(|(id, _)| Reverse(id)).collect();
+        let mut ready: BinaryHeap<_> = self.roots().map(Reverse).collect();
         let mut order = Vec::with_capacity(self.node_count());
         while let Some(Reverse(id)) = ready.pop() {
             order.push(id);
@@ -97,20 +102,19 @@ impl Dag {
     }
 
     /// `dependencies` must be distinct nodes of this graph.
-    #[inline(always)]
-    pub(super) fn push(&mut self, operation: Operation, note: Note, dependencies: NodeIds) -> NodeId {
+    pub(super) fn push(&mut self, operation: Operation, meta: NodeMeta, dependencies: NodeIds) -> NodeId {
         let id = self.next_id();
         for &dependency in &dependencies {
             self.node_mut(dependency).dependents.push(id);
         }
-        if let Some(label) = &note.label {
+        if let Some(label) = &meta.label {
             self.labels.entry(label.text.clone()).or_default().push(id);
         }
         if let Some(ranks) = &mut self.ranks {
             ranks.push(id);
         }
-        self.weight += operation.node_count();
-        self.nodes.push(Node { operation, note, dependencies: dependencies.into(), dependents: IdList::default() });
+        self.public_node_count += operation.node_count();
+        self.nodes.push(Node { operation, meta, dependencies: dependencies.into(), dependents: IdList::default() });
         id
     }
 
@@ -118,7 +122,7 @@ impl Dag {
     pub(super) fn remove(&mut self, id: NodeId) -> Option<Node> {
         self.relabel(id, None);
         let node = self.nodes.remove(id)?;
-        self.weight -= node.operation.node_count();
+        self.public_node_count -= node.operation.node_count();
         if let Some(ranks) = &mut self.ranks {
             ranks.remove(id);
         }
@@ -129,7 +133,7 @@ impl Dag {
 
     pub(super) fn relabel(&mut self, id: NodeId, label: Option<Label>) {
         let Some(node) = self.nodes.get_mut(id) else { return };
-        if let Some(old) = std::mem::replace(&mut node.note.label, label.clone())
+        if let Some(old) = std::mem::replace(&mut node.meta.label, label.clone())
             && let Some(ids) = self.labels.get_mut(&old.text)
         {
             ids.remove(id);
@@ -223,8 +227,6 @@ impl Dag {
         }
         seen
     }
-
-    #[inline]
     fn node_mut(&mut self, id: NodeId) -> &mut Node {
         self.nodes.get_mut(id).expect("the id was checked, or came from an edge")
     }

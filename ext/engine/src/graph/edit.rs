@@ -5,35 +5,52 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use super::{
-    Conditional, Dag, Flow, Graph, Kind, MAX_DEPTH, NodeId, NodeIds, NodeRef, Note, Operation, Size, State, Tally,
-    Test, Update,
+    Conditional, Dag, Graph, MAX_DEPTH, NodeId, NodeIds, NodeMeta, NodePatch, NodeRef, Operation, Size, State, Tally,
 };
+use crate::op::{ConditionalKind, Predicate, Work};
 use crate::runtime::unique_id;
 use crate::{Device, Result};
 
 const MAX_ARMS: usize = 1024;
 
 /// A node that is about to be added. A conditional gets its bodies from the graph that takes it.
-pub enum Addition {
+pub enum NewNode {
     Operation(Operation),
-    Conditional { flow: Flow, test: Test, bodies: usize },
+    Conditional { kind: ConditionalKind, predicate: Predicate, bodies: usize },
 }
 
-impl Addition {
-    pub fn device(&self) -> Option<Device> {
+impl NewNode {
+    pub(crate) fn device(&self) -> Option<Device> {
         match self {
             Self::Operation(operation) => operation.device(),
-            Self::Conditional { test, .. } => test.buffer().map(crate::Buffer::device),
+            Self::Conditional { predicate, .. } => predicate.buffer().map(crate::Buffer::device),
+        }
+    }
+
+    /// For a stream that is not capturing.
+    pub fn into_work(self) -> Result<Work> {
+        match self {
+            Self::Operation(Operation::Work(work)) => Ok(work),
+            Self::Operation(other) => {
+                bail!(Capture, "a node of type :{} exists only inside a capture", other.kind().name)
+            }
+            Self::Conditional { .. } => bail!(Capture, "control flow exists only inside a capture"),
         }
     }
 }
 
+impl From<Work> for NewNode {
+    fn from(work: Work) -> Self {
+        Self::Operation(Operation::Work(work))
+    }
+}
+
 impl Graph {
-    pub fn add(&self, addition: Addition, note: Note, after: &[NodeRef]) -> Result<NodeId> {
-        let operation = self.admit(addition)?;
+    pub fn add(&self, new: NewNode, meta: NodeMeta, after: &[NodeRef]) -> Result<NodeId> {
+        let operation = self.admit(new)?;
         self.edit(|dag| {
             let dependencies = self.resolve_all(dag, after)?;
-            self.push(dag, operation, note, dependencies, |operation| self.adopt(operation))
+            self.push(dag, operation, meta, dependencies)
         })
     }
 
@@ -59,10 +76,9 @@ impl Graph {
         })
     }
 
-    pub fn update(&self, id: NodeId, mut update: Update) -> Result<()> {
-        let label = update.label.take();
+    pub fn update(&self, id: NodeId, patch: NodePatch) -> Result<()> {
         let old = self.peek(|dag| dag.node(id).map(|node| node.operation.clone()))?;
-        let new = old.updated(update)?;
+        let new = old.patched(&patch)?;
         if new.condition() != old.condition() {
             self.check_condition(&new)?;
         }
@@ -75,7 +91,7 @@ impl Graph {
                 tally.add(&new, gained);
             })?;
             dag.replace(id, new);
-            label.into_iter().for_each(|label| dag.relabel(id, label));
+            patch.label.into_iter().for_each(|label| dag.relabel(id, label));
             Ok(())
         })
     }
@@ -114,17 +130,16 @@ impl Graph {
     }
 
     /// The checks that need no lock on this graph, or that lock others.
-    #[inline]
-    pub(super) fn admit(&self, addition: Addition) -> Result<Operation> {
-        let operation = match addition {
-            Addition::Operation(operation) => operation,
-            Addition::Conditional { flow, test, bodies } => {
-                test.check()?;
+    pub(super) fn admit(&self, new: NewNode) -> Result<Operation> {
+        let operation = match new {
+            NewNode::Operation(operation) => operation,
+            NewNode::Conditional { kind, predicate, bodies } => {
+                predicate.check()?;
                 if !(1..=MAX_ARMS).contains(&bodies) {
                     bail!(Argument, "a switch has 1 to {MAX_ARMS} arms, not {bodies}");
                 }
                 let bodies = (0..bodies).map(|_| self.new_body(unique_id())).collect();
-                Operation::Conditional(Arc::new(Conditional { flow, test, bodies }))
+                Operation::Conditional(Arc::new(Conditional { kind, predicate, bodies }))
             }
         };
         let below = match &operation {
@@ -134,13 +149,8 @@ impl Graph {
         if self.0.depth + below > MAX_DEPTH {
             bail!(InvalidOperation, "bodies and child graphs nest at most {MAX_DEPTH} deep");
         }
-        if let Some(kind) = operation.unfit_for_body().filter(|_| self.0.depth > 0) {
-            let what = match kind {
-                Kind::Host => "a host block",
-                Kind::Foreign => "foreign work that allocates, calls the host or uses external events",
-                _ => "an external event",
-            };
-            let how = if operation.kind() == Kind::Child { ", and this child graph has one" } else { "" };
+        if let Some(what) = operation.unfit_for_body().filter(|_| self.0.depth > 0) {
+            let how = if matches!(operation, Operation::Child(_)) { ", and this child graph has one" } else { "" };
             bail!(
                 Capture,
                 "a conditional's body runs on the device alone, so it cannot hold {what}{how}; put it before or after the conditional"
@@ -177,23 +187,21 @@ impl Graph {
         Ok(())
     }
 
-    /// Adds a node if it fits within the limits, and if `check` then accepts it.
-    #[inline(always)]
+    /// Adds a node if it fits within the limits.
     pub(super) fn push(
         &self,
         dag: &mut Dag,
         operation: Operation,
-        note: Note,
+        meta: NodeMeta,
         dependencies: NodeIds,
-        check: impl FnOnce(&Operation) -> Result<()>,
     ) -> Result<NodeId> {
         if dag.next_id() == NodeId::MAX {
             bail!(InvalidOperation, "this graph has used all {} node ids, which are never reused", NodeId::MAX);
         }
         let size = Size::of(&operation) + Size::of_edges(dependencies.len());
-        let check = |all: &Tally| (all.size + size).check().and_then(|()| check(&operation));
+        let check = |all: &Tally| (all.size + size).check().and_then(|()| self.adopt(&operation));
         self.try_recount(check, &|tally| tally.add(&operation, size))?;
-        Ok(dag.push(operation, note, dependencies))
+        Ok(dag.push(operation, meta, dependencies))
     }
 
     /// Removes a node, if it is still there, and lets go of all that it holds.
@@ -210,8 +218,7 @@ impl Graph {
     }
 
     /// Ties the family to the operation's device.
-    #[inline]
-    pub(super) fn adopt(&self, operation: &Operation) -> Result<()> {
+    fn adopt(&self, operation: &Operation) -> Result<()> {
         let device = operation.device();
         let mut family = self.0.family.lock();
         if let Some(device) = device {

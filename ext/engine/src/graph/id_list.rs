@@ -29,25 +29,18 @@ struct Heap {
 }
 
 impl IdList {
-    #[inline]
     pub fn len(&self) -> usize {
         match &self.0 {
             Storage::Inline(ids) => ids.len(),
             Storage::Heap(heap) => heap.slots.len() - heap.holes,
         }
     }
-
-    #[inline]
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
-
-    #[inline]
     pub fn iter(&self) -> impl Iterator<Item = &NodeId> {
         self.slots().iter().filter(|id| **id != HOLE)
     }
-
-    #[inline]
     fn slots(&self) -> &[NodeId] {
         match &self.0 {
             Storage::Inline(ids) => ids,
@@ -56,7 +49,6 @@ impl IdList {
     }
 
     /// `id` must not be in it yet.
-    #[inline]
     pub(super) fn push(&mut self, id: NodeId) {
         match &mut self.0 {
             Storage::Inline(ids) if !ids.is_full() => ids.push(id),
@@ -115,7 +107,6 @@ impl IdList {
 }
 
 impl Default for IdList {
-    #[inline]
     fn default() -> Self {
         Self(Storage::Inline(ArrayVec::new()))
     }
@@ -123,7 +114,6 @@ impl Default for IdList {
 
 impl From<NodeIds> for IdList {
     /// The ids must be distinct.
-    #[inline]
     fn from(ids: NodeIds) -> Self {
         Self(match ids.len() {
             ..=4 => Storage::Inline(ids.iter().copied().collect()),

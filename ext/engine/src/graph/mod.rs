@@ -3,6 +3,7 @@
 //! A graph and the bodies of its conditionals form a *family*, which shares a device and a revision.
 //! Locks are taken from the outside in, a graph's state before any tally, and the family's last.
 
+mod capture;
 mod cycles;
 mod dag;
 mod edit;
@@ -19,22 +20,24 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
+pub use capture::{Checkpoint, Cursor};
 pub use dag::Dag;
-pub use edit::Addition;
+pub use edit::NewNode;
 pub use id_list::IdList;
-pub(crate) use node::one;
-pub use node::{Label, Location, Node, NodeId, NodeIds, NodeRef, Note};
+pub use node::{Label, Location, Node, NodeId, NodeIds, NodeMeta, NodeRef};
 use operation::Contents;
-pub use operation::{Child, Conditional, Flow, Kind, Operation, Test, Update};
-pub(crate) use recording::Savepoint;
+pub use operation::{Child, Conditional, EMPTY, NodePatch, Operation};
+use recording::Savepoint;
 use tally::{Size, Tally};
 
-use crate::queue::host::Block;
+use crate::host::Block;
 use crate::runtime::unique_id;
 use crate::{Device, Result};
 
 /// How deep bodies and children nest. This is what bounds all recursion over graphs.
 pub const MAX_DEPTH: usize = 32;
+/// About what a node takes in a graph, and again in a plan.
+pub(crate) const NODE_BYTES: usize = 256;
 
 #[derive(Clone)]
 pub struct Graph(Arc<Cell>);
@@ -56,8 +59,6 @@ struct Cell {
 struct State {
     dag: Dag,
     is_capturing: bool,
-    /// The device of the work that this capture has recorded, which has raised the family's revision already.
-    adopted: Option<Device>,
     /// Captures under way into bodies, however deep, inside this graph.
     open_bodies: usize,
 }
@@ -118,9 +119,14 @@ impl Graph {
         }
     }
 
-    /// The host blocks that its nodes and children hold now, each once. It does not walk the nodes.
-    pub fn each_block(&self, visit: impl FnMut(Block)) {
-        self.0.tally.lock().blocks.keys().copied().for_each(visit);
+    /// For the garbage collector; see `BlockSet::each_root`. It does not walk the nodes.
+    pub fn each_root(&self, is_in_use: bool, visit: impl FnMut(Block)) {
+        self.0.tally.lock().blocks.each_root(is_in_use, visit);
+    }
+
+    /// About the host memory that a copy would take.
+    pub fn host_bytes(&self) -> usize {
+        self.peek(Dag::node_count) * NODE_BYTES
     }
 
     pub fn read<T>(&self, reading: impl FnOnce(&Dag) -> Result<T>) -> Result<T> {
@@ -167,7 +173,7 @@ impl Graph {
                 body.copy_into(&new).map(|()| new)
             });
             let bodies = bodies.collect::<Result<_>>()?;
-            *old = Arc::new(Conditional { flow: old.flow, test: old.test.clone(), bodies });
+            *old = Arc::new(Conditional { kind: old.kind, predicate: old.predicate.clone(), bodies });
         }
         copy.0.state.lock().dag = dag;
         *copy.0.tally.lock() = tally;

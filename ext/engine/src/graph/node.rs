@@ -6,28 +6,22 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::{IdList, Operation};
-use crate::work::Name;
+use crate::Name;
 
 pub type NodeId = u32;
 pub type NodeIds = SmallVec<[NodeId; 4]>;
 
-/// Unlike `from_slice`, this calls no `memcpy`.
-#[inline]
-pub(crate) fn one(id: NodeId) -> NodeIds {
-    NodeIds::from_buf_and_len([id; 4], 1)
-}
-
 #[derive(Clone)]
 pub struct Node {
     pub operation: Operation,
-    pub note: Note,
+    pub meta: NodeMeta,
     pub dependencies: IdList,
     pub dependents: IdList,
 }
 
 /// What the user said about a node, and where.
 #[derive(Clone, Default)]
-pub struct Note {
+pub struct NodeMeta {
     pub label: Option<Label>,
     pub location: Option<Location>,
 }
@@ -53,7 +47,7 @@ pub enum NodeRef {
     Label(Arc<str>),
 }
 
-impl Note {
+impl NodeMeta {
     /// `node 3 "smooth", captured at app/filters.rb:31`
     pub(crate) fn describe(&self, id: NodeId) -> String {
         let label = self.label.as_ref().map(|label| format!(" {:?}", label.text)).unwrap_or_default();

@@ -1,61 +1,35 @@
-//! What a node does.
+//! What a node does: a piece of work, or something that only a graph has.
 
 use std::sync::Arc;
 
-use super::Graph;
-use crate::foreign::Foreign;
-use crate::queue::host::Block;
-use crate::work::{Changes, Condition, GemmChanges, Work};
-use crate::{Buffer, DType, Device, Event, Result};
+use super::{Graph, Label};
+use crate::host::Block;
+use crate::op::{Condition, ConditionalKind, Foreign, Keyword, Kind, Predicate, Setting, Settings, Type, Work};
+use crate::{Buffer, Device, Result};
+
+const CONDITION: [Keyword; 1] = [Keyword::new("condition", Type::Predicate, "condition:")];
+
+pub static EMPTY: Kind = Kind::new("empty", &[]);
+static CHILD: Kind = Kind::new("child", &[]);
+static ALLOC: Kind = Kind::new("alloc", &[]);
+static FREE: Kind = Kind::new("free", &[]);
+/// By [`ConditionalKind`].
+static CONDITIONALS: [Kind; 3] =
+    [Kind::new("if", &CONDITION), Kind::new("while", &CONDITION), Kind::new("switch", &CONDITION)];
 
 #[derive(Clone)]
 pub enum Operation {
     Work(Work),
     Empty,
-    Host(Block),
-    Foreign(Arc<Foreign>),
     Child(Arc<Child>),
     Conditional(Arc<Conditional>),
     Alloc(Buffer),
     Free(Buffer),
-    Record(Event),
-    Wait(Event),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    Kernel,
-    Memcpy,
-    Memset,
-    Gemm,
-    Empty,
-    Host,
-    Foreign,
-    Child,
-    Conditional(Flow),
-    Alloc,
-    Free,
-    Record,
-    Wait,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Flow {
-    If,
-    While,
-    Switch,
-}
-
-/// Where a conditional node's value comes from.
-#[derive(Clone, PartialEq)]
-pub enum Test {
-    Buffer(Buffer),
-    Condition(Condition),
 }
 
 pub struct Conditional {
-    pub flow: Flow,
-    pub test: Test,
+    pub kind: ConditionalKind,
+    pub predicate: Predicate,
     pub bodies: Vec<Graph>,
 }
 
@@ -69,107 +43,34 @@ pub struct Child {
 #[derive(Clone, Copy, Default)]
 pub(super) struct Contents {
     pub depth: usize,
-    /// A kind of node in it that a conditional's body cannot hold.
-    pub unfit_for_body: Option<Kind>,
+    /// Something in it that a conditional's body cannot hold.
+    pub unfit_for_body: Option<&'static str>,
 }
 
 /// New values for some of the keywords of a node's verb.
-#[derive(Clone, Default)]
-pub struct Update {
-    pub work: Changes,
-    pub label: Option<Option<super::Label>>,
-    pub test: Option<Test>,
-    pub event: Option<Event>,
+#[derive(Clone)]
+pub struct NodePatch {
+    pub settings: Settings,
+    pub label: Option<Option<Label>>,
     pub block: Option<Block>,
 }
 
-impl Kind {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Kernel => "kernel",
-            Self::Memcpy => "memcpy",
-            Self::Memset => "memset",
-            Self::Gemm => "gemm",
-            Self::Foreign => "foreign",
-            Self::Empty => "empty",
-            Self::Host => "host",
-            Self::Child => "child",
-            Self::Conditional(Flow::If) => "if",
-            Self::Conditional(Flow::While) => "while",
-            Self::Conditional(Flow::Switch) => "switch",
-            Self::Alloc => "alloc",
-            Self::Free => "free",
-            Self::Record => "event_record",
-            Self::Wait => "event_wait",
-        }
-    }
-
-    /// Whether it is one of the driver's plain nodes, which can be disabled, and launched from the device.
-    pub(crate) fn is_plain_work(self) -> bool {
-        matches!(self, Self::Kernel | Self::Memcpy | Self::Memset)
-    }
-
-    /// The keywords that an update of such a node takes, besides `label`.
-    fn keywords(self) -> &'static [&'static str] {
-        match self {
-            Self::Kernel => &["kernel", "args", "grid", "block", "threads", "shared_memory"],
-            Self::Memcpy => &["from", "to"],
-            Self::Memset => &["buffer", "value"],
-            Self::Gemm => &GemmChanges::KEYWORDS,
-            Self::Conditional(_) => &["condition"],
-            Self::Record | Self::Wait => &["event"],
-            Self::Empty | Self::Host | Self::Foreign | Self::Child | Self::Alloc | Self::Free => &[],
-        }
-    }
-}
-
-impl Update {
-    pub(crate) fn check_fits(&self, kind: Kind) -> Result<()> {
-        if self.block.is_some() && kind != Kind::Host {
-            bail!(Argument, "only a node of type :host has a block to replace, but this one is a :{}", kind.name());
-        }
-        let Changes { kernel, args, shape, from, to, buffer, value, gemm } = &self.work;
-        let given = [
-            ("kernel", kernel.is_some()),
-            ("args", args.is_some()),
-            ("grid", !shape.grid.is_empty()),
-            ("block", !shape.block.is_empty()),
-            ("threads", shape.threads.is_some()),
-            ("shared_memory", shape.shared_memory.is_some()),
-            ("from", from.is_some()),
-            ("to", to.is_some()),
-            ("buffer", buffer.is_some()),
-            ("value", value.is_some()),
-            ("condition", self.test.is_some()),
-            ("event", self.event.is_some()),
-        ];
-        if let Some((keyword, _)) = given
-            .into_iter()
-            .chain(gemm.given())
-            .find(|(keyword, is_given)| *is_given && !kind.keywords().contains(keyword))
-        {
-            let known = [kind.keywords(), &["label"]].concat().join(":, ");
-            bail!(Argument, "a node of type :{} has no {keyword}: to update; it takes {known}:", kind.name());
-        }
-        Ok(())
-    }
-}
-
-impl Test {
-    pub fn buffer(&self) -> Option<&Buffer> {
-        if let Self::Buffer(buffer) = self { Some(buffer) } else { None }
-    }
-
-    pub(crate) fn check(&self) -> Result<()> {
-        match self.buffer() {
-            Some(buffer) if buffer.dtype() != DType::I32 => {
-                bail!(Type, "a condition must be a buffer of 1 int32, not {buffer}")
+impl NodePatch {
+    /// What it makes of a node of `kind` that holds `work`, or no work.
+    pub(crate) fn apply(&self, kind: &Kind, work: Option<&Work>) -> Result<Option<Work>> {
+        match (work, self.block) {
+            (Some(Work::Host(_)), block) => Ok(block.map(Work::from)),
+            (_, Some(_)) => {
+                bail!(Argument, "only a node of type :host has a block to replace, but this one is a :{}", kind.name)
             }
-            Some(buffer) if buffer.length() != 1 => {
-                bail!(Argument, "a condition must be a buffer of 1 int32, not {buffer}; use slice to pick one element")
-            }
-            _ => Ok(()),
+            (Some(work), None) if !kind.keywords.is_empty() => work.op().changed(self.settings.clone()).map(Some),
+            _ => Ok(None),
         }
+    }
+
+    pub(crate) fn predicate(&self) -> Result<Option<Predicate>> {
+        let Some(Setting::Predicate(predicate)) = self.settings.get("condition") else { return Ok(None) };
+        predicate.check().map(|()| Some(predicate.clone()))
     }
 }
 
@@ -184,47 +85,45 @@ impl Operation {
         Ok(Self::Free(buffer))
     }
 
-    pub fn kind(&self) -> Kind {
+    pub fn kind(&self) -> &'static Kind {
         match self {
-            Self::Work(Work::Launch(_)) => Kind::Kernel,
-            Self::Work(Work::Copy(_)) => Kind::Memcpy,
-            Self::Work(Work::Fill(_)) => Kind::Memset,
-            Self::Work(Work::Gemm(_)) => Kind::Gemm,
-            Self::Foreign(_) => Kind::Foreign,
-            Self::Empty => Kind::Empty,
-            Self::Host(_) => Kind::Host,
-            Self::Child(_) => Kind::Child,
-            Self::Conditional(conditional) => Kind::Conditional(conditional.flow),
-            Self::Alloc(_) => Kind::Alloc,
-            Self::Free(_) => Kind::Free,
-            Self::Record(_) => Kind::Record,
-            Self::Wait(_) => Kind::Wait,
+            Self::Work(work) => work.op().kind(),
+            Self::Empty => &EMPTY,
+            Self::Child(_) => &CHILD,
+            Self::Conditional(conditional) => &CONDITIONALS[conditional.kind as usize],
+            Self::Alloc(_) => &ALLOC,
+            Self::Free(_) => &FREE,
         }
     }
 
     /// The device that it ties its graph to, if any.
-    #[inline]
-    pub fn device(&self) -> Option<Device> {
+    pub(super) fn device(&self) -> Option<Device> {
         match self {
-            Self::Work(work) => Some(work.device()),
-            Self::Empty | Self::Host(_) => None,
-            Self::Foreign(foreign) => Some(foreign.device()),
+            Self::Work(work) => work.op().device(),
+            Self::Empty => None,
             Self::Child(child) => child.graph.device(),
-            Self::Conditional(conditional) => conditional.test.buffer().map(Buffer::device),
+            Self::Conditional(conditional) => conditional.predicate.buffer().map(Buffer::device),
             Self::Alloc(buffer) | Self::Free(buffer) => Some(buffer.device()),
-            Self::Record(event) | Self::Wait(event) => Some(event.device()),
         }
     }
 
-    /// How many nodes it counts as. Foreign work counts those inside.
-    #[inline]
-    pub fn node_count(&self) -> usize {
-        if let Self::Foreign(foreign) = self { foreign.kinds().len() } else { 1 }
+    /// What its node's readers give.
+    pub fn report(&self) -> Settings {
+        match self {
+            Self::Work(work) => work.op().report(),
+            Self::Conditional(it) => [("condition", Setting::Predicate(it.predicate.clone()))].into(),
+            Self::Alloc(buffer) | Self::Free(buffer) => [("buffer", Setting::Buffer(buffer.clone()))].into(),
+            Self::Empty | Self::Child(_) => Settings::default(),
+        }
     }
 
-    /// How many of those are roots, if it is one.
-    pub fn root_count(&self) -> usize {
-        if let Self::Foreign(foreign) = self { foreign.root_count() } else { 1 }
+    pub(super) fn foreign(&self) -> Option<&Foreign> {
+        if let Self::Work(Work::Foreign(foreign)) = self { Some(foreign) } else { None }
+    }
+
+    /// How many nodes it counts as. Foreign work counts those inside.
+    pub(super) fn node_count(&self) -> usize {
+        self.foreign().map_or(1, |foreign| foreign.kinds().len())
     }
 
     /// A conditional's bodies, or a child's graph.
@@ -236,33 +135,27 @@ impl Operation {
         }
     }
 
-    pub(super) fn unfit_for_body(&self) -> Option<Kind> {
+    pub(super) fn unfit_for_body(&self) -> Option<&'static str> {
         match self {
-            Self::Host(_) | Self::Record(_) | Self::Wait(_) => Some(self.kind()),
-            Self::Foreign(foreign) if !foreign.is_fit_for_body() => Some(Kind::Foreign),
+            Self::Work(work) => work.op().unfit_for_body(),
             Self::Child(child) => child.contents.unfit_for_body,
             _ => None,
         }
     }
 
-    #[inline]
     pub(super) fn condition(&self) -> Option<Condition> {
         let Self::Conditional(conditional) = self else { return None };
-        if let Test::Condition(condition) = conditional.test { Some(condition) } else { None }
+        if let Predicate::Condition(condition) = conditional.predicate { Some(condition) } else { None }
     }
 
-    pub(super) fn updated(&self, update: Update) -> Result<Self> {
-        update.check_fits(self.kind())?;
-        Ok(match (self, update.test, update.event) {
-            (Self::Work(work), ..) => Self::Work(work.changed(update.work)?),
-            (Self::Conditional(old), Some(test), _) => {
-                test.check()?;
-                Self::Conditional(Arc::new(Conditional { flow: old.flow, test, bodies: old.bodies.clone() }))
+    pub(super) fn patched(&self, patch: &NodePatch) -> Result<Self> {
+        let work = if let Self::Work(work) = self { Some(work) } else { None };
+        Ok(match (self, patch.apply(self.kind(), work)?, patch.predicate()?) {
+            (_, Some(work), _) => Self::Work(work),
+            (Self::Conditional(old), _, Some(predicate)) => {
+                Self::Conditional(Arc::new(Conditional { kind: old.kind, predicate, bodies: old.bodies.clone() }))
             }
-            (Self::Record(_), _, Some(event)) => Self::Record(event),
-            (Self::Wait(_), _, Some(event)) => Self::Wait(event),
-            (Self::Host(old), ..) => Self::Host(update.block.unwrap_or(*old)),
-            (unchanged, ..) => unchanged.clone(),
+            _ => self.clone(),
         })
     }
 }

@@ -1,11 +1,10 @@
 //! A graph's side of a capture: closing it to edits, taking the recorded nodes, and undoing them.
 
-use super::{Addition, Graph, NodeId, NodeIds, NodeRef, Note, Operation, State};
-use crate::work::Work;
+use super::{Graph, NewNode, NodeId, NodeIds, NodeMeta, NodeRef, State};
 use crate::{Device, Result};
 
 /// What it takes to undo a capture.
-pub(crate) struct Savepoint {
+pub(super) struct Savepoint {
     /// The id of the first node that it records.
     pub first: NodeId,
     revision: u64,
@@ -15,11 +14,11 @@ pub(crate) struct Savepoint {
 
 impl Graph {
     /// Closes the graph to all but [`Self::record`]. Returns the nodes that `after` names.
-    pub(crate) fn begin_capture(&self, after: &[NodeRef]) -> Result<(Savepoint, NodeIds)> {
+    pub(super) fn start_recording(&self, after: &[NodeRef]) -> Result<(Savepoint, NodeIds)> {
         let mut state = self.0.state.lock();
         self.check_editable(&state)?;
         let frontier = self.resolve_all(&state.dag, after)?;
-        (state.is_capturing, state.adopted) = (true, None);
+        state.is_capturing = true;
         let first = state.dag.next_id();
         drop(state);
         self.ancestors().for_each(|ancestor| ancestor.0.state.lock().open_bodies += 1);
@@ -28,30 +27,14 @@ impl Graph {
         Ok((Savepoint { first, revision, instantiated_revision, device }, frontier))
     }
 
-    pub(crate) fn record(&self, addition: Addition, note: Note, dependencies: NodeIds) -> Result<NodeId> {
-        let operation = self.admit(addition)?;
+    pub(super) fn record(&self, new: NewNode, meta: NodeMeta, dependencies: NodeIds) -> Result<NodeId> {
+        let operation = self.admit(new)?;
         let mut state = self.0.state.lock();
         Self::check_no_open_body(&state)?;
-        self.push(&mut state.dag, operation, note, dependencies, |operation| self.adopt(operation))
+        self.push(&mut state.dag, operation, meta, dependencies)
     }
 
-    /// [`Self::record`], in short. Work fits anywhere, and more of it for the same device tells the family nothing new.
-    #[inline(always)]
-    pub(crate) fn record_work(&self, work: Work, note: Note, dependencies: NodeIds) -> Result<NodeId> {
-        let (device, operation) = (Some(work.device()), Operation::Work(work));
-        let mut state = self.0.state.lock();
-        Self::check_no_open_body(&state)?;
-        let State { dag, adopted, .. } = &mut *state;
-        self.push(dag, operation, note, dependencies, |operation| {
-            if *adopted != device {
-                self.adopt(operation)?;
-                *adopted = device;
-            }
-            Ok(())
-        })
-    }
-
-    pub(crate) fn check_recordable(&self) -> Result<()> {
+    pub(super) fn check_recordable(&self) -> Result<()> {
         Self::check_no_open_body(&self.0.state.lock())
     }
 
@@ -66,7 +49,7 @@ impl Graph {
     }
 
     /// Takes back the last node that was recorded.
-    pub(crate) fn retract(&self, id: NodeId) -> Option<NodeIds> {
+    pub(super) fn retract(&self, id: NodeId) -> Option<NodeIds> {
         let dag = &mut self.0.state.lock().dag;
         let dependencies =
             dag.get(id).filter(|node| node.dependents.is_empty())?.dependencies.iter().copied().collect();
@@ -75,7 +58,7 @@ impl Graph {
     }
 
     /// With `undo`, also puts the graph back as it was.
-    pub(crate) fn end_capture(&self, undo: Option<&Savepoint>) {
+    pub(super) fn stop_recording(&self, undo: Option<&Savepoint>) {
         let mut state = self.0.state.lock();
         state.is_capturing = false;
         if let Some(saved) = undo {

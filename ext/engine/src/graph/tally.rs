@@ -2,15 +2,14 @@
 //!
 //! Every edit keeps them exact, so no check walks the nodes, and a graph that exists can be lowered.
 
-use std::collections::hash_map::Entry;
 use std::sync::atomic::Ordering;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
 use super::{Graph, Operation};
 use crate::Result;
-use crate::queue::host::Block;
-use crate::work::Work;
+use crate::host::{Block, BlockSet};
+use crate::op::Work;
 
 /// Each of these counts what a nested graph has once for each place that holds it, as lowering will copy it.
 const MAX_NODES: usize = 4_000_000;
@@ -30,20 +29,18 @@ pub(super) struct Size {
 #[derive(Clone, Default)]
 pub(super) struct Tally {
     pub size: Size,
-    /// How many of its own nodes hold each host block, themselves or in their child.
-    pub blocks: FxHashMap<Block, usize>,
+    /// Those that its own nodes hold, themselves or in their child.
+    pub blocks: BlockSet,
     /// The Conditions that drive its nodes and those of its bodies. A child's are its own affair.
     pub conditions: FxHashSet<u64>,
 }
 
 impl Size {
-    #[inline]
     pub fn of_edges(edges: usize) -> Self {
         Self { edges, ..Self::default() }
     }
 
     /// That of a node with no edges.
-    #[inline]
     pub fn of(operation: &Operation) -> Self {
         let nodes = |nodes| Self { nodes, ..Self::default() };
         match operation {
@@ -51,7 +48,9 @@ impl Size {
                 let bytes = launch.kernel().signature().parameter_bytes;
                 Self { argument_bytes: bytes + ARGUMENT_OVERHEAD * launch.args().len(), ..nodes(1) }
             }
-            Operation::Foreign(foreign) => Self { edges: foreign.edge_count(), ..nodes(foreign.kinds().len().max(1)) },
+            Operation::Work(Work::Foreign(foreign)) => {
+                Self { edges: foreign.edge_count(), ..nodes(foreign.kinds().len().max(1)) }
+            }
             Operation::Child(child) => nodes(1) + child.graph.size(),
             Operation::Conditional(conditional) => {
                 conditional.bodies.iter().fold(nodes(1), |total, body| total + nodes(1) + body.size())
@@ -59,8 +58,6 @@ impl Size {
             _ => nodes(1),
         }
     }
-
-    #[inline]
     pub fn check(self) -> Result<()> {
         let (most, what, advice) = if self.nodes > MAX_NODES {
             (MAX_NODES, "nodes", "repeat work with a loop instead")
@@ -77,8 +74,6 @@ impl Size {
 
 impl std::ops::Add for Size {
     type Output = Self;
-
-    #[inline]
     fn add(self, other: Self) -> Self {
         Self {
             nodes: self.nodes + other.nodes,
@@ -102,11 +97,10 @@ impl std::ops::Sub for Size {
 
 impl Tally {
     /// Counts a node, but not the Conditions in its bodies, which each body reports as it gains them.
-    #[inline]
     pub fn add(&mut self, operation: &Operation, size: Size) {
         self.size = self.size + size;
         self.conditions.extend(operation.condition().map(|condition| condition.id));
-        each_block(operation, |block| *self.blocks.entry(block).or_default() += 1);
+        each_block(operation, |block| self.blocks.add(block));
     }
 
     pub fn subtract(&mut self, operation: &Operation, size: Size) {
@@ -114,11 +108,7 @@ impl Tally {
         if let Some(condition) = operation.condition() {
             self.conditions.remove(&condition.id);
         }
-        each_block(operation, |block| match self.blocks.entry(block) {
-            Entry::Occupied(mut holders) if *holders.get() > 1 => *holders.get_mut() -= 1,
-            Entry::Occupied(last) => _ = last.remove(),
-            Entry::Vacant(_) => {}
-        });
+        each_block(operation, |block| self.blocks.remove(block));
     }
 
     /// Forgets the Conditions in a body that has been detached.
@@ -126,12 +116,10 @@ impl Tally {
         body.0.tally.lock().conditions.iter().for_each(|id| _ = self.conditions.remove(id));
     }
 }
-
-#[inline]
 fn each_block(operation: &Operation, mut visit: impl FnMut(Block)) {
     match operation {
-        Operation::Host(block) => visit(*block),
-        Operation::Child(child) => child.graph.each_block(visit),
+        Operation::Work(Work::Host(call)) => visit(call.block),
+        Operation::Child(child) => child.graph.0.tally.lock().blocks.iter().for_each(visit),
         _ => {}
     }
 }
@@ -142,13 +130,11 @@ impl Graph {
     }
 
     /// The graph that has this one as a body, unless that conditional has been removed.
-    #[inline]
     pub(super) fn holder(&self) -> Option<Self> {
         self.0.parent.upgrade().filter(|_| !self.0.is_detached.load(Ordering::Relaxed)).map(Self)
     }
 
     /// If `check` accepts the tally of the outermost holder, changes every tally from there down to this graph's.
-    #[inline]
     pub(super) fn try_recount(
         &self,
         check: impl FnOnce(&Tally) -> Result<()>,

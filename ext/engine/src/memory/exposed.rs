@@ -39,13 +39,11 @@ pub(super) fn remove(id: u64, range: Range<u64>) {
 }
 
 /// False for nearly every number that is not an address, and never for one that [`buffers_at`] knows.
-#[inline]
 pub(crate) fn may_be_address(number: u64) -> bool {
     (LOWEST.load(Ordering::Relaxed)..=HIGHEST.load(Ordering::Relaxed)).contains(&number) && !runtime::is_forked()
 }
 
 /// The numbers in `bytes` that may be addresses. A packed struct can have one at any offset.
-#[inline]
 pub(crate) fn candidates(bytes: &[u8]) -> impl Iterator<Item = u64> {
     let numbers = bytes.windows(8).filter_map(|window| window.try_into().ok()).map(u64::from_le_bytes);
     numbers.filter(|number| may_be_address(*number))

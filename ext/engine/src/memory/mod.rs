@@ -11,7 +11,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use crate::backend::Resource;
 use crate::release::Owned;
 use crate::runtime::unique_id;
-use crate::{DType, Device, Fence, Result};
+use crate::{DType, Device, Result};
 
 /// No allocation can be larger, which keeps all arithmetic on sizes far from overflow.
 const MAX_BYTES: usize = 1 << 56;
@@ -50,7 +50,7 @@ enum Storage {
 #[derive(Clone)]
 pub(crate) struct Binding {
     pub address: u64,
-    pub _carving: Option<Arc<Owned>>,
+    pub _suballocation: Option<Arc<Owned>>,
 }
 
 #[derive(Clone)]
@@ -88,7 +88,13 @@ impl Drop for Allocation {
 }
 
 impl Buffer {
-    pub fn allocate(device: Device, length: usize, dtype: DType, placement: Placement, zeroed: bool) -> Result<Self> {
+    pub(crate) fn allocate(
+        device: Device,
+        length: usize,
+        dtype: DType,
+        placement: Placement,
+        zeroed: bool,
+    ) -> Result<Self> {
         let bytes = checked_bytes(length, dtype)?;
         let address = device.backend().allocate(device, bytes, placement, dtype, zeroed)?;
         let owner = Box::new(Owned(device, Resource::Memory { address, placement, bytes }));
@@ -154,33 +160,21 @@ impl Buffer {
         let allocation = Allocation { id: unique_id(), device, placement, bytes, storage, exposed };
         Self { allocation: Arc::new(allocation), offset: 0, length, dtype }
     }
-
-    #[inline]
     pub fn length(&self) -> usize {
         self.length
     }
-
-    #[inline]
     pub fn bytesize(&self) -> usize {
         self.length * self.dtype.size()
     }
-
-    #[inline]
     pub fn dtype(&self) -> DType {
         self.dtype
     }
-
-    #[inline]
     pub fn device(&self) -> Device {
         self.allocation.device
     }
-
-    #[inline]
     pub fn placement(&self) -> Placement {
         self.allocation.placement
     }
-
-    #[inline]
     pub(crate) fn is_scratch(&self) -> bool {
         matches!(self.allocation.storage, Storage::Scratch(_))
     }
@@ -199,13 +193,11 @@ impl Buffer {
     }
 
     /// Equal for two views exactly when they are the same elements of the same allocation.
-    #[inline]
     pub fn identity(&self) -> (u64, usize, usize) {
         (self.allocation.id, self.offset, self.length)
     }
 
     /// The address, for a back end. Scratch that is not in a plan has none, and gives 0.
-    #[inline]
     pub fn address(&self) -> u64 {
         match &self.allocation.storage {
             Storage::Memory { address, .. } => address + self.offset as u64,
@@ -238,31 +230,6 @@ impl Buffer {
     /// A view of at most `length` elements from its start.
     pub(crate) fn first(&self, length: usize) -> Self {
         Self { length: length.min(self.length), ..self.clone() }
-    }
-
-    /// The queued work that must finish before the host reads or writes this buffer.
-    pub fn fence(&self) -> Result<Fence> {
-        self.check_real()?;
-        if self.is_exposed() { Fence::for_device(self.device()) } else { Ok(Fence::for_users_of(&self.allocation)) }
-    }
-
-    /// Copies out without waiting; see [`Self::fence`].
-    pub fn read(&self, into: &mut [u8]) -> Result<()> {
-        self.check_transfer(into.len())?;
-        self.device().backend().read(self.device(), self.address(), self.placement(), into)
-    }
-
-    /// Copies in without waiting; see [`Self::fence`].
-    pub fn write(&self, from: &[u8]) -> Result<()> {
-        self.check_transfer(from.len())?;
-        self.device().backend().write(self.device(), self.address(), self.placement(), from)
-    }
-
-    fn check_transfer(&self, bytes: usize) -> Result<()> {
-        if bytes != self.bytesize() {
-            bail!(Argument, "{bytes} bytes do not match {self}");
-        }
-        self.check_real()
     }
 
     pub fn check_real(&self) -> Result<()> {

@@ -1,18 +1,17 @@
 //! From a graph to a plan. This is also the graph's validation.
 
 use super::lifetimes::{Lifetime, match_frees};
-use super::{Action, Level, Plan, Resolver, Step, StepId, scratch};
-use crate::graph::{Node, NodeIds, Operation, Test};
-use crate::queue::host;
-use crate::work::{Name, Work};
-use crate::{Buffer, DType, Graph, Number, Result};
+use super::{Action, Plan, Resolver, Step, StepId, Subplan, scratch};
+use crate::graph::{Node, NodeIds, Operation};
+use crate::op::{Predicate, Work};
+use crate::{Buffer, DType, Device, Graph, Name, Number, Result};
 
 impl Plan {
     /// Touches no device. Scratch has no memory until [`Plan::allocate_scratch`].
     pub fn lower(graph: &Graph) -> Result<Self> {
         let plan = Self { device: graph.device(), revision: graph.revision(), ..Self::default() };
         let mut lowering = Lowering { plan, lifetimes: Vec::new() };
-        lowering.level(graph, None, 0)?;
+        lowering.subplan(graph, None, 0)?;
         let Lowering { mut plan, lifetimes, .. } = lowering;
         // Only now, since a kernel may come before the node whose Condition it sets.
         plan.resolve()?;
@@ -31,10 +30,10 @@ impl Plan {
     }
 
     fn check_params(&self) -> Result<()> {
-        let mut seen = std::collections::HashMap::<&str, (Number, &Step)>::new();
+        let mut seen = std::collections::HashMap::<Name, (Number, &Step)>::new();
         for (_, step) in self.steps_with_placeholders() {
             for (name, default) in step.action.params() {
-                let (first, first_step) = *seen.entry(Name::as_str(name)).or_insert((default, step));
+                let (first, first_step) = *seen.entry(name).or_insert((default, step));
                 if first != default {
                     let (here, there) = (step.describe(), first_step.describe());
                     bail!(
@@ -54,68 +53,66 @@ struct Lowering {
 }
 
 impl Lowering {
-    /// `family` is the level of the graph that this one is a body of, or this level itself.
-    fn level(&mut self, graph: &Graph, parent: Option<StepId>, family: u32) -> Result<u32> {
-        let level = self.plan.levels.len() as u32;
-        self.plan.levels.push(Level { graph: graph.identity(), parent, ..Level::default() });
+    /// `family` is the subplan of the graph that this one is a body of, or this subplan itself.
+    fn subplan(&mut self, graph: &Graph, parent: Option<StepId>, family: u32) -> Result<u32> {
+        let subplan = self.plan.subplans.len() as u32;
+        self.plan.subplans.push(Subplan { graph: graph.identity(), parent, ..Subplan::default() });
         graph.read(|dag| {
             let index_of = dag.indices();
             let mut steps = Vec::with_capacity(dag.node_count());
             let mut frees = Vec::new();
             let first_lifetime = self.lifetimes.len();
             for (index, (id, node)) in (0..).zip(dag.nodes()) {
-                let action = self.action(node, StepId { level, index }, family)?;
+                let action = self.action(node, StepId { subplan, index }, family)?;
                 if let Operation::Free(buffer) = &node.operation {
                     frees.push((index, buffer));
                 }
                 let mut after = NodeIds::new();
                 node.dependencies.iter().for_each(|id| after.push(index_of(*id)));
                 after.sort_unstable();
-                let (kind, note) = (node.operation.kind(), node.note.clone());
-                steps.push(Step { action, after, is_enabled: true, node: id, kind, note });
+                let (kind, meta) = (node.operation.kind(), node.meta.clone());
+                steps.push(Step { action, after, is_enabled: true, node: id, kind, meta });
             }
-            let own = &mut self.plan.levels[level as usize];
+            let own = &mut self.plan.subplans[subplan as usize];
             own.steps = steps;
             own.order = dag.topological_order().into_iter().map(index_of).collect();
-            match_frees(own, level, &mut self.lifetimes[first_lifetime..], &frees)?;
-            Ok(level)
+            match_frees(own, subplan, &mut self.lifetimes[first_lifetime..], &frees)?;
+            Ok(subplan)
         })
+    }
+
+    /// A workspace lives for its one step, so gemms in a row share memory and parallel ones do not.
+    fn prepare(&mut self, work: &Work, at: StepId) -> Result<Work> {
+        let op = work.op();
+        let scratch = |device: Device| Buffer::scratch(device, device.backend().workspace_bytes(device), DType::U8);
+        let workspace = if op.needs_workspace() { op.device().map(scratch).transpose()? } else { None };
+        self.lifetimes.extend(workspace.clone().map(|buffer| Lifetime { buffer, alloc: at, free: Some(at.index) }));
+        Ok(op.prepared(workspace).unwrap_or_else(|| work.clone()))
     }
 
     fn action(&mut self, node: &Node, at: StepId, family: u32) -> Result<Action> {
         Ok(match &node.operation {
-            // Its workspace lives for this one step, so gemms in a row share memory and parallel ones do not.
-            Operation::Work(work @ Work::Gemm(gemm)) => {
-                let device = work.device();
-                let workspace = Buffer::scratch(device, device.backend().gemm_workspace_bytes(device), DType::U8)?;
-                self.lifetimes.push(Lifetime { buffer: workspace.clone(), alloc: at, free: Some(at.index) });
-                Action::Work(gemm.with_workspace(workspace).into())
-            }
-            Operation::Foreign(foreign) => Action::Foreign(foreign.clone()),
-            Operation::Work(work) => Action::Work(work.clone()),
+            Operation::Work(work) => Action::Work(self.prepare(work, at)?),
             Operation::Empty => Action::Empty,
-            Operation::Host(block) => Action::Host(host::Call::new(*block)),
-            Operation::Record(event) => Action::Record(event.clone()),
-            Operation::Wait(event) => Action::Wait(event.clone()),
             Operation::Child(child) => {
-                Action::Child(self.level(&child.graph, Some(at), self.plan.levels.len() as u32)?)
+                Action::Child(self.subplan(&child.graph, Some(at), self.plan.subplans.len() as u32)?)
             }
             Operation::Conditional(conditional) => {
-                if let Test::Condition(condition) = &conditional.test {
+                if let Predicate::Condition(condition) = &conditional.predicate {
                     let index = self.plan.condition_defaults.len();
                     self.plan.condition_defaults.push(condition.default);
-                    self.plan.levels[family as usize].conditions.insert(condition.id, index);
+                    self.plan.subplans[family as usize].conditions.insert(condition.id, index);
                 }
-                let bodies = conditional.bodies.iter().map(|body| self.level(body, Some(at), family));
+                let bodies = conditional.bodies.iter().map(|body| self.subplan(body, Some(at), family));
                 Action::Branch {
-                    flow: conditional.flow,
-                    test: conditional.test.clone(),
+                    kind: conditional.kind,
+                    predicate: conditional.predicate.clone(),
                     bodies: bodies.collect::<Result<_>>()?,
                 }
             }
             Operation::Alloc(buffer) => {
                 let own = Buffer::scratch(buffer.device(), buffer.length(), buffer.dtype())?;
-                self.plan.levels[at.level as usize].scratch.insert(buffer.allocation.id, own.clone());
+                self.plan.subplans[at.subplan as usize].scratch.insert(buffer.allocation.id, own.clone());
                 self.lifetimes.push(Lifetime { buffer: own, alloc: at, free: None });
                 Action::Join
             }

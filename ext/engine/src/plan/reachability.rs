@@ -1,13 +1,13 @@
-//! Whether a path of edges leads from one step of a level to another, for many pairs, without a table of all pairs.
+//! Whether a path of edges leads from one step of a subplan to another, for many pairs, without a table of all pairs.
 //!
 //! Two spanning forests prove most paths in constant time. A short search from the first step finds most others, such
-//! as those through a join. What is left takes one pass over the level for every [`BATCH`] first steps.
+//! as those through a join. What is left takes one pass over the subplan for every [`BATCH`] first steps.
 
 use std::collections::VecDeque;
 
 use rustc_hash::FxHashSet;
 
-use super::Level;
+use super::Subplan;
 
 /// The edges that a short search follows.
 const SHORT_SEARCH: usize = 32;
@@ -15,7 +15,7 @@ const SHORT_SEARCH: usize = 32;
 type Sources = [u64; 8];
 const BATCH: usize = 8 * size_of::<Sources>();
 
-/// Steps are known here by their positions in the level's order.
+/// Steps are known here by their positions in the subplan's order.
 pub struct Reachability {
     positions: Vec<u32>,
     dependents: Vec<Vec<u32>>,
@@ -58,8 +58,8 @@ impl Forest {
 }
 
 impl Reachability {
-    pub fn new(level: &Level) -> Self {
-        Self::of(level.steps.len(), &level.order, |index| &level.steps[index as usize].after)
+    pub fn new(subplan: &Subplan) -> Self {
+        Self::of(subplan.steps.len(), &subplan.order, |index| &subplan.steps[index as usize].after)
     }
 
     fn of<'a>(steps: usize, order: &[u32], after: impl Fn(u32) -> &'a [u32]) -> Self {
@@ -87,7 +87,7 @@ impl Reachability {
         by_source.chunks(BATCH).filter_map(|batch| self.first_unordered_in(batch)).min()
     }
 
-    /// Takes constant time, and may miss a path. Both indices must be in the level's order.
+    /// Takes constant time, and may miss a path. Both indices must be in the subplan's order.
     pub fn surely_leads(&self, from: u32, to: u32) -> bool {
         self.is_evident(self.positions[from as usize], self.positions[to as usize])
     }
@@ -170,15 +170,15 @@ mod tests {
             (seed >> 33) as u32 % limit
         };
         for span in [3, 30, 300] {
-            let (level, order) = (tangle(span, &mut below), Vec::from_iter((0..STEPS).rev()));
+            let (subplan, order) = (tangle(span, &mut below), Vec::from_iter((0..STEPS).rev()));
             let mut ancestors = vec![FixedBitSet::with_capacity(STEPS as usize); STEPS as usize];
             for index in (0..STEPS as usize).rev() {
                 ancestors[index].insert(index);
-                for earlier in &level[index] {
+                for earlier in &subplan[index] {
                     ancestors[index] = &ancestors[index] | &ancestors[*earlier as usize];
                 }
             }
-            let paths = Reachability::of(level.len(), &order, |index| &level[index as usize]);
+            let paths = Reachability::of(subplan.len(), &order, |index| &subplan[index as usize]);
             let pairs = (0..100_000).map(|_| [below(STEPS), below(STEPS)]);
             let (ordered, unordered): (Vec<_>, Vec<_>) =
                 pairs.partition(|[from, to]| ancestors[*to as usize].contains(*from as usize));

@@ -1,7 +1,7 @@
 //! Finding the plan's own scratch buffers and Conditions.
 
-use super::{Level, Plan, StepId};
-use crate::work::{Condition, Rewrite};
+use super::{Plan, StepId, Subplan};
+use crate::op::{Condition, Rewrite};
 use crate::{Buffer, Result};
 
 /// Turns a graph's scratch buffers and Conditions into the plan's own, as the step `at` sees them.
@@ -11,8 +11,8 @@ pub(crate) struct Resolver<'a> {
 }
 
 impl Resolver<'_> {
-    fn levels(&self) -> impl Iterator<Item = &Level> {
-        self.plan.lineage(self.at).map(|step| &self.plan.levels[step.level as usize])
+    fn subplans(&self) -> impl Iterator<Item = &Subplan> {
+        self.plan.lineage(self.at).map(|step| &self.plan.subplans[step.subplan as usize])
     }
 }
 
@@ -21,7 +21,7 @@ impl Rewrite for Resolver<'_> {
         if !buffer.is_scratch() {
             return Ok(None);
         }
-        match self.levels().find_map(|level| level.scratch.get(&buffer.allocation.id)) {
+        match self.subplans().find_map(|subplan| subplan.scratch.get(&buffer.allocation.id)) {
             Some(own) => Ok(Some(buffer.moved(0, own))),
             None => bail!(
                 InvalidOperation,
@@ -32,7 +32,7 @@ impl Rewrite for Resolver<'_> {
     }
 
     fn condition(&mut self, condition: &Condition) -> Result<Option<Condition>> {
-        match self.levels().find_map(|level| level.conditions.get(&condition.id)) {
+        match self.subplans().find_map(|subplan| subplan.conditions.get(&condition.id)) {
             Some(index) => Ok(Some(Condition { id: *index as u64, ..*condition })),
             None => bail!(
                 InvalidOperation,

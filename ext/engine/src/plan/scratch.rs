@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::lifetimes::Lifetime;
 use super::reachability::{Reachability, breadth_first};
-use super::{Level, Plan};
+use super::{Plan, Subplan};
 use crate::backend::Resource;
 use crate::memory::Binding;
 use crate::release::Owned;
@@ -17,11 +17,11 @@ const ALIGNMENT: usize = 256;
 /// lowering linear, and missing a chance only costs memory.
 const REUSE_HORIZON: usize = 4096;
 
-/// A level's share of the arena.
+/// A subplan's share of the arena.
 #[derive(Clone, Default)]
 pub(super) struct Layout {
     pub bytes: usize,
-    /// From the start of the parent level's share.
+    /// From the start of the parent subplan's share.
     offset: usize,
     /// Each with its offset in this share.
     pub lifetimes: Vec<(Lifetime, usize)>,
@@ -36,12 +36,12 @@ pub(super) fn lay_out(plan: &mut Plan, lifetimes: Vec<Lifetime>) -> Result<()> {
         return Ok(());
     }
     for lifetime in lifetimes {
-        let layout = &mut plan.levels[lifetime.alloc.level as usize].layout;
+        let layout = &mut plan.subplans[lifetime.alloc.subplan as usize].layout;
         layout.by_allocation.insert(lifetime.buffer.allocation.id, layout.lifetimes.len());
         layout.lifetimes.push((lifetime, 0));
     }
     plan.check_lifetimes()?;
-    (0..plan.levels.len()).rev().for_each(|level| pack(&mut plan.levels, level));
+    (0..plan.subplans.len()).rev().for_each(|subplan| pack(&mut plan.subplans, subplan));
     Ok(())
 }
 
@@ -53,9 +53,10 @@ pub(super) fn bind(plan: &Plan, arena: &Buffer) -> Result<()> {
         let binding = match bindings.entry((address, buffer.bytesize(), buffer.dtype())) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(vacant) => {
-                let carved = device.backend().carve(buffer.bytesize(), buffer.dtype())?;
-                let _carving = carved.map(|carved| Arc::new(Owned(device, Resource::Carving(carved))));
-                vacant.insert(Binding { address: carved.unwrap_or(address), _carving })
+                let separate = device.backend().suballocate(buffer.bytesize(), buffer.dtype())?;
+                let _suballocation =
+                    separate.map(|separate| Arc::new(Owned(device, Resource::Suballocation(separate))));
+                vacant.insert(Binding { address: separate.unwrap_or(address), _suballocation })
             }
         };
         buffer.bind_scratch(binding.clone());
@@ -66,9 +67,9 @@ pub(super) fn bind(plan: &Plan, arena: &Buffer) -> Result<()> {
 impl Plan {
     /// Each scratch buffer, with its offset in the arena.
     pub(crate) fn scratch_places(&self) -> Vec<(&Buffer, usize)> {
-        let (mut bases, mut places) = (Vec::with_capacity(self.levels.len()), Vec::new());
-        for Level { parent, layout, .. } in &self.levels {
-            let base = parent.map_or(0, |parent| bases[parent.level as usize]) + layout.offset;
+        let (mut bases, mut places) = (Vec::with_capacity(self.subplans.len()), Vec::new());
+        for Subplan { parent, layout, .. } in &self.subplans {
+            let base = parent.map_or(0, |parent| bases[parent.subplan as usize]) + layout.offset;
             places.extend(layout.lifetimes.iter().map(|(lifetime, offset)| (&lifetime.buffer, base + offset)));
             bases.push(base);
         }
@@ -76,24 +77,24 @@ impl Plan {
     }
 }
 
-/// Gives each allocation, and each nested level, a block of the level's share. It takes over the
+/// Gives each allocation, and each nested subplan, a block of the subplan's share. It takes over the
 /// block of an ancestor that has freed one, since nothing can then use both at once.
-fn pack(levels: &mut [Level], id: usize) {
-    let level = &levels[id];
+fn pack(subplans: &mut [Subplan], id: usize) {
+    let subplan = &subplans[id];
     let allocs: HashMap<_, _> =
-        level.layout.lifetimes.iter().map(|(lifetime, _)| (lifetime.alloc.index, lifetime)).collect();
+        subplan.layout.lifetimes.iter().map(|(lifetime, _)| (lifetime.alloc.index, lifetime)).collect();
     let mut sizes = Vec::new();
     let mut blocks = HashMap::new();
-    let mut positions = vec![0; level.steps.len()];
-    (0..).zip(&level.order).for_each(|(position, index)| positions[*index as usize] = position);
+    let mut positions = vec![0; subplan.steps.len()];
+    (0..).zip(&subplan.order).for_each(|(position, index)| positions[*index as usize] = position);
     // Each block, by the position in the order of the step that frees it.
     let mut freed_at = BTreeMap::<u32, usize>::new();
-    for (position, &index) in (0..).zip(&level.order) {
-        let nested = level.steps[index as usize]
+    for (position, &index) in (0..).zip(&subplan.order) {
+        let nested = subplan.steps[index as usize]
             .action
             .nested()
             .iter()
-            .map(|nested| levels[*nested as usize].layout.bytes)
+            .map(|nested| subplans[*nested as usize].layout.bytes)
             .max();
         let (bytes, free) = match (allocs.get(&index), nested) {
             (Some(lifetime), _) => (lifetime.buffer.bytesize().max(1).next_multiple_of(ALIGNMENT), lifetime.free),
@@ -102,7 +103,7 @@ fn pack(levels: &mut [Level], id: usize) {
         };
         let earliest_free = freed_at.first_key_value().map_or(position, |(at, _)| *at);
         let onward = |step: u32| {
-            if positions[step as usize] > earliest_free { &level.steps[step as usize].after[..] } else { &[] }
+            if positions[step as usize] > earliest_free { &subplan.steps[step as usize].after[..] } else { &[] }
         };
         let mut ancestors = breadth_first(index, onward, REUSE_HORIZON);
         let block =
@@ -122,11 +123,11 @@ fn pack(levels: &mut [Level], id: usize) {
         total = total.saturating_add(size);
     }
     for (index, block) in &blocks {
-        for nested in levels[id].steps[*index as usize].action.nested().to_vec() {
-            levels[nested as usize].layout.offset = offsets[*block];
+        for nested in subplans[id].steps[*index as usize].action.nested().to_vec() {
+            subplans[nested as usize].layout.offset = offsets[*block];
         }
     }
-    let layout = &mut levels[id].layout;
+    let layout = &mut subplans[id].layout;
     layout.bytes = total;
     layout.lifetimes.iter_mut().for_each(|(lifetime, offset)| *offset = offsets[blocks[&lifetime.alloc.index]]);
 }

@@ -1,5 +1,6 @@
 //! Loaded programs and their kernels.
 
+mod analysis;
 mod build;
 mod compiler;
 mod image;
@@ -10,6 +11,8 @@ pub mod toolchain;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+pub(crate) use analysis::FIRST_PDL_MAJOR;
+use analysis::ProgramAnalysis;
 pub use build::{Build, Input};
 pub use preflight::{Destination, Preflight};
 use ptx::Signature;
@@ -18,7 +21,6 @@ use templates::Instances;
 
 use crate::architecture::Format;
 use crate::backend::{Card, Function, Handle, Image, Ptx, Resource};
-use crate::optimize::Study;
 use crate::release::Owned;
 use crate::runtime::unique_id;
 use crate::{Buffer, DType, Device, Error, Result};
@@ -38,7 +40,7 @@ struct Loaded {
     /// Its own module, then those whose variables its code points at.
     modules: Vec<Arc<Owned>>,
     instances: Instances,
-    study: Study,
+    analysis: ProgramAnalysis,
 }
 
 /// A kernel. It keeps its program loaded.
@@ -64,8 +66,8 @@ impl Program {
         });
         let kernels: Vec<_> = kernels.collect::<Result<_>>()?;
         let by_name = index_by_name(&kernels);
-        let (id, instances, study) = (unique_id(), Instances::default(), Study::default());
-        Ok(Self(Arc::new(Loaded { id, device, handle, build, kernels, by_name, modules, instances, study })))
+        let (id, instances, analysis) = (unique_id(), Instances::default(), ProgramAnalysis::default());
+        Ok(Self(Arc::new(Loaded { id, device, handle, build, kernels, by_name, modules, instances, analysis })))
     }
 
     /// Loads a changed copy of its PTX as a second module, which has variables of its own.
@@ -91,10 +93,8 @@ impl Program {
         let input = Input::Source { source: nvrtc::Source { text: text.into(), ..source.clone() }, instance: None };
         Some(Build::new(input.into(), &Destination::of(self.device())).and_then(|it| Self::load(self.device(), it)))
     }
-
-    #[inline]
-    pub(crate) fn study(&self) -> &Study {
-        &self.0.study
+    fn analysis(&self) -> &ProgramAnalysis {
+        &self.0.analysis
     }
 
     /// Checks that it would load on `card`, compiling it again if it came from source. Returns the signatures
@@ -106,13 +106,9 @@ impl Program {
         }
         Ok(Build::new(self.0.build.input.clone(), &destination)?.signatures)
     }
-
-    #[inline]
     pub(crate) fn id(&self) -> u64 {
         self.0.id
     }
-
-    #[inline]
     pub fn device(&self) -> Device {
         self.0.device
     }
@@ -203,12 +199,9 @@ impl Program {
 }
 
 impl Kernel {
-    #[inline]
     pub fn signature(&self) -> &Signature {
         &self.program.0.kernels[self.index].0
     }
-
-    #[inline]
     pub fn function(&self) -> Function {
         self.program.0.kernels[self.index].1
     }
@@ -218,7 +211,6 @@ impl Kernel {
     }
 
     /// The module that holds it. For a template instance that is not the program that was asked for it.
-    #[inline]
     pub fn program(&self) -> &Program {
         &self.program
     }

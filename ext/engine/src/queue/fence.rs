@@ -4,15 +4,27 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
-use super::{Stream, failures};
-use crate::memory::Allocation;
-use crate::{Device, Result};
+use super::{Stream, drain_releases};
+use crate::{Buffer, Caller, Device, Result, failures};
+
+/// A wait keeps the GVL for this long, since taking it back would delay the caller after small work.
+const BRIEF: Duration = Duration::from_micros(20);
 
 /// For some streams, a submission in each. Work queued after the fence was made is not part of it.
 #[derive(Default)]
 pub struct Fence(SmallVec<[(Stream, u64); 2]>);
 
 impl Fence {
+    /// Waits for the fence that `make` gives, then raises what went wrong before it.
+    pub fn wait_for<C: Caller>(caller: &C, make: impl FnOnce() -> Result<Self> + Send) -> Result<(), C::Error> {
+        let fence = caller.without_gvl_if_blocking(make)?;
+        if !(fence.0.is_empty() || caller.cannot_block() && fence.wait(BRIEF)?) {
+            caller.wait_until(|limit| fence.wait(limit))?;
+        }
+        drain_releases(caller)?;
+        failures::deliver_to(caller, |handle| fence.0.iter().any(|(stream, _)| stream.handle() == handle))
+    }
+
     pub(crate) fn at(stream: &Stream, number: u64) -> Self {
         Self(smallvec::smallvec![(stream.clone(), number)])
     }
@@ -26,7 +38,7 @@ impl Fence {
     }
 
     /// Enough of a full stream's work to make room for more.
-    pub fn for_room(stream: &Stream) -> Self {
+    pub(super) fn for_room(stream: &Stream) -> Self {
         Self::at(stream, stream.with_timeline(|timeline| timeline.submitted.min(timeline.completed + 1)))
     }
 
@@ -37,25 +49,24 @@ impl Fence {
 
     /// All that is queued on the streams that the gem knows. The default stream stands for the null stream too.
     pub fn for_device(device: Device) -> Result<Self> {
-        let open_ended = Stream::shared().into_iter().chain([device.default_stream()?.clone()]);
+        let open_ended = Stream::shared().into_iter().chain([Stream::default_of(device)?.clone()]);
         let open_ended = open_ended.map(|stream| (stream, true));
         let streams = Stream::busy().into_iter().map(|stream| (stream, false)).chain(open_ended);
         let streams = streams.filter(|(stream, _)| stream.device() == device);
         Ok(Self(streams.map(|(stream, is_open_ended)| (stream.clone(), end_of(&stream, is_open_ended))).collect()))
     }
 
-    pub(crate) fn for_users_of(allocation: &Allocation) -> Self {
-        let last_use =
-            |stream: Stream| Some((stream.clone(), stream.with_timeline(|timeline| timeline.last_use(allocation))?));
-        Self(Stream::busy().into_iter().filter_map(last_use).collect())
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+    /// The work that may use `buffer`. Any may, once its address is known outside the gem.
+    pub(super) fn for_users_of(buffer: &Buffer) -> Result<Self> {
+        if buffer.is_exposed() {
+            return Self::for_device(buffer.device());
+        }
+        let last_use = |stream: Stream| Some((stream.with_timeline(|it| it.last_use(&buffer.allocation))?, stream));
+        Ok(Self(Stream::busy().into_iter().filter_map(last_use).map(|(number, stream)| (stream, number)).collect()))
     }
 
     /// Waits for about `limit` at most, and says whether the fence has been passed.
-    pub fn wait(&self, limit: Duration) -> Result<bool> {
+    pub(super) fn wait(&self, limit: Duration) -> Result<bool> {
         for (stream, number) in &self.0 {
             let Some((marked, event)) = stream.with_timeline(|timeline| timeline.mark(*number))? else { continue };
             if !event.wait(limit)? {
@@ -65,11 +76,6 @@ impl Fence {
             stream.retire(marked);
         }
         Ok(true)
-    }
-
-    /// Call once the fence has been passed, for what went wrong before it.
-    pub fn deliver_failure(&self) -> Result<()> {
-        failures::deliver(|handle| self.0.iter().any(|(stream, _)| stream.handle() == handle))
     }
 }
 

@@ -1,15 +1,17 @@
-//! Queued work: streams, events, host calls, and knowing when they have finished.
+//! Queued work: streams, knowing when their work has finished, and releasing what it held.
 
-mod event;
-pub mod failures;
+mod capture;
 mod fence;
-mod holdings;
-pub mod host;
-mod streak;
+mod foreign_capture;
+mod reclaim;
+mod resources;
 mod stream;
 mod timeline;
+mod transfer;
 
-pub use event::Event;
+pub use capture::StreamCapture;
 pub use fence::Fence;
-pub(crate) use holdings::Holdings;
-pub use stream::{Stream, retire_finished_work};
+pub(crate) use reclaim::{beside_queued_work, retry_after_gc};
+pub use reclaim::{drain_releases, release_finished_work};
+pub(crate) use resources::PlanResources;
+pub use stream::Stream;

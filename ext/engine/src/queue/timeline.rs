@@ -10,33 +10,32 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
-use super::{Event, Holdings};
+use super::PlanResources;
 use crate::backend::{EventOptions, Handle};
 use crate::memory::Allocation;
-use crate::plan::Action;
-use crate::work::Draft;
-use crate::{Device, Placement, Program, Result};
+use crate::op::{EventOp, LaunchRef, Work};
+use crate::{Device, Event, Placement, Program, Result};
 
 const MARK_EVERY: u64 = 128;
 /// The driver blocks a launch, beyond any interrupt, once 1,021 are queued. Callers wait short of that.
 const MAX_BACKLOG: u64 = 960;
 
 /// What a submission keeps alive until it has finished.
-pub(crate) enum Held {
-    Action(Action),
+pub(crate) enum KeepAlive {
+    Work(Work),
     Launch(Program, SmallVec<[Arc<Allocation>; 4]>),
-    Plan(Arc<Holdings>),
+    Plan(Arc<PlanResources>),
 }
 
-impl Held {
+impl KeepAlive {
     /// A host block may touch any pinned buffer.
     fn may_use(&self, allocation: &Allocation) -> bool {
         let is_pinned = allocation.placement == Placement::Pinned;
         match self {
-            Self::Action(Action::Host(_)) => is_pinned,
-            Self::Action(action) => action.buffers().any(|buffer| buffer.allocation.id == allocation.id),
+            Self::Work(Work::Host(_)) => is_pinned,
+            Self::Work(work) => work.op().buffers().iter().any(|buffer| buffer.allocation.id == allocation.id),
             Self::Launch(_, used) => used.iter().any(|used| used.id == allocation.id),
-            Self::Plan(holdings) => holdings.uses(allocation) || (is_pinned && !holdings.calls.is_empty()),
+            Self::Plan(resources) => resources.uses(allocation.id) || (is_pinned && !resources.calls.is_empty()),
         }
     }
 }
@@ -48,7 +47,7 @@ pub(super) struct Timeline {
     pub completed: u64,
     marks: VecDeque<(u64, Event)>,
     spare_events: Vec<Event>,
-    held: VecDeque<(u64, Held)>,
+    held: VecDeque<(u64, KeepAlive)>,
     /// Whether the stream is in the list of those with unfinished work.
     pub is_listed: bool,
     /// Submissions below this number call for no mark, no listing and no wait for room.
@@ -61,48 +60,32 @@ impl Timeline {
         Self { device, stream, submitted: 0, completed: 0, marks, spare_events, held, is_listed: false, upkeep_at: 0 }
     }
 
-    pub fn hold_action(&mut self, action: Action) {
+    pub fn hold_work(&mut self, work: Work) {
         self.submitted += 1;
-        self.held.push_back((self.submitted, Held::Action(action)));
+        self.held.push_back((self.submitted, KeepAlive::Work(work)));
     }
 
     /// Launches in a row that use the same program and memory share an entry.
-    #[inline(always)]
-    pub fn hold_launch(&mut self, draft: &Draft) {
+    pub fn hold_launch(&mut self, launch: &LaunchRef) {
         self.submitted += 1;
+        let (program, used) = (launch.configured.kernel.program(), || launch.buffers().map(|it| &it.allocation));
         match self.held.back_mut() {
-            Some((number, Held::Launch(program, used))) if is_all_that_it_uses(draft, program, used) => {
+            Some((number, KeepAlive::Launch(last, kept)))
+                if last.id() == program.id() && used().map(Arc::as_ptr).eq(kept.iter().map(Arc::as_ptr)) =>
+            {
                 *number = self.submitted;
             }
-            _ => self.hold_new_launch(draft),
+            _ => self.held.push_back((self.submitted, KeepAlive::Launch(program.clone(), used().cloned().collect()))),
         }
-    }
-
-    #[inline(never)]
-    fn hold_new_launch(&mut self, draft: &Draft) {
-        let used = draft.buffers().map(|buffer| buffer.allocation.clone()).collect();
-        self.held.push_back((self.submitted, Held::Launch(draft.form().kernel().program().clone(), used)));
     }
 
     /// Replays of one executable share an entry. Each takes as many numbers as it fills places in the driver's queue.
-    #[inline(always)]
-    pub fn hold_plan(&mut self, holdings: &Arc<Holdings>, times: u64) {
-        self.submitted += holdings.places * times;
+    pub fn hold_plan(&mut self, resources: &Arc<PlanResources>, times: u64) {
+        self.submitted += resources.places * times;
         match self.held.back_mut() {
-            Some((number, Held::Plan(last))) if Arc::ptr_eq(last, holdings) => *number = self.submitted,
-            _ => self.hold_new_plan(holdings),
+            Some((number, KeepAlive::Plan(last))) if Arc::ptr_eq(last, resources) => *number = self.submitted,
+            _ => self.held.push_back((self.submitted, KeepAlive::Plan(resources.clone()))),
         }
-    }
-
-    #[inline(never)]
-    fn hold_new_plan(&mut self, holdings: &Arc<Holdings>) {
-        self.held.push_back((self.submitted, Held::Plan(holdings.clone())));
-    }
-
-    /// Counts the submissions up to `number`, which use what the last one did.
-    pub fn prolong_last(&mut self, number: u64) {
-        self.submitted = number;
-        self.held.back_mut().expect("nothing is retired during a streak").0 = number;
     }
 
     pub fn last_use(&self, allocation: &Allocation) -> Option<u64> {
@@ -131,7 +114,7 @@ impl Timeline {
             Some(event) => event,
             None => Event::new(self.device, EventOptions { blocking: false, timed: false })?,
         };
-        self.device.backend().enqueue(self.device, self.stream, &Action::Record(event.clone()))?;
+        self.device.backend().enqueue(self.device, self.stream, &Work::Event(EventOp::Record(event.clone())))?;
         self.marks.push_back((self.submitted, event.clone()));
         Ok(Some((self.submitted, event)))
     }
@@ -157,12 +140,4 @@ impl Timeline {
             self.spare_events.extend(self.marks.pop_front().map(|(_, event)| event).filter(Event::is_unshared));
         }
     }
-}
-
-#[inline(always)]
-fn is_all_that_it_uses(draft: &Draft, program: &Program, allocations: &[Arc<Allocation>]) -> bool {
-    let mut rest = allocations.iter();
-    program.id() == draft.form().kernel().program().id()
-        && draft.buffers().all(|buffer| rest.next().is_some_and(|next| Arc::ptr_eq(next, &buffer.allocation)))
-        && rest.len() == 0
 }

@@ -8,5 +8,5 @@ mod usage;
 
 pub use effects::{Effect, KernelEffects};
 pub use opaque::Opaque;
-pub use signatures::{Element, Parameter, ParameterKind, Signature, demangle};
+pub use signatures::{Parameter, ParameterKind, Signature, demangle};
 pub use usage::{CallGraph, SharedLayout, Usage};

@@ -43,14 +43,14 @@ impl Tracker {
         let visit = Visit { step, time: self.time };
         self.time += 1;
 
-        // Two visits are compared in the innermost level that has been running since the earlier one. So one
+        // Two visits are compared in the innermost subplan that has been running since the earlier one. So one
         // turn of a loop comes before the next, whatever the edges in its body.
         let mut is_before = |earlier: Visit, effort| {
             let shared = stack.iter().rfind(|frame| frame.entered <= earlier.time).and_then(|frame| frame.step(script));
-            let pair =
-                shared.and_then(|now| Some((script.lineage(earlier.step).find(|step| step.level == now.level)?, now)));
+            let pair = shared
+                .and_then(|now| Some((script.lineage(earlier.step).find(|step| step.subplan == now.subplan)?, now)));
             pair.is_none_or(|(then, now)| {
-                paths.leads(&script.levels, now.level, [then.index, now.index], effort, &mut self.found)
+                paths.leads(&script.subplans, now.subplan, [then.index, now.index], effort, &mut self.found)
             })
         };
         for access in Access::ALL {
@@ -80,7 +80,7 @@ fn message(script: &Script, step: StepId, access: Access, conflict: &Conflict, m
         };
         let actor = match script.step(step).action.launch() {
             Some(launch) => format!("kernel {}", launch.kernel().name()),
-            None => script.step(step).kind.name().to_owned(),
+            None => script.step(step).kind.name.to_owned(),
         };
         format!("{verb} by {actor}, {}", script.describe(step))
     };

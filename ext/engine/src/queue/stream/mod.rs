@@ -3,21 +3,22 @@
 mod submit;
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, LazyLock, OnceLock, Weak};
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 
-use super::failures;
-use super::streak::Streak;
 use super::timeline::Timeline;
+use super::{beside_queued_work, release_finished_work};
 use crate::backend::{Handle, PER_THREAD_STREAM, Resource};
 use crate::release::Owned;
-use crate::{Buffer, Device, Result};
+use crate::{Buffer, Caller, Device, Result, failures};
 
 /// Streams with unfinished work. The list keeps them, and so all that the work uses, alive.
 static BUSY: Mutex<Vec<Stream>> = Mutex::new(Vec::new());
 /// Streams that other libraries can queue work on.
 static SHARED: Mutex<Vec<Weak<Inner>>> = Mutex::new(Vec::new());
+/// By device. The back end has started before anything asks for one.
+static DEFAULTS: LazyLock<Vec<OnceLock<Stream>>> = LazyLock::new(|| vec![OnceLock::new(); Device::count()]);
 
 #[derive(Clone)]
 pub struct Stream(Arc<Inner>);
@@ -30,7 +31,6 @@ struct Inner {
     is_shared: AtomicBool,
     is_full: AtomicBool,
     timeline: Mutex<Timeline>,
-    streak: Streak,
     /// For gemms that are queued on it, and so run one at a time.
     workspace: OnceLock<Buffer>,
 }
@@ -45,7 +45,22 @@ impl Drop for Inner {
 }
 
 impl Stream {
-    pub fn new(device: Device, non_blocking: bool) -> Result<Self> {
+    pub fn create<C: Caller>(caller: &C, device: Device, non_blocking: bool) -> Result<Self, C::Error> {
+        // A stream that nobody waits for is let go only here.
+        release_finished_work(caller)?;
+        beside_queued_work(caller, move || Self::new(device, non_blocking))
+    }
+
+    pub fn default_for<C: Caller>(caller: &C, device: Device) -> Result<&'static Self, C::Error> {
+        DEFAULTS[device.index()].get().map_or_else(|| caller.without_gvl(|| Self::default_of(device)), Ok)
+    }
+
+    pub(crate) fn default_of(device: Device) -> Result<&'static Self> {
+        let default = &DEFAULTS[device.index()];
+        default.get().map_or_else(|| Self::new(device, false).map(|new| default.get_or_init(|| new)), Ok)
+    }
+
+    fn new(device: Device, non_blocking: bool) -> Result<Self> {
         let handle = device.backend().create_stream(device, non_blocking)?;
         Ok(Self::over(device, handle, Some(Owned(device, Resource::Stream(handle)))))
     }
@@ -76,17 +91,12 @@ impl Stream {
             is_shared,
             is_full,
             timeline: Mutex::new(Timeline::new(device, handle)),
-            streak: Streak::default(),
             workspace: OnceLock::new(),
         }))
     }
-
-    #[inline]
     pub fn device(&self) -> Device {
         self.0.device
     }
-
-    #[inline]
     pub fn handle(&self) -> Handle {
         self.0.handle
     }
@@ -107,30 +117,28 @@ impl Stream {
             self.0.is_shared.store(false, Ordering::Relaxed);
         }
     }
-
-    #[inline]
     pub fn is_shared(&self) -> bool {
         self.0.is_shared.load(Ordering::Relaxed)
     }
-
-    #[inline]
     fn is_owned(&self) -> bool {
         self.0.owned.is_some()
     }
-
-    #[inline]
     pub(crate) fn is(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }
 
-    /// Whether the caller should wait for [`super::Fence::for_room`] before queueing more.
-    #[inline]
+    /// Whether the caller should [`Self::wait_for_room`] before queueing more.
     pub fn is_full(&self) -> bool {
         self.0.is_full.load(Ordering::Relaxed)
     }
 
-    /// Whether all its work has finished.
-    pub fn is_idle(&self) -> Result<bool> {
+    /// Whether all its work has finished. If so, it raises what went wrong there.
+    pub fn is_completed<C: Caller>(&self, caller: &C) -> Result<bool, C::Error> {
+        let is_idle = caller.without_gvl_if_blocking(|| self.is_idle())?;
+        if is_idle { failures::deliver_to(caller, |handle| handle == self.handle()).map(|()| true) } else { Ok(false) }
+    }
+
+    fn is_idle(&self) -> Result<bool> {
         self.with_timeline(|timeline| {
             let is_idle =
                 !self.is_driver_capturing() && self.device().backend().is_stream_idle(self.device(), self.handle())?;
@@ -140,15 +148,13 @@ impl Stream {
             Ok(is_idle)
         })
     }
-
-    #[inline]
     pub(super) fn is_driver_capturing(&self) -> bool {
         self.is_shared() && self.device().backend().is_stream_capturing(self.device(), self.handle())
     }
 
     /// Runs `begin`, which starts a driver capture, after marking all work so far. No mark can be recorded during
     /// that capture, and now none will be needed.
-    pub(crate) fn sealed(&self, begin: impl FnOnce() -> Result<()>) -> Result<()> {
+    pub(crate) fn mark_before_capture(&self, begin: impl FnOnce() -> Result<()>) -> Result<()> {
         self.with_timeline(|timeline| {
             if self.is_driver_capturing() {
                 bail!(Capture, "this stream is already being captured, by another library or through another Stream");
@@ -164,23 +170,13 @@ impl Stream {
     pub(crate) fn exclusively<T>(&self, using: impl FnOnce() -> T) -> T {
         self.with_timeline(|_| using())
     }
-
-    #[inline]
     pub(super) fn with_timeline<T>(&self, using: impl FnOnce(&mut Timeline) -> T) -> T {
-        let mut timeline = self.lock();
+        let mut timeline = self.0.timeline.lock();
         let result = using(&mut timeline);
-        self.take_stock(&mut timeline);
+        self.update_limits(&mut timeline);
         result
     }
-
-    #[inline(always)]
-    fn lock(&self) -> MutexGuard<'_, Timeline> {
-        let mut timeline = self.0.timeline.lock();
-        self.0.streak.end(&mut timeline);
-        timeline
-    }
-
-    fn take_stock(&self, timeline: &mut Timeline) {
+    fn update_limits(&self, timeline: &mut Timeline) {
         self.0.is_full.store(timeline.submitted >= timeline.limit(), Ordering::Relaxed);
         let is_routine = timeline.is_listed && self.is_owned();
         timeline.upkeep_at = if is_routine { timeline.next_mark().min(timeline.limit()) } else { 0 };
@@ -208,7 +204,7 @@ impl Stream {
 }
 
 /// Lets go of what finished work was holding, without waiting. Returns whether all has finished.
-pub fn retire_finished_work() -> bool {
+pub(super) fn retire_finished_work() -> bool {
     let unfinished = Stream::busy().into_iter().filter(|stream| {
         // An error is a fault, which the next wait reports.
         if !(stream.is_owned() && stream.is_idle().unwrap_or(false)) {

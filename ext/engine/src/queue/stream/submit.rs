@@ -4,137 +4,123 @@ use std::sync::Arc;
 
 use super::{BUSY, Stream};
 use crate::backend::Instance;
-use crate::graph::Operation;
-use crate::plan::Action;
-use crate::queue::failures::Sender;
+use crate::failures::Sender;
+use crate::op::{EventOp, LaunchRef, Work};
 use crate::queue::timeline::Timeline;
-use crate::queue::{Holdings, host};
-use crate::work::{Draft, Work};
-use crate::{Buffer, DType, Placement, Result};
+use crate::queue::{Fence, PlanResources, retry_after_gc};
+use crate::{Buffer, Caller, DType, Placement, Result, host};
 
 impl Stream {
-    pub fn enqueue(&self, operation: Operation) -> Result<()> {
-        if let Some(device) = operation.device() {
-            self.device().expect("the stream", device, "the work")?;
+    /// Waits here, where it can be interrupted, for the room that the driver would otherwise wait for.
+    pub(crate) fn wait_for_room<C: Caller>(&self, caller: &C) -> Result<(), C::Error> {
+        while self.is_full() {
+            let fence = caller.without_gvl_if_blocking(|| Ok(Fence::for_room(self)))?;
+            caller.wait_until(|limit| fence.wait(limit))?;
         }
-        let action = match operation {
-            Operation::Work(work) => {
-                work.check_direct()?;
-                if work.is_empty() {
-                    return Ok(());
-                }
-                match work {
-                    Work::Gemm(gemm) => Action::Work(gemm.with_workspace(self.workspace()?).into()),
-                    work => Action::Work(work),
-                }
-            }
-            Operation::Host(block) => Action::Host(host::Call::new(block)),
-            Operation::Foreign(foreign) => Action::Foreign(foreign),
-            Operation::Record(event) => Action::Record(event),
-            Operation::Wait(event) => Action::Wait(event),
-            other => bail!(Capture, "a node of type :{} exists only inside a capture", other.kind().name()),
-        };
-        self.enqueue_action(action)
+        Ok(())
     }
 
-    #[inline(always)]
-    pub fn launch_kernel(&self, draft: &Draft) -> Result<()> {
-        let device = self.device();
-        device.expect("the stream", draft.form().kernel().program().device(), "the work")?;
-        if draft.form().geometry().grid[0] == 0 {
+    pub fn enqueue<C: Caller>(&self, caller: &C, work: Work) -> Result<(), C::Error> {
+        self.wait_for_room(caller)?;
+        if matches!(work, Work::Host(_)) {
+            caller.start_dispatcher()?;
+            caller.without_gvl(|| self.submit(work))
+        } else if work.op().needs_workspace() {
+            retry_after_gc(caller, || caller.without_gvl(|| self.submit(work.clone())))
+        } else {
+            caller.without_gvl_if_blocking(|| self.submit(work))
+        }
+    }
+
+    /// [`Self::enqueue`] without its waits.
+    pub fn submit(&self, work: Work) -> Result<()> {
+        let op = work.op();
+        op.device().map(|device| self.device().expect("the stream", device, "the work")).transpose()?;
+        op.check_direct()?;
+        if op.is_empty() {
             return Ok(());
         }
-        self.submit(&[], |timeline| {
-            device.backend().launch_kernel(device, self.handle(), draft).map(|()| timeline.hold_launch(draft))
-        })
-        .map(drop)
+        let work = op.prepared(op.needs_workspace().then(|| self.workspace()).transpose()?).unwrap_or(work);
+        let call = if let Work::Host(call) = &work { Some(*call) } else { None };
+        let queue = |timeline: &mut Timeline| {
+            self.device().backend().enqueue(self.device(), self.handle(), &work)?;
+            if let Work::Event(EventOp::Record(event)) = &work {
+                event.note_recorded(self.handle());
+            }
+            timeline.hold_work(work);
+            Ok(())
+        };
+        self.sequence(call.as_slice(), queue).map(drop)
+    }
+
+    /// [`Self::submit`] for borrowed arguments.
+    pub fn launch_kernel(&self, launch: &LaunchRef) -> Result<()> {
+        let (device, configured) = (self.device(), &launch.configured);
+        if configured.kernel.program().device() != device
+            || configured.dims.grid[0] == 0
+            || launch.parameter_bytes().is_none()
+        {
+            // It is refused or skipped there.
+            return self.submit(launch.clone().into_work());
+        }
+        let queue = |timeline: &mut Timeline| {
+            device.backend().launch_kernel(device, self.handle(), launch).map(|()| timeline.hold_launch(launch))
+        };
+        self.sequence(&[], queue).map(drop)
     }
 
     fn workspace(&self) -> Result<Buffer> {
         if let Some(workspace) = self.0.workspace.get() {
             return Ok(workspace.clone());
         }
-        let bytes = self.device().backend().gemm_workspace_bytes(self.device());
+        let bytes = self.device().backend().workspace_bytes(self.device());
         let new = Buffer::allocate(self.device(), bytes, DType::U8, Placement::Device, false)?;
         Ok(self.0.workspace.get_or_init(|| new).clone())
     }
 
-    fn enqueue_action(&self, action: Action) -> Result<()> {
-        let call = if let Action::Host(call) = &action { Some(*call) } else { None };
-        self.submit(call.as_slice(), |timeline| {
-            self.device().backend().enqueue(self.device(), self.handle(), &action)?;
-            if let Action::Record(event) = &action {
-                event.note_recorded(self.handle());
-            }
-            timeline.hold_action(action);
-            Ok(())
-        })
-        .map(drop)
-    }
-
     /// Queues one replay, and up to `times` if there is room. Returns the last one's number, and how many it queued.
-    #[inline(never)]
-    pub(crate) fn launch(&self, instance: &dyn Instance, holdings: &Arc<Holdings>, times: u64) -> Result<(u64, u64)> {
-        let (mut timeline, mut queued) = (self.lock(), 0);
-        let number = self.submit_to(&mut timeline, &holdings.calls, |timeline| {
-            let room = || timeline.limit().saturating_sub(timeline.submitted).div_ceil(holdings.places);
-            let times = if times > 1 && holdings.calls.is_empty() { room().clamp(1, times) } else { 1 };
+    pub(crate) fn replay(
+        &self,
+        instance: &dyn Instance,
+        resources: &Arc<PlanResources>,
+        times: u64,
+    ) -> Result<(u64, u64)> {
+        let mut queued = 0;
+        let number = self.sequence(&resources.calls, |timeline| {
+            let room = || timeline.limit().saturating_sub(timeline.submitted).div_ceil(resources.places);
+            let times = if times > 1 && resources.calls.is_empty() { room().clamp(1, times) } else { 1 };
             queued = instance.launch(self.handle(), times)?;
-            holdings.recorded.iter().for_each(|event| event.note_recorded(self.handle()));
-            timeline.hold_plan(holdings, queued);
+            resources.recorded.iter().for_each(|event| event.note_recorded(self.handle()));
+            timeline.hold_plan(resources, queued);
             Ok(())
         })?;
-        self.0.streak.begin(holdings, &timeline);
         Ok((number, queued))
     }
 
-    /// One [`Self::launch`], while no other thread is in the engine. Returns its number.
-    #[inline(always)]
-    pub(crate) fn replay(&self, instance: &dyn Instance, holdings: &Arc<Holdings>) -> Result<u64> {
-        let Some(number) = self.0.streak.next(holdings).filter(|_| !self.is_shared()) else {
-            return self.launch(instance, holdings, 1).map(|(number, _)| number);
-        };
-        instance.launch(self.handle(), 1)?;
-        self.0.streak.extend(number);
-        Ok(number)
-    }
-
     /// Returns the submission's number.
-    pub(crate) fn upload(&self, instance: &dyn Instance, holdings: &Arc<Holdings>) -> Result<u64> {
-        self.submit(&[], |timeline| instance.upload(self.handle()).map(|()| timeline.hold_plan(holdings, 1)))
+    pub(crate) fn upload(&self, instance: &dyn Instance, resources: &Arc<PlanResources>) -> Result<u64> {
+        self.sequence(&[], |timeline| instance.upload(self.handle()).map(|()| timeline.hold_plan(resources, 1)))
     }
 
     /// Makes later work here wait for submission `number` of `other`.
     pub(crate) fn follow(&self, other: &Self, number: u64) -> Result<()> {
         match other.with_timeline(|timeline| timeline.mark(number))? {
-            Some((_, event)) => self.enqueue_action(Action::Wait(event)),
+            Some((_, event)) => self.submit(Work::Event(EventOp::Wait(event))),
             None => Ok(()),
         }
     }
-
-    #[inline(always)]
-    fn submit(&self, calls: &[host::Call], queue: impl FnOnce(&mut Timeline) -> Result<()>) -> Result<u64> {
-        self.submit_to(&mut self.lock(), calls, queue)
-    }
-
-    #[inline(always)]
-    fn submit_to(
-        &self,
-        timeline: &mut Timeline,
-        calls: &[host::Call],
-        queue: impl FnOnce(&mut Timeline) -> Result<()>,
-    ) -> Result<u64> {
+    /// Has `queue` put something on the stream, which makes `calls`, and returns the number that it took.
+    fn sequence(&self, calls: &[host::Call], queue: impl FnOnce(&mut Timeline) -> Result<()>) -> Result<u64> {
+        let timeline = &mut self.0.timeline.lock();
         if self.is_shared() || !calls.is_empty() {
             self.prepare(calls, timeline)?;
         }
         queue(timeline).inspect_err(|_| calls.iter().for_each(|call| host::cancel(call.id)))?;
         if timeline.submitted >= timeline.upkeep_at {
-            self.keep_up(timeline);
+            self.do_upkeep(timeline);
         }
         Ok(timeline.submitted)
     }
-
-    #[inline(never)]
     fn prepare(&self, calls: &[host::Call], timeline: &mut Timeline) -> Result<()> {
         if self.is_driver_capturing() {
             bail!(Capture, "this stream is being captured elsewhere, so work queued on it here would not run");
@@ -146,9 +132,7 @@ impl Stream {
         }
         Ok(())
     }
-
-    #[inline(never)]
-    fn keep_up(&self, timeline: &mut Timeline) {
+    fn do_upkeep(&self, timeline: &mut Timeline) {
         if !std::mem::replace(&mut timeline.is_listed, true) {
             BUSY.lock().push(self.clone());
         }
@@ -157,6 +141,6 @@ impl Stream {
             // The work is queued. A failure here is a fault, which the next wait reports.
             let _ = timeline.poll().and_then(|()| timeline.mark(timeline.submitted));
         }
-        self.take_stock(timeline);
+        self.update_limits(timeline);
     }
 }

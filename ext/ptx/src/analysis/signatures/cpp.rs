@@ -4,7 +4,8 @@ use std::fmt;
 
 use cpp_demangle::{DemangleOptions, DemangleWrite, Symbol};
 
-use super::{Element, Parameter, ParameterKind};
+use super::{Parameter, ParameterKind};
+use crate::DType;
 
 /// Substitutions let a short symbol expand exponentially.
 const MAX_DEMANGLED_BYTES: usize = 1 << 16;
@@ -122,21 +123,21 @@ fn points_to_array_or_function(ty: &str) -> bool {
     ty.ends_with([')', ']']) && (ty.contains(" (*") || ty.contains(" (&"))
 }
 
-fn number(ty: &str) -> Option<(Element, ParameterKind, usize)> {
+fn number(ty: &str) -> Option<(DType, ParameterKind, usize)> {
     use ParameterKind::{BFloat, Float, Half, Signed, Unsigned};
     Some(match ty {
-        "signed char" => (Element::I8, Signed, 1),
-        "short" => (Element::I16, Signed, 2),
-        "int" => (Element::I32, Signed, 4),
-        "long" | "long long" => (Element::I64, Signed, 8),
-        "unsigned char" | "char8_t" => (Element::U8, Unsigned, 1),
-        "unsigned short" | "char16_t" => (Element::U16, Unsigned, 2),
-        "unsigned int" | "char32_t" => (Element::U32, Unsigned, 4),
-        "unsigned long" | "unsigned long long" => (Element::U64, Unsigned, 8),
-        "__half" | "half" | "_Float16" => (Element::F16, Half, 2),
-        "__nv_bfloat16" => (Element::BF16, BFloat, 2),
-        "float" => (Element::F32, Float, 4),
-        "double" => (Element::F64, Float, 8),
+        "signed char" => (DType::I8, Signed, 1),
+        "short" => (DType::I16, Signed, 2),
+        "int" => (DType::I32, Signed, 4),
+        "long" | "long long" => (DType::I64, Signed, 8),
+        "unsigned char" | "char8_t" => (DType::U8, Unsigned, 1),
+        "unsigned short" | "char16_t" => (DType::U16, Unsigned, 2),
+        "unsigned int" | "char32_t" => (DType::U32, Unsigned, 4),
+        "unsigned long" | "unsigned long long" => (DType::U64, Unsigned, 8),
+        "__half" | "half" | "_Float16" => (DType::F16, Half, 2),
+        "__nv_bfloat16" => (DType::BF16, BFloat, 2),
+        "float" => (DType::F32, Float, 4),
+        "double" => (DType::F64, Float, 8),
         _ => return None,
     })
 }

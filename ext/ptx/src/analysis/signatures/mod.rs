@@ -39,7 +39,7 @@ pub struct Parameter {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ParameterKind {
     /// The element is `None` unless the pointee is known to be a plain number.
-    Pointer(Option<Element>),
+    Pointer(Option<crate::DType>),
     Bool,
     Signed,
     Unsigned,
@@ -54,23 +54,6 @@ pub enum ParameterKind {
     Struct,
     /// Only the size is known, as in a cubin.
     Opaque,
-}
-
-/// What a typed pointer points at.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Element {
-    I8,
-    I16,
-    I32,
-    I64,
-    U8,
-    U16,
-    U32,
-    U64,
-    F16,
-    BF16,
-    F32,
-    F64,
 }
 
 impl Signature {

@@ -1,0 +1,87 @@
+//! `Event`, outside a capture.
+
+use engine::backend::EventOptions;
+use engine::queue::drain_releases;
+use engine::{Caller, Device, Event};
+use magnus::{DataTypeFunctions, Ruby, TypedData, Value};
+
+use crate::define::{Defined, Modules};
+use crate::error::Result;
+use crate::gc::{Class, Destroyable, InUse, Object, ToRuby, Wrapped, define_class};
+use crate::thread::RubyThread;
+
+pub fn init(modules: Modules) -> Defined {
+    define_class::<EventData>(modules.gem)?;
+    functions!(modules;
+        event_initialize(event, device, blocking, disable_timing), event_id(event), event_handle(event),
+        event_synchronize(event), event_completed(event), event_elapsed_time(start, stop), event_destroy(event),
+        event_destroyed(event),
+    )
+}
+
+#[derive(DataTypeFunctions, TypedData)]
+#[magnus(class = "CudaGraph::Event", free_immediately)]
+pub struct EventData {
+    id: u64,
+    event: Destroyable<Event>,
+}
+
+impl EventData {
+    fn new(event: Event) -> Self {
+        Self { id: event.id(), event: Destroyable::new(event) }
+    }
+}
+
+impl Class for EventData {
+    const NAME: &str = "Event";
+    const ROLE: &str = "the event";
+}
+
+impl Wrapped for Event {
+    type Class = EventData;
+
+    fn reference(object: &EventData) -> Result<&Destroyable<Self>> {
+        Ok(&object.event)
+    }
+}
+
+impl ToRuby for Event {
+    fn into_ruby(self, ruby: &Ruby) -> Value {
+        ruby.into_value(EventData::new(self))
+    }
+}
+
+fn event_initialize(ruby: &RubyThread, object: Value, device: Device, blocking: bool, is_untimed: bool) -> Result<()> {
+    drain_releases(ruby)?;
+    let event = ruby.without_gvl(|| Event::new(device, EventOptions { blocking, timed: !is_untimed }))?;
+    Object::initialize(object, EventData::new(event))
+}
+
+fn event_id(_: &Ruby, event: Object<EventData>) -> Result<u64> {
+    Ok(event.id)
+}
+
+fn event_handle(_: &Ruby, event: InUse<Event>) -> Result<u64> {
+    Ok(event.handle())
+}
+
+fn event_synchronize(ruby: &RubyThread, event: InUse<Event>) -> Result<()> {
+    event.synchronize(ruby)
+}
+
+fn event_completed(ruby: &RubyThread, event: InUse<Event>) -> Result<bool> {
+    event.is_completed(ruby)
+}
+
+fn event_elapsed_time(ruby: &RubyThread, start: InUse<Event>, stop: InUse<Event>) -> Result<f64> {
+    Event::milliseconds_between(ruby, &start, &stop)
+}
+
+fn event_destroy(ruby: &RubyThread, event: Object<EventData>) -> Result<()> {
+    event.event.destroy();
+    drain_releases(ruby)
+}
+
+fn event_destroyed(_: &Ruby, event: Object<EventData>) -> Result<bool> {
+    Ok(event.event.is_destroyed())
+}

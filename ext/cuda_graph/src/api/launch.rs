@@ -1,0 +1,58 @@
+//! Launching a kernel. `Stream#launch` is native itself, since entering a Ruby method with a splat and keywords takes
+//! longer than all the rest of a launch.
+
+use engine::op::LaunchRef;
+use engine::{Caller, Kernel, bail};
+use magnus::prelude::*;
+use magnus::{TypedData, Value};
+use smallvec::SmallVec;
+
+use super::kernel;
+use super::stream::StreamData;
+use super::verbs::Sink;
+use crate::convert::{self, GivenOptions};
+use crate::define::{Defined, Modules, Parameter};
+use crate::error::Result;
+use crate::gc::{InUse, NoGc};
+use crate::thread::RubyThread;
+
+pub fn init(modules: Modules) -> Defined {
+    let ruby = magnus::Ruby::get_with(modules.gem);
+    convert::intern_launch_keywords(&ruby);
+    StreamData::class(&ruby).define_method("launch", variadic!(stream_launch))?;
+    modules.native.define_singleton_method("add_kernel", variadic!(add_kernel))
+}
+
+fn stream_launch(ruby: &RubyThread, stream: Value, args: &[Value]) -> Result<Value> {
+    let (args, options) = GivenOptions::split(ruby, args)?;
+    launch(ruby, Sink::of_stream(ruby, stream)?, args, &options)
+}
+
+/// Takes a sink, and then what `Stream#launch` takes.
+fn add_kernel(ruby: &RubyThread, _: Value, args: &[Value]) -> Result<Value> {
+    let (args, options) = GivenOptions::split(ruby, args)?;
+    let [sink, args @ ..] = args else { bail!(Argument, "a sink is needed") };
+    launch(ruby, Sink::from_ruby(*sink)?, args, &options)
+}
+
+/// The arguments stay borrowed if a stream can take the launch without blocking, and are copied otherwise.
+fn launch(ruby: &RubyThread, sink: Sink, args: &[Value], options: &GivenOptions) -> Result<Value> {
+    let [kernel, args @ ..] = args else { bail!(Argument, "wrong number of arguments (given 0, expected 1+)") };
+    let kernel = kernel::configure(&InUse::<Kernel>::from_ruby(*kernel)?, options)?;
+    let work = {
+        // SAFETY: this block keeps the GVL, and calls Ruby only for the message of an error that ends it.
+        let no_gc = unsafe { NoGc::begin() };
+        let mut borrowed = SmallVec::<[_; 8]>::new();
+        for (index, arg) in args.iter().enumerate() {
+            borrowed.push(convert::borrow_argument(&no_gc, *arg, Some(&kernel.kernel), index)?);
+        }
+        let launch = LaunchRef::new(kernel, &borrowed)?;
+        if let Sink::Stream(lazy) = &sink
+            && let Some(stream) = lazy.opened().filter(|stream| ruby.cannot_block() && !stream.is_full())
+        {
+            return Ok(stream.launch_kernel(&launch).map(|()| lazy.object().value())?);
+        }
+        launch.into_work()
+    };
+    sink.add(ruby, options.label, work.into())
+}

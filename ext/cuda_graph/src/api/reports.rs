@@ -1,0 +1,49 @@
+//! The fields of a `Profile` and of an `OptimizedGraph`. `graph` is the executable's source graph.
+
+use engine::Executable;
+use engine::passes::{Edge, Report};
+use magnus::{RArray, Ruby, Value};
+
+use super::{node, stream};
+use crate::convert::{self, array};
+use crate::define::{Defined, Modules};
+use crate::error::Result;
+use crate::gc::InUse;
+use crate::thread::RubyThread;
+
+pub fn init(modules: Modules) -> Defined {
+    functions!(modules; executable_profile(executable, stream, runs, graph), executable_report(executable, graph))
+}
+
+/// Returns the total nanoseconds, and for each node its depth, kernel name, threads and nanoseconds.
+fn executable_profile(
+    ruby: &RubyThread,
+    executable: InUse<Executable>,
+    stream: Value,
+    runs: Value,
+    graph: Value,
+) -> Result<(u64, RArray)> {
+    let runs = convert::count(runs, "runs:", 1..=u64::MAX)?;
+    let (total, timings) =
+        stream::or_default(ruby, stream, executable.device(), |stream| executable.profile(ruby, stream, runs))?;
+    let rows = array(ruby, timings, |timing| {
+        let node = node::from_trace(ruby, graph, &timing.node)?;
+        Ok((node, timing.node.path.len(), timing.kernel, ruby.integer_from_u128(timing.threads), timing.nanoseconds))
+    })?;
+    Ok((total, rows))
+}
+
+/// For each subplan its nodes, edges and dropped edges; nil if the executable is not optimized.
+fn executable_report(ruby: &RubyThread, executable: InUse<Executable>, graph: Value) -> Result<Option<RArray>> {
+    executable.report(ruby)?.map(|reports| array(ruby, reports, |report| fields(ruby, graph, report))).transpose()
+}
+
+fn fields(ruby: &Ruby, graph: Value, report: Report) -> Result<(RArray, RArray, RArray)> {
+    let nodes = array(ruby, report.nodes, |entry| {
+        Ok((node::from_trace(ruby, graph, &entry.trace)?, entry.kernel, entry.is_kept, entry.nested))
+    })?;
+    let edges = array(ruby, report.edges, |Edge { ends: [from, to], reason, message, is_programmatic, objection }| {
+        Ok((from, to, ruby.to_symbol(reason), message, is_programmatic, objection))
+    })?;
+    Ok((nodes, edges, array(ruby, report.dropped, |[from, to]| Ok((from, to)))?))
+}

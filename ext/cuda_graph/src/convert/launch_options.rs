@@ -1,0 +1,68 @@
+//! The keywords of a launch.
+
+use std::sync::OnceLock;
+
+use engine::bail;
+use engine::op::{LaunchOptions, Settings};
+use magnus::prelude::*;
+use magnus::rb_sys::AsRawValue;
+use magnus::{RHash, Ruby, Value};
+use rb_sys::VALUE;
+
+use super::each_pair;
+use super::settings::setting;
+use crate::error::Result;
+
+const COUNT: usize = LaunchOptions::KEYWORDS.len();
+
+/// Those of `LaunchOptions::KEYWORDS`, then `label`. They are static Symbols, which never move or die.
+static SYMBOLS: OnceLock<Vec<VALUE>> = OnceLock::new();
+
+pub fn intern_launch_keywords(ruby: &Ruby) {
+    let names = LaunchOptions::KEYWORDS.iter().map(|keyword| keyword.name).chain(["label"]);
+    SYMBOLS.get_or_init(|| names.map(|name| ruby.sym_new(name).as_raw()).collect());
+}
+
+/// The values as they were given; nil for a keyword that was not.
+pub struct GivenOptions {
+    options: [Value; COUNT],
+    pub label: Value,
+}
+
+impl GivenOptions {
+    /// Splits the keywords off the arguments of the native method that Ruby has called.
+    pub fn split<'a>(ruby: &Ruby, args: &'a [Value]) -> Result<(&'a [Value], Self)> {
+        let nil = ruby.qnil().as_value();
+        let mut given = Self { options: [nil; COUNT], label: nil };
+        // SAFETY: the GVL is held.
+        let has_keywords = unsafe { rb_sys::rb_keyword_given_p() } != 0;
+        let Some((keywords, args)) =
+            args.split_last().filter(|(last, _)| has_keywords && RHash::from_value(**last).is_some())
+        else {
+            return Ok((args, given));
+        };
+        let symbols = SYMBOLS.get().expect("they are interned at load");
+        each_pair(*keywords, "the keywords", |keyword, value| {
+            match symbols.iter().position(|known| *known == keyword.as_raw()) {
+                Some(COUNT) => given.label = value,
+                Some(index) => given.options[index] = value,
+                None => bail!(Argument, "unknown keyword: {}", keyword.funcall::<_, _, String>("inspect", ())?),
+            }
+            Ok(())
+        })?;
+        Ok((args, given))
+    }
+
+    /// Equal for equal options, if all are immediate values, such as small Integers and nil.
+    pub fn cache_key(&self) -> Option<[VALUE; COUNT]> {
+        Some(self.options.map(AsRawValue::as_raw)).filter(|key| key.iter().all(|raw| rb_sys::SPECIAL_CONST_P(*raw)))
+    }
+
+    pub fn convert(&self) -> Result<LaunchOptions> {
+        let mut settings = Settings::default();
+        for (keyword, value) in LaunchOptions::KEYWORDS.iter().zip(self.options) {
+            settings.extend(setting(keyword, value)?.map(|setting| (keyword.name, setting)));
+        }
+        Ok(LaunchOptions::take_from(&mut settings))
+    }
+}

@@ -1,0 +1,127 @@
+//! The keywords of a verb or of an update, each converted as the engine's description of it says.
+
+use engine::graph::{Label, NodePatch};
+use engine::host::Block;
+use engine::op::{Condition, Extent, Keyword, Kind, Predicate, Setting, Settings, Type};
+use engine::{Buffer, Event, Kernel, Number, Placement, bail};
+use magnus::prelude::*;
+use magnus::{IntoValue, RArray, Ruby, Symbol, Value};
+
+use super::arguments::{arguments, from_argument, from_scalar, scalar};
+use super::numbers::try_flag;
+use super::{array, count, each, each_pair, host_data, name, optional, text};
+use crate::error::{Result, class_name};
+use crate::gc::{InUse, ToRuby, roots};
+use crate::thread::RubyThread;
+
+/// `current` is what the node has now, if these are changes to one. `label` takes that keyword.
+pub fn settings(
+    ruby: &RubyThread,
+    kind: &Kind,
+    keywords: Value,
+    current: &Settings,
+    mut label: impl FnMut(Value) -> Result<()>,
+) -> Result<Settings> {
+    let (mut settings, mut host_data) = (Settings::default(), None);
+    each_pair(keywords, "the changes", |key, value| {
+        let keyword = match name(key, "a keyword")?.as_str() {
+            "label" => return label(value),
+            other => kind.keyword(other)?,
+        };
+        match keyword.type_ {
+            Type::Source { like } if InUse::<Buffer>::find(value)?.is_none() => {
+                host_data = Some((keyword, like, value))
+            }
+            _ => settings.extend(setting(keyword, value)?.map(|setting| (keyword.name, setting))),
+        }
+        Ok(())
+    })?;
+    if let Some((keyword, like, data)) = host_data
+        && let Some(Setting::Buffer(like)) = settings.get(like).or(current.get(like))
+    {
+        // The snapshot is pinned, since a graph reads it at every replay.
+        let snapshot = host_data::to_buffer(ruby, data, like.dtype(), like.device(), Placement::Pinned)?;
+        settings.extend([(keyword.name, Setting::Buffer(snapshot))]);
+    }
+    Ok(settings)
+}
+
+/// What `Node#update` and `update_node` are given, for a node of `kind` that has `current`.
+pub fn node_patch(
+    ruby: &RubyThread,
+    (kind, current): (&Kind, Settings),
+    changes: Value,
+    block: Value,
+) -> Result<NodePatch> {
+    let mut new_label = None;
+    let settings = settings(ruby, kind, changes, &current, |given| label(given).map(|it| new_label = Some(it)))?;
+    Ok(NodePatch { settings, label: new_label, block: optional(block).map(|block| Block(roots::token_of(block))) })
+}
+
+/// `None` for an option that is nil.
+pub(super) fn setting(keyword: &Keyword, value: Value) -> Result<Option<Setting>> {
+    let what = keyword.role;
+    Ok(Some(match keyword.type_ {
+        Type::Extent | Type::Length | Type::OptionalScalar if value.is_nil() => return Ok(None),
+        Type::Length if RArray::from_value(value).is_some() => {
+            bail!(Type, "{what} covers one dimension, so it cannot be an Array; for more, give grid: and block:")
+        }
+        Type::Scalar | Type::Length | Type::OptionalScalar => Setting::Scalar(scalar(value, what)?),
+        Type::Extent => Setting::Extent(extent(value, what)?),
+        Type::Count { max } => Setting::Scalar(Number::Signed(count(value, what, 0..=max.into())? as i64).into()),
+        Type::Flag => match try_flag(value) {
+            Some(flag) => Setting::Scalar(Number::Bool(flag).into()),
+            None => bail!(Type, "{what} must be true or false, not {}", class_name(value)),
+        },
+        Type::Buffer | Type::Source { .. } => Setting::Buffer(InUse::<Buffer>::expect(value, what)?.clone()),
+        Type::Kernel => Setting::Kernel(InUse::<Kernel>::expect(value, what)?.clone()),
+        Type::Event => Setting::Event(InUse::<Event>::expect(value, what)?.clone()),
+        Type::Arguments => Setting::Arguments(arguments(value)?),
+        Type::Predicate => Setting::Predicate(predicate(value)?),
+    }))
+}
+
+pub fn from_setting(ruby: &Ruby, setting: Setting) -> Result<Value> {
+    Ok(match setting {
+        Setting::Scalar(scalar) => from_scalar(ruby, scalar),
+        Setting::Extent(sizes) => array(ruby, sizes, |size| Ok(from_scalar(ruby, size)))?.as_value(),
+        Setting::Buffer(buffer) | Setting::Predicate(Predicate::Buffer(buffer)) => buffer.into_ruby(ruby),
+        Setting::Predicate(Predicate::Condition(condition)) => condition.into_ruby(ruby),
+        Setting::Kernel(kernel) => kernel.into_ruby(ruby),
+        Setting::Event(event) => event.into_ruby(ruby),
+        Setting::Arguments(args) => array(ruby, args, |arg| Ok(from_argument(ruby, arg)))?.as_value(),
+        Setting::Symbol(name) => ruby.to_symbol(name).into_value_with(ruby),
+        Setting::List(items) => array(ruby, items, |item| from_setting(ruby, item))?.as_value(),
+    })
+}
+
+fn extent(value: Value, what: &str) -> Result<Extent> {
+    match RArray::from_value(value) {
+        Some(sizes) if sizes.is_empty() => bail!(Argument, "{what} needs at least one dimension"),
+        Some(sizes) => each(sizes, |_, size| scalar(size, what)),
+        None => Ok(Extent::from_buf([scalar(value, what)?])),
+    }
+}
+
+pub fn predicate(value: Value) -> Result<Predicate> {
+    match (InUse::<Buffer>::find(value)?, InUse::<Condition>::find(value)?) {
+        (Some(buffer), _) => Ok(Predicate::Buffer(buffer.clone())),
+        (_, Some(condition)) => Ok(Predicate::Condition(*condition)),
+        _ => bail!(
+            Type,
+            "a condition is read on the device, so it must be a buffer of 1 int32 or a Condition, not {}",
+            class_name(value)
+        ),
+    }
+}
+
+pub fn label(value: Value) -> Result<Option<Label>> {
+    let Some(value) = optional(value) else { return Ok(None) };
+    let text = text(value.funcall("to_s", ())?, "a label")?.into();
+    Ok(Some(Label { text, is_symbol: Symbol::from_value(value).is_some() }))
+}
+
+pub fn from_label(ruby: &Ruby, label: &Label) -> Result<Value> {
+    let text = ruby.str_new(&label.text);
+    Ok(if label.is_symbol { text.funcall("to_sym", ())? } else { text.as_value() })
+}

@@ -1,0 +1,52 @@
+//! Strings and Symbols in.
+
+use std::sync::LazyLock;
+
+use engine::{DType, Name, bail};
+use magnus::rb_sys::{AsRawValue, FromRawValue};
+use magnus::{RString, Symbol, Value};
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+
+use crate::define::Parameter;
+use crate::error::{Result, class_name};
+
+pub fn bytes(value: Value, what: &str) -> Result<Vec<u8>> {
+    match RString::from_value(value) {
+        // SAFETY: the slice is copied before Ruby can run again.
+        Some(string) => Ok(unsafe { string.as_slice() }.to_vec()),
+        None => bail!(Type, "{what} must be a String, not {}", class_name(value)),
+    }
+}
+
+/// A String or a Symbol, as UTF-8.
+pub fn text(value: Value, what: &str) -> Result<String> {
+    // SAFETY: the GVL is held, and taking a Symbol's name runs no Ruby code.
+    let name = |symbol: Symbol| unsafe { Value::from_raw(rb_sys::rb_sym2str(symbol.as_raw())) };
+    let string = Symbol::from_value(value).map_or(value, name);
+    let converted = RString::from_value(string).and_then(|string| string.to_string().ok());
+    converted.map_or_else(|| Ok(String::from_utf8_lossy(&bytes(string, what)?).into_owned()), Ok)
+}
+
+/// The name of a param or a keyword.
+pub fn name(value: Value, what: &str) -> Result<Name> {
+    /// By static Symbol, which never moves or dies. It is locked only under the GVL.
+    static KNOWN: LazyLock<Mutex<FxHashMap<rb_sys::VALUE, Name>>> = LazyLock::new(Mutex::default);
+    if let Some(name) = KNOWN.lock().get(&value.as_raw()) {
+        return Ok(*name);
+    }
+    let name = Name::new(&text(value, what)?);
+    if rb_sys::STATIC_SYM_P(value.as_raw()) {
+        KNOWN.lock().insert(value.as_raw(), name);
+    }
+    Ok(name)
+}
+
+impl Parameter for DType {
+    fn from_ruby(value: Value) -> Result<Self> {
+        if Symbol::from_value(value).is_none() && RString::from_value(value).is_none() {
+            bail!(Argument, "dtype: must be a Symbol such as :float32, not {}", class_name(value));
+        }
+        Ok(engine::dtype_named(&text(value, "dtype:")?)?)
+    }
+}

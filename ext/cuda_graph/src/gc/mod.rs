@@ -1,0 +1,15 @@
+//! Living with the garbage collector: the objects that hold the engine's values, and what keeps each alive.
+
+mod destroyable;
+mod no_gc;
+pub mod node_handle;
+mod object;
+pub mod owner;
+mod pressure;
+pub mod roots;
+
+pub use destroyable::{Destroyable, InUse, ToRuby, Wrapped};
+pub use no_gc::NoGc;
+pub use object::{Class, Object, define_class, define_hidden_class};
+pub use pressure::MemoryPressure;
+pub use roots::init;

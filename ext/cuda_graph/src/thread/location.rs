@@ -1,0 +1,72 @@
+//! The line of the user's code that is calling, found without making a Ruby object.
+
+use std::cell::RefCell;
+use std::sync::OnceLock;
+
+use engine::Name;
+use engine::graph::Location;
+use magnus::rb_sys::FromRawValue;
+use magnus::{RString, Ruby, Value};
+
+use crate::define::{Defined, Modules};
+use crate::error::Result;
+use crate::gc::roots;
+
+static LIBRARY_FOLDER: OnceLock<Vec<u8>> = OnceLock::new();
+
+static FILES: FileCache = FileCache(RefCell::new((0, Vec::new())));
+
+/// The files of the methods and blocks seen lately, and the [`roots::markings`] that they hold for.
+struct FileCache(RefCell<(u64, Vec<FrameFile>)>);
+
+/// `None` for the gem's own.
+type FrameFile = (rb_sys::VALUE, Option<Name>);
+
+// SAFETY: only `file_of` uses it, which has the GVL, and the extension does not declare itself safe for Ractors.
+unsafe impl Sync for FileCache {}
+
+const REMEMBERED: usize = 32;
+
+pub fn init(modules: Modules) -> Defined {
+    functions!(modules; skip_frames_in(folder))
+}
+
+fn skip_frames_in(_: &Ruby, folder: RString) -> Result<()> {
+    // SAFETY: the bytes are copied before Ruby runs again.
+    LIBRARY_FOLDER.get_or_init(|| unsafe { folder.as_slice() }.to_vec());
+    Ok(())
+}
+
+/// Each frame has a cost, and the caller is usually the second or the third.
+pub fn caller(ruby: &Ruby) -> Option<Location> {
+    among::<2>(ruby).or_else(|| among::<6>(ruby)).or_else(|| among::<64>(ruby))
+}
+
+fn among<const FRAMES: usize>(ruby: &Ruby) -> Option<Location> {
+    let (mut frames, mut lines) = ([0; FRAMES], [0; FRAMES]);
+    // SAFETY: the GVL is held, and both arrays have room for `FRAMES` entries.
+    let count = unsafe { rb_sys::rb_profile_frames(0, FRAMES as i32, frames.as_mut_ptr(), lines.as_mut_ptr()) };
+    let mut with_lines = frames.into_iter().zip(lines).take(count as usize).filter(|(_, line)| *line > 0);
+    with_lines.find_map(|(frame, line)| Some(Location { file: file_of(ruby, frame)?, line: line as u32 }))
+}
+
+fn file_of(_: &Ruby, frame: rb_sys::VALUE) -> Option<Name> {
+    let (markings, files) = &mut *FILES.0.borrow_mut();
+    if std::mem::replace(markings, roots::markings()) != *markings || files.len() > REMEMBERED {
+        files.clear();
+    }
+    files.iter().find(|(known, _)| *known == frame).map(|(_, file)| *file).unwrap_or_else(|| {
+        let file = users_file(frame);
+        files.push((frame, file));
+        file
+    })
+}
+
+#[cold]
+fn users_file(frame: rb_sys::VALUE) -> Option<Name> {
+    // SAFETY: the frame is on this thread's stack, and the path's bytes are copied before Ruby runs again.
+    let path =
+        unsafe { RString::from_value(Value::from_raw(rb_sys::rb_profile_frame_path(frame)))?.as_slice().to_vec() };
+    let is_ours = LIBRARY_FOLDER.get().is_some_and(|folder| path.starts_with(folder));
+    (!is_ours && !path.starts_with(b"<internal:")).then(|| Name::new(&String::from_utf8_lossy(&path)))
+}

@@ -1,0 +1,97 @@
+//! Ruby's threads: the GVL, calls that block, and what is running on the caller's stack.
+
+mod dispatcher;
+mod gvl;
+mod handlers;
+pub mod location;
+mod watchdog;
+mod worker;
+
+use std::ops::Deref;
+
+use engine::{Caller, Error, failures, runtime};
+pub use gvl::pin_to_native_thread;
+pub use handlers::in_handler;
+use magnus::prelude::*;
+use magnus::{RModule, Ruby, Value};
+
+use crate::define::{Defined, Modules};
+use crate::error::{Failure, Result, gem_constant};
+
+pub fn init(modules: Modules) -> Defined {
+    worker::init();
+    [dispatcher::init, handlers::init, location::init, watchdog::init].into_iter().try_for_each(|init| init(modules))
+}
+
+/// The Ruby thread that has called the extension. It holds the GVL.
+pub struct RubyThread(Ruby);
+
+impl RubyThread {
+    pub fn new(ruby: &Ruby) -> Self {
+        Self(Ruby::get_with(ruby.qnil()))
+    }
+
+    /// A host block is work that the device is waiting for, so it cannot use the device itself.
+    pub fn check_not_in_host_block(&self) -> Result<()> {
+        if self.is_in_host_block() {
+            engine::bail!(
+                InvalidOperation,
+                "a host block cannot use the device, which is waiting for it; pass data in and out through a PinnedBuffer"
+            );
+        }
+        Ok(())
+    }
+}
+
+impl Deref for RubyThread {
+    type Target = Ruby;
+
+    fn deref(&self) -> &Ruby {
+        &self.0
+    }
+}
+
+impl Caller for RubyThread {
+    type Error = Failure;
+
+    fn is_alone(&self) -> bool {
+        gvl::is_engine_idle()
+    }
+
+    fn is_in_host_block(&self) -> bool {
+        dispatcher::is_current_thread()
+    }
+
+    fn without_gvl<T>(&self, call: impl FnOnce() -> engine::Result<T> + Send) -> Result<T> {
+        runtime::check_process()?;
+        self.check_not_in_host_block()?;
+        gvl::without(self, call)
+    }
+
+    fn on_worker<T: Send + 'static>(&self, call: impl FnOnce() -> engine::Result<T> + Send + 'static) -> Result<T> {
+        worker::run(self, call)
+    }
+
+    fn check_interrupts(&self) -> Result<()> {
+        Ok(self.thread_check_ints()?)
+    }
+
+    fn identify(&self) -> Result<()> {
+        failures::act_for(self.thread_current().funcall("__id__", ())?);
+        Ok(())
+    }
+
+    fn start_dispatcher(&self) -> Result<()> {
+        runtime::check_process()?;
+        gem_constant::<RModule>(self, "Dispatcher")?.funcall::<_, _, Value>("start", ())?;
+        self.identify()
+    }
+
+    fn collect_garbage(&self) -> Result<()> {
+        Ok(self.module_gc().funcall::<_, _, Value>("start", ()).map(drop)?)
+    }
+
+    fn is_out_of_memory(error: &Failure) -> bool {
+        matches!(error, Failure::Engine(Error::OutOfMemory(_)))
+    }
+}

@@ -1,0 +1,32 @@
+//! Running a host block.
+
+use super::{Kind, Op, Work};
+use crate::host::{Block, Call};
+use crate::{Buffer, Device};
+
+static KIND: Kind = Kind::new("host", &[]);
+
+impl Op for Call {
+    fn kind(&self) -> &'static Kind {
+        &KIND
+    }
+
+    fn device(&self) -> Option<Device> {
+        None
+    }
+
+    fn unfit_for_body(&self) -> Option<&'static str> {
+        Some("a host block")
+    }
+
+    /// Each place has a call of its own, so that a failure is reported to whoever queued that one.
+    fn prepared(&self, _: Option<Buffer>) -> Option<Work> {
+        Some(self.block.into())
+    }
+}
+
+impl From<Block> for Work {
+    fn from(block: Block) -> Self {
+        Self::Host(Call::new(block))
+    }
+}

@@ -1,0 +1,200 @@
+//! Launching a kernel.
+
+mod argument;
+mod layout;
+mod options;
+
+use std::borrow::Cow;
+
+pub use argument::{Argument, ArgumentRef, Arguments};
+use layout::{Layout, put};
+pub use options::{ConfiguredKernel, LaunchDims, LaunchOptions};
+use triomphe::Arc;
+
+use super::effects::are_large;
+use super::{Barrier, Buffers, Condition, Effects, Keyword, Kind, Op, Scalars, Setting, Settings, Type, Work};
+use crate::{Buffer, Device, Kernel, Name, Number, Result};
+
+/// A kernel with more threads than this for each multiprocessor fills the card by itself, twice over.
+const LARGE_THREADS_PER_SM: u128 = 4096;
+/// A kernel with a loop may run for any time. It counts as just enough small ones to repay a branch.
+const LOOP_COST: u32 = 3;
+
+/// `kernel`, `args`, and then the options.
+const KEYWORDS: [Keyword; 2 + LaunchOptions::KEYWORDS.len()] = {
+    let mut all = [Keyword::new("kernel", Type::Kernel, "the kernel"); 2 + LaunchOptions::KEYWORDS.len()];
+    all[1] = Keyword::new("args", Type::Arguments, "args:");
+    all.split_at_mut(2).1.copy_from_slice(&LaunchOptions::KEYWORDS);
+    all
+};
+
+static KIND: Kind = Kind { is_plain: true, ..Kind::new("kernel", &KEYWORDS) };
+
+#[derive(Clone)]
+pub struct Launch {
+    configured: Arc<ConfiguredKernel>,
+    args: Arguments,
+    layout: Layout,
+}
+
+/// A [`Launch`] whose arguments are borrowed.
+#[derive(Clone)]
+pub struct LaunchRef<'a> {
+    pub configured: Arc<ConfiguredKernel>,
+    args: &'a [ArgumentRef<'a>],
+    layout: Layout,
+}
+
+impl<'a> LaunchRef<'a> {
+    pub fn new(configured: Arc<ConfiguredKernel>, args: &'a [ArgumentRef<'a>]) -> Result<Self> {
+        Ok(Self { layout: Layout::new(&configured.kernel, args.iter().copied())?, configured, args })
+    }
+
+    /// The parameters, unless it takes scratch memory or a Condition.
+    pub fn parameter_bytes(&self) -> Option<&[u8]> {
+        (!self.layout.has_gaps).then_some(&self.layout.bytes)
+    }
+
+    pub(crate) fn buffers(&self) -> impl Iterator<Item = &Buffer> {
+        let named = self.args.iter().filter_map(|arg| if let ArgumentRef::Buffer(it) = arg { Some(*it) } else { None });
+        named.chain(&self.layout.addressed)
+    }
+
+    pub fn into_work(self) -> Work {
+        let Self { configured, args, layout } = self;
+        Work::Launch(Arc::new(Launch { configured, args: args.iter().map(|arg| (*arg).into()).collect(), layout }))
+    }
+}
+
+impl Launch {
+    pub fn configured(&self) -> &ConfiguredKernel {
+        &self.configured
+    }
+
+    pub fn kernel(&self) -> &Kernel {
+        &self.configured.kernel
+    }
+
+    pub fn dims(&self) -> LaunchDims {
+        self.configured.dims
+    }
+
+    pub(crate) fn args(&self) -> &[Argument] {
+        &self.args
+    }
+
+    /// The memory that an Integer or a packed String among its arguments points at. The launch holds it, but cannot
+    /// repoint it, since the number may not be meant as an address.
+    pub(crate) fn addressed(&self) -> &[Buffer] {
+        &self.layout.addressed
+    }
+
+    pub(crate) fn conditions(&self) -> impl Iterator<Item = &Condition> {
+        self.args.iter().filter_map(|arg| if let Argument::Condition(condition) = arg { Some(condition) } else { None })
+    }
+
+    /// `conditions` has the back end's handle for each of the plan's conditions.
+    pub fn parameter_bytes(&self, conditions: &[u64]) -> Cow<'_, [u8]> {
+        let mut bytes = Cow::from(&self.layout.bytes[..]);
+        if self.layout.has_gaps {
+            for (arg, parameter) in self.args.iter().zip(&self.kernel().signature().parameters) {
+                let place = &mut bytes.to_mut()[parameter.offset..][..parameter.size];
+                match arg {
+                    Argument::Buffer(buffer) => put(place, buffer.address()),
+                    Argument::Condition(condition) => put(place, conditions[condition.id as usize]),
+                    _ => {}
+                }
+            }
+        }
+        bytes
+    }
+
+    /// After an error, some of the values may have been assigned.
+    pub(super) fn assign(&mut self, values: &[(Name, Number)]) -> Result<()> {
+        if self.configured.has_params {
+            let mut options = self.configured.options.clone();
+            options.scalars_mut().for_each(|scalar| scalar.assign(values));
+            self.configured = ConfiguredKernel::new(self.kernel().clone(), options)?;
+        }
+        self.args.iter_mut().filter_map(Argument::scalar_mut).for_each(|scalar| scalar.assign(values));
+        self.layout = Layout::new(self.kernel(), self.args.iter().map(Argument::borrowed))?;
+        Ok(())
+    }
+
+    pub(crate) fn kernel_effects(&self) -> Result<std::sync::Arc<ptx::KernelEffects>, ptx::Opaque> {
+        self.kernel().effects(self.args.iter().map(|arg| matches!(arg, Argument::Buffer(_) | Argument::Null)).collect())
+    }
+}
+
+impl Op for Launch {
+    fn kind(&self) -> &'static Kind {
+        &KIND
+    }
+
+    fn device(&self) -> Option<Device> {
+        Some(self.kernel().program().device())
+    }
+
+    /// The options are left out, since they hold no buffer and [`Self::changed`] keeps those that are not given.
+    fn settings(&self) -> Settings {
+        [("kernel", Setting::Kernel(self.kernel().clone())), ("args", Setting::Arguments(self.args.clone()))].into()
+    }
+
+    fn report(&self) -> Settings {
+        self.settings().merged(self.configured.report())
+    }
+
+    fn changed(&self, changes: Settings) -> Result<Work> {
+        let mut settings = self.settings().merged(changes);
+        let options = self.configured.options.overridden_by(LaunchOptions::take_from(&mut settings));
+        let (configured, args) =
+            (ConfiguredKernel::new(settings.kernel("kernel")?, options)?, settings.arguments("args")?);
+        let layout = Layout::new(&configured.kernel, args.iter().map(Argument::borrowed))?;
+        Ok(Work::Launch(Self { configured, args, layout }.into()))
+    }
+
+    fn buffers(&self) -> Buffers<'_> {
+        self.args.iter().filter_map(Argument::buffer).chain(self.addressed()).collect()
+    }
+
+    fn scalars(&self) -> Scalars {
+        let args = self.args.iter().filter_map(|arg| if let Argument::Scalar(it) = arg { Some(*it) } else { None });
+        args.chain(self.configured.options.scalars()).collect()
+    }
+
+    fn has_placeholders(&self) -> bool {
+        self.layout.has_gaps || self.layout.has_params || self.configured.has_params
+    }
+
+    fn check_direct(&self) -> Result<()> {
+        self.buffers().into_iter().try_for_each(Buffer::check_real)?;
+        if self.conditions().next().is_some() {
+            bail!(Capture, "a Condition can be passed to a kernel only inside a capture or a graph");
+        }
+        Ok(())
+    }
+
+    fn is_empty(&self) -> bool {
+        self.dims().grid[0] == 0
+    }
+
+    fn runs_as(&self, other: &Work) -> bool {
+        let Work::Launch(other) = other else { return false };
+        let has_gaps = self.layout.has_gaps || other.layout.has_gaps;
+        self.configured.runs_as(&other.configured)
+            && self.layout.bytes == other.layout.bytes
+            && (!has_gaps || (self.buffers() == other.buffers() && self.conditions().eq(other.conditions())))
+    }
+
+    fn effects(&self) -> Result<Effects<'_>, Barrier> {
+        let effects = self.kernel_effects().map_err(Barrier::Opaque)?;
+        let used = self.args.iter().zip(&effects.parameters).filter(|(_, effect)| effect.reads || effect.writes);
+        let accesses = used.filter_map(|(arg, effect)| Some((arg.buffer()?, effect.writes))).collect();
+        Ok(Effects { accesses, cost: if effects.has_loop { LOOP_COST } else { 1 } })
+    }
+
+    fn is_large(&self) -> bool {
+        let card = self.kernel().program().device().card();
+        self.dims().threads() > u128::from(card.sm_count) * LARGE_THREADS_PER_SM || are_large(self.buffers())
+    }
+}

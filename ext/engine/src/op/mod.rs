@@ -1,0 +1,191 @@
+//! The kinds of work: what a stream can run, and a node of a graph can hold. Every value here has been validated.
+//!
+//! All that is particular to a kind is in its file, behind [`Op`]. The rest of the engine, and the binding, see its
+//! keywords only as [`Settings`].
+
+mod effects;
+mod event;
+mod foreign;
+mod gemm;
+mod host;
+mod launch;
+mod memcpy;
+mod memset;
+mod placeholders;
+mod settings;
+
+pub(crate) use effects::{Barrier, Effects};
+pub use event::EventOp;
+pub use foreign::{Foreign, GraphShape};
+pub use gemm::{Gemm, Product};
+pub use launch::{Argument, ArgumentRef, Arguments, ConfiguredKernel, Launch, LaunchDims, LaunchOptions, LaunchRef};
+pub use memcpy::{Direction, Memcpy};
+pub use memset::Memset;
+pub use placeholders::{Condition, ConditionalKind, Param, Predicate, Scalar};
+pub(crate) use settings::Rewrite;
+pub use settings::{Extent, Keyword, Kind, Setting, Settings, Type};
+use smallvec::SmallVec;
+use triomphe::Arc;
+
+use crate::{Buffer, Caller, Device, Name, Number, Result};
+
+/// The kinds that a verb makes from its keywords alone.
+static KINDS: [&Kind; 5] = [&memcpy::KIND, &memset::KIND, &gemm::KIND, &event::RECORD, &event::WAIT];
+
+#[derive(Clone)]
+pub enum Work {
+    Launch(Arc<Launch>),
+    Memcpy(Arc<Memcpy>),
+    Memset(Arc<Memset>),
+    Gemm(Arc<Gemm>),
+    Host(crate::host::Call),
+    Foreign(Arc<Foreign>),
+    Event(EventOp),
+}
+
+pub(crate) type Buffers<'a> = SmallVec<[&'a Buffer; 4]>;
+pub(crate) type Scalars = SmallVec<[Scalar; 4]>;
+/// Loads a library, which can take long.
+type Setup = Box<dyn FnOnce() -> Result<()> + Send>;
+
+/// Why an executable cannot take on other work in place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Reason {
+    NodeCount,
+    Edges,
+    NodeType,
+    CopyDirection,
+    Unsupported,
+}
+
+/// The reason, and what the old and the new work are like. Each ends a sentence that begins with a node's name.
+pub(crate) type Difference = (Reason, String, String);
+
+pub(crate) trait Op {
+    fn kind(&self) -> &'static Kind;
+    /// The device that it ties its graph or stream to, if any.
+    fn device(&self) -> Option<Device>;
+
+    /// What its verb was given.
+    fn settings(&self) -> Settings {
+        Settings::default()
+    }
+
+    /// What its node's readers give.
+    fn report(&self) -> Settings {
+        self.settings()
+    }
+
+    /// This work with other values for some of its keywords, validated again.
+    fn changed(&self, changes: Settings) -> Result<Work> {
+        (self.kind().build)(self.settings().merged(changes))
+    }
+
+    /// All the memory that it may use.
+    fn buffers(&self) -> Buffers<'_> {
+        Buffers::new()
+    }
+
+    /// The numbers among its settings that a param can stand for.
+    fn scalars(&self) -> Scalars {
+        Scalars::new()
+    }
+
+    /// Whether it has a param, scratch memory or a Condition. Most work has none, and lowering skips it.
+    fn has_placeholders(&self) -> bool {
+        self.buffers().iter().any(|it| it.is_scratch()) || self.scalars().iter().any(|it| it.param.is_some())
+    }
+
+    /// Refuses what has meaning only inside a graph.
+    fn check_direct(&self) -> Result<()> {
+        self.buffers().into_iter().try_for_each(Buffer::check_real)
+    }
+
+    /// What to call it in a refusal, if a conditional's body cannot hold it.
+    fn unfit_for_body(&self) -> Option<&'static str> {
+        None
+    }
+
+    /// Whether it has no threads or no bytes. The driver refuses such work, so it never sees it.
+    fn is_empty(&self) -> bool {
+        false
+    }
+
+    /// What must be done once, before such work can run.
+    fn setup(&self) -> Option<Setup> {
+        None
+    }
+
+    /// Whether it calls a library, which needs [`crate::Backend::workspace_bytes`] of memory and may allocate.
+    fn needs_workspace(&self) -> bool {
+        false
+    }
+
+    /// The work as one place in a plan or a stream runs it, if that differs.
+    fn prepared(&self, _workspace: Option<Buffer>) -> Option<Work> {
+        None
+    }
+
+    /// Whether a back end would do just the same for both.
+    fn runs_as(&self, _other: &Work) -> bool {
+        false
+    }
+
+    /// Why an executable could not put `new`, of the same kind, in its place.
+    fn difference(&self, _new: &Work) -> Option<Difference> {
+        None
+    }
+
+    /// The same as an error, for a change to this one node.
+    fn check_replacement(&self, _new: &Work) -> Result<()> {
+        Ok(())
+    }
+
+    /// What it reads and writes and what it costs, or why it must keep its order.
+    fn effects(&self) -> Result<Effects<'_>, Barrier> {
+        Err(Barrier::Kind(self.kind()))
+    }
+
+    /// Whether it keeps the card busy by itself.
+    fn is_large(&self) -> bool {
+        effects::are_large(self.buffers())
+    }
+}
+
+impl Work {
+    /// A missing library is reported at the user's line, and not at a later instantiate.
+    pub fn new<C: Caller>(caller: &C, kind: &Kind, settings: Settings) -> Result<Self, C::Error> {
+        let work = (kind.build)(settings)?;
+        work.op().setup().map(|setup| caller.on_worker(setup)).transpose()?;
+        Ok(work)
+    }
+
+    pub(crate) fn op(&self) -> &dyn Op {
+        match self {
+            Self::Launch(launch) => &**launch,
+            Self::Memcpy(memcpy) => &**memcpy,
+            Self::Memset(memset) => &**memset,
+            Self::Gemm(gemm) => &**gemm,
+            Self::Host(call) => call,
+            Self::Foreign(foreign) => &**foreign,
+            Self::Event(event) => event,
+        }
+    }
+
+    /// Gives params new values; after an error, perhaps only some. A launch that nothing else shares changes in place.
+    pub(crate) fn assign(&mut self, values: &[(Name, Number)]) -> Result<()> {
+        if let Self::Launch(launch) = self {
+            return Arc::make_mut(launch).assign(values);
+        }
+        let mut settings = self.op().settings();
+        settings.scalars_mut().for_each(|scalar| scalar.assign(values));
+        self.op().changed(settings).map(|changed| *self = changed)
+    }
+
+    /// The rewritten work, validated again; `None` if nothing was replaced.
+    pub(crate) fn rewrite(&self, with: &mut impl Rewrite) -> Result<Option<Self>> {
+        let mut settings = self.op().settings();
+        settings.rewrite(with)?.then(|| self.op().changed(settings)).transpose()
+    }
+}

@@ -1,0 +1,214 @@
+//! The keywords of a verb, and their values.
+
+use smallvec::SmallVec;
+
+use super::{Argument, Arguments, Condition, KINDS, Predicate, Scalar, Work};
+use crate::{Buffer, Error, Event, Kernel, Number, Result};
+
+/// What `Node#type` names. There is one static value of each.
+pub struct Kind {
+    pub name: &'static str,
+    /// What an update of such a node takes, besides `label`.
+    pub(crate) keywords: &'static [Keyword],
+    /// Whether it is one of the driver's plain nodes, which can be disabled, and launched from the device.
+    pub(crate) is_plain: bool,
+    pub(crate) build: fn(Settings) -> Result<Work>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Keyword {
+    pub name: &'static str,
+    pub type_: Type,
+    /// How a message names its value.
+    pub role: &'static str,
+}
+
+/// What a keyword takes.
+#[derive(Clone, Copy)]
+pub enum Type {
+    /// A number or a param.
+    Scalar,
+    /// The same, or nil for its default.
+    OptionalScalar,
+    /// The same, as a size in one dimension.
+    Length,
+    /// Such a size in up to three dimensions.
+    Extent,
+    Count {
+        max: u32,
+    },
+    Flag,
+    Buffer,
+    /// A buffer, or host data of the dtype of the buffer that another keyword has.
+    Source {
+        like: &'static str,
+    },
+    Kernel,
+    Arguments,
+    Event,
+    Predicate,
+}
+
+/// One to three dimensions; none if the keyword was not given.
+pub type Extent = SmallVec<[Scalar; 1]>;
+
+#[derive(Clone)]
+pub enum Setting {
+    Scalar(Scalar),
+    Extent(Extent),
+    Buffer(Buffer),
+    Kernel(Kernel),
+    Arguments(Arguments),
+    Event(Event),
+    Predicate(Predicate),
+    /// This and the next are only ever reported.
+    Symbol(&'static str),
+    List(Vec<Setting>),
+}
+
+/// Values by keyword.
+#[derive(Clone, Default)]
+pub struct Settings(Vec<(&'static str, Setting)>);
+
+/// A keyword that has no value.
+pub(crate) struct Missing(&'static str);
+
+/// Replaces buffers and Conditions. Each method returns `None` to keep what is there.
+pub(crate) trait Rewrite {
+    fn buffer(&mut self, _: &Buffer) -> Result<Option<Buffer>>;
+
+    fn condition(&mut self, _: &Condition) -> Result<Option<Condition>> {
+        Ok(None)
+    }
+}
+
+impl Kind {
+    /// One that is not made from keywords.
+    pub(crate) const fn new(name: &'static str, keywords: &'static [Keyword]) -> Self {
+        Self { name, keywords, is_plain: false, build: |_| bail!(Argument, "such a node is not made from keywords") }
+    }
+
+    pub fn named(name: &str) -> Result<&'static Self> {
+        KINDS.into_iter().find(|kind| kind.name == name).map_or_else(|| bail!(Argument, "unknown type :{name}"), Ok)
+    }
+
+    pub fn keyword(&self, name: &str) -> Result<&'static Keyword> {
+        self.keywords.iter().find(|keyword| keyword.name == name).ok_or_else(|| {
+            let known: String = self.keywords.iter().map(|keyword| format!("{}:, ", keyword.name)).collect();
+            let problem = format!("a node of type :{} has no {name}: to update", self.name);
+            Error::Argument(format!("unknown keyword: :{name}; {problem}; it takes {known}label:"))
+        })
+    }
+}
+
+impl PartialEq for Kind {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other)
+    }
+}
+
+impl Keyword {
+    pub(crate) const fn new(name: &'static str, type_: Type, role: &'static str) -> Self {
+        Self { name, type_, role }
+    }
+}
+
+/// For each variant, a method that takes a keyword's value out.
+macro_rules! takers {
+    ($($method:ident: $variant:ident),*) => {$(
+        pub(crate) fn $method(&mut self, name: &'static str) -> Result<$variant, Missing> {
+            match self.0.iter().rposition(|(key, _)| *key == name).map(|index| self.0.remove(index).1) {
+                Some(Setting::$variant(value)) => Ok(value),
+                _ => Err(Missing(name)),
+            }
+        }
+    )*};
+}
+
+impl Settings {
+    takers!(scalar: Scalar, extent: Extent, buffer: Buffer, kernel: Kernel, arguments: Arguments, event: Event);
+
+    pub(crate) fn count(&mut self, name: &'static str) -> Result<u32> {
+        Ok(self.scalar(name)?.number.count(name, 0..=u32::MAX.into())? as u32)
+    }
+
+    pub(crate) fn flag(&mut self, name: &'static str) -> Result<bool> {
+        Ok(self.scalar(name)?.number == Number::Bool(true))
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Setting> {
+        self.0.iter().rfind(|(key, _)| *key == name).map(|(_, setting)| setting)
+    }
+
+    pub(crate) fn values(&self) -> impl Iterator<Item = &Setting> {
+        self.0.iter().map(|(_, setting)| setting)
+    }
+
+    /// Where both have a keyword, `later` wins.
+    pub(crate) fn merged(mut self, later: impl IntoIterator<Item = (&'static str, Setting)>) -> Self {
+        self.extend(later);
+        self
+    }
+
+    pub(crate) fn scalars_mut(&mut self) -> impl Iterator<Item = &mut Scalar> {
+        self.0.iter_mut().flat_map(|(_, setting)| match setting {
+            Setting::Scalar(scalar) => vec![scalar],
+            Setting::Extent(sizes) => sizes.iter_mut().collect(),
+            Setting::Arguments(args) => args.iter_mut().filter_map(Argument::scalar_mut).collect(),
+            _ => Vec::new(),
+        })
+    }
+
+    /// Returns whether it replaced anything.
+    pub(crate) fn rewrite(&mut self, with: &mut impl Rewrite) -> Result<bool> {
+        let mut is_changed = false;
+        for (_, setting) in &mut self.0 {
+            match setting {
+                Setting::Buffer(it) | Setting::Predicate(Predicate::Buffer(it)) => {
+                    is_changed |= with.buffer(it)?.map(|new| *it = new).is_some()
+                }
+                Setting::Predicate(Predicate::Condition(it)) => {
+                    is_changed |= with.condition(it)?.map(|new| *it = new).is_some()
+                }
+                Setting::Arguments(args) => {
+                    for arg in args {
+                        is_changed |= match arg {
+                            Argument::Buffer(it) => with.buffer(it)?.map(|new| *it = new).is_some(),
+                            Argument::Condition(it) => with.condition(it)?.map(|new| *it = new).is_some(),
+                            _ => false,
+                        };
+                    }
+                }
+                _ => {}
+            }
+        }
+        Ok(is_changed)
+    }
+}
+
+impl<const COUNT: usize> From<[(&'static str, Setting); COUNT]> for Settings {
+    fn from(pairs: [(&'static str, Setting); COUNT]) -> Self {
+        Self(pairs.into())
+    }
+}
+
+impl Extend<(&'static str, Setting)> for Settings {
+    fn extend<I: IntoIterator<Item = (&'static str, Setting)>>(&mut self, pairs: I) {
+        self.0.extend(pairs);
+    }
+}
+
+impl IntoIterator for Settings {
+    type Item = (&'static str, Setting);
+    type IntoIter = std::vec::IntoIter<Self::Item>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.into_iter()
+    }
+}
+
+impl From<Missing> for Error {
+    fn from(Missing(name): Missing) -> Self {
+        Self::Argument(format!("missing keyword: :{name}"))
+    }
+}

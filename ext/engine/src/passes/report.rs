@@ -1,0 +1,119 @@
+//! A schedule in words: each edge, and why it is there.
+
+use super::Schedule;
+use super::dependent_launch::Ordinary;
+use super::relax_edges::{Basis, WINDOW};
+use crate::analysis::{AccessAnalysis, Region};
+use crate::plan::{Plan, StepId, Trace};
+
+/// One subplan. Those nested in it come later in the list of reports.
+pub struct Report {
+    pub nodes: Vec<Entry>,
+    pub edges: Vec<Edge>,
+    /// The captured edges that are gone. Like all edges here they are between positions in `nodes`.
+    pub dropped: Vec<[u32; 2]>,
+}
+
+pub struct Entry {
+    pub trace: Trace,
+    pub kernel: Option<String>,
+    /// False for a join that is left out.
+    pub is_kept: bool,
+    /// The positions of its nested subplans' reports.
+    pub nested: Vec<u32>,
+}
+
+pub struct Edge {
+    pub ends: [u32; 2],
+    pub reason: &'static str,
+    pub message: String,
+    pub is_programmatic: bool,
+    /// Why not, if it is between kernels.
+    pub objection: Option<String>,
+}
+
+impl Schedule {
+    pub fn report(&self, plan: &Plan) -> Vec<Report> {
+        let analysis = AccessAnalysis::new(plan);
+        (0..plan.subplans.len() as u32).map(|subplan| self.report_subplan(plan, &analysis, subplan)).collect()
+    }
+
+    fn report_subplan(&self, plan: &Plan, analysis: &AccessAnalysis, subplan: u32) -> Report {
+        let mut report = Report { nodes: Vec::new(), edges: Vec::new(), dropped: Vec::new() };
+        let dependents = self.dependent_counts(subplan as usize);
+        for (index, step) in (0..).zip(&plan.subplans[subplan as usize].steps) {
+            let to = StepId { subplan, index };
+            let (trace, nested, place) = (Trace::new(plan, to), step.action.nested().to_vec(), self.place(to));
+            report.nodes.push(Entry { trace, kernel: kernel_name(plan, to), is_kept: place.is_some(), nested });
+
+            let is_kept = |earlier: &&u32| place.is_some_and(|place| place.after.binary_search(earlier).is_ok());
+            report.dropped.extend(step.after.iter().filter(|earlier| !is_kept(earlier)).map(|from| [*from, index]));
+            let Some(place) = place else { continue };
+            for ids in place.after.iter().map(|from| [StepId { subplan, index: *from }, to]) {
+                let (reason, message) = self.explain(plan, analysis, ids);
+                // Only `disable` and `set` remove an objection without deriving the schedule again.
+                let objection = match self.objection(plan, analysis, ids, &dependents).unwrap_or(Ordinary::Idle) {
+                    Ordinary::NotKernels => None,
+                    objection => (!place.waits).then(|| objection.to_string()),
+                };
+                let ends = ids.map(|id| id.index);
+                report.edges.push(Edge { ends, reason, message, is_programmatic: place.waits, objection });
+            }
+        }
+        report
+    }
+
+    fn explain(&self, plan: &Plan, analysis: &AccessAnalysis, ids: [StepId; 2]) -> (&'static str, String) {
+        let [Some(first), Some(second)] = ids.map(|id| analysis.access(id)) else {
+            return ("join", "it joins branches as they were captured".to_owned());
+        };
+        if let Some(clash) = first.footprint.clash(&second.footprint) {
+            return describe_clash(plan, analysis, ids, clash);
+        }
+        if let Some((barrier, id)) = first.barrier.as_ref().or(second.barrier.as_ref()) {
+            let kernel = kernel_name(plan, *id).map(|name| format!(" ({name})")).unwrap_or_default();
+            let holders = plan.lineage(*id).skip(1).take_while(|holder| holder.subplan >= ids[0].subplan);
+            let holders: String = holders.map(|holder| format!(" in {}", name(plan, holder))).collect();
+            return (barrier.name(), format!("{}{kernel}{holders} {barrier}", name(plan, *id)));
+        }
+        match ids.map(|id| self.place(id).map(|place| place.basis)) {
+            [Some(Basis::Window), _] | [_, Some(Basis::Window)] => {
+                ("window", format!("a long graph is optimized {WINDOW} nodes at a time, and two such parts meet here"))
+            }
+            [_, Some(Basis::Branches)] => ("shared_branch", "they are independent, but share a branch".to_owned()),
+            _ => ("no_gain", "they are independent, but another branch would cost more than it saves".to_owned()),
+        }
+    }
+}
+
+fn describe_clash(
+    plan: &Plan,
+    analysis: &AccessAnalysis,
+    ids: [StepId; 2],
+    clash: [(Region, bool); 2],
+) -> (&'static str, String) {
+    let [first, second] = ids.map(|id| name(plan, id));
+    let [did, does] = clash.map(|(_, is_written)| if is_written { "writes" } else { "reads" });
+    let [ours, theirs] = [0, 1]
+        .map(|end| plan[ids[end]].action.buffers().into_iter().find(|buffer| analysis.region(buffer) == clash[end].0));
+    let are_apart = ours.zip(theirs).is_some_and(|(ours, theirs)| ours.allocation.id != theirs.allocation.id);
+    let are_slices = ours.zip(theirs).is_some_and(|(ours, theirs)| !ours.overlaps(theirs));
+    let [what, subject] = [ours, theirs].map(|buffer| buffer.map_or("memory".to_owned(), ToString::to_string));
+    match clash.map(|(region, _)| region) {
+        [Region::Borrowed, _] | [_, Region::Borrowed] => {
+            ("may_alias", format!("{second} {does} {subject}, which may be {what} that {first} {did}: one is wrapped"))
+        }
+        _ if are_apart => ("scratch", format!("{second} reuses the scratch memory of {first}")),
+        _ if are_slices => ("memory", format!("{second} {does} one slice of a buffer, and {first} {did} another")),
+        _ => ("memory", format!("{second} {does} {subject} that {first} {did}")),
+    }
+}
+
+fn name(plan: &Plan, id: StepId) -> String {
+    let label = plan[id].meta.label.as_ref().map(|label| format!(" {:?}", label.text)).unwrap_or_default();
+    format!("node {}{label}", plan[id].node)
+}
+
+fn kernel_name(plan: &Plan, id: StepId) -> Option<String> {
+    Some(plan[id].action.launch()?.kernel().name().to_owned())
+}

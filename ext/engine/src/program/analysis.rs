@@ -1,0 +1,116 @@
+//! What is worked out once for each program: its kernels' effects, and their variants for programmatic dependent launch (PDL).
+
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+use ptx::passes::{NoPdlVariant, ReadOnlyLoads};
+use ptx::{KernelEffects, Opaque};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use crate::backend::Function;
+use crate::{Kernel, Program};
+
+/// The first compute capability that has programmatic dependent launch.
+pub(crate) const FIRST_PDL_MAJOR: u32 = 9;
+
+type Effects = Result<Arc<KernelEffects>, Opaque>;
+/// A kernel's index, and which of its arguments are pointers.
+type Call = (usize, SmallVec<[bool; 16]>);
+
+#[derive(Default)]
+pub(crate) struct ProgramAnalysis {
+    effects: Mutex<FxHashMap<Call, Effects>>,
+    /// The error ends a sentence that begins with the program's name.
+    pdl: OnceLock<Result<PdlProgram, String>>,
+}
+
+struct PdlProgram {
+    /// For each of the original's kernels.
+    kernels: Vec<Option<PdlVariant>>,
+    _program: Program,
+}
+
+/// A kernel that does what another does, once the kernel before it has finished.
+#[derive(Clone, Copy)]
+pub(crate) struct PdlVariant {
+    function: Function,
+    /// `None` if the original has none.
+    pub loads: Option<ReadOnlyLoads>,
+}
+
+impl Kernel {
+    /// `is_pointer` has an entry for each argument.
+    pub(crate) fn effects(&self, is_pointer: SmallVec<[bool; 16]>) -> Effects {
+        let program = self.program();
+        let mut known = program.analysis().effects.lock();
+        let effects = known.entry((self.identity().1, is_pointer)).or_insert_with_key(|(_, is_pointer)| {
+            let (module, symbol) = (&program.exact_ptx().ok_or(Opaque::NoPtx)?.module, &self.signature().symbol);
+            module.effects(symbol, is_pointer).map(Arc::new)
+        });
+        effects.clone()
+    }
+}
+
+impl Program {
+    /// Whether optimizing a plan that uses it may call for [`Self::load_pdl_variants`].
+    pub(crate) fn lacks_pdl_variants(&self) -> bool {
+        self.device().card().major >= FIRST_PDL_MAJOR && self.analysis().pdl.get().is_none()
+    }
+
+    /// Compiles and loads them, once. That can take long, and the driver waits for all running work.
+    pub(crate) fn load_pdl_variants(&self) {
+        self.pdl_program();
+    }
+
+    fn pdl_program(&self) -> &Result<PdlProgram, String> {
+        self.analysis().pdl.get_or_init(|| PdlProgram::new(self))
+    }
+}
+
+impl Kernel {
+    /// What to launch behind a programmatic edge. A kernel that a schedule put there has one.
+    pub fn pdl_function(&self) -> Option<Function> {
+        let pdl = self.program().analysis().pdl.get()?.as_ref().ok()?;
+        pdl.kernels[self.identity().1].map(|variant| variant.function)
+    }
+
+    pub(crate) fn pdl_variant(&self) -> Result<PdlVariant, &str> {
+        let pdl = self.program().pdl_program().as_ref().map_err(String::as_str)?;
+        pdl.kernels[self.identity().1].ok_or("has a waiting copy that needs more of the card than the original")
+    }
+}
+
+impl PdlProgram {
+    fn new(original: &Program) -> Result<Self, String> {
+        let ptx = original.exact_ptx().ok_or_else(|| NoPdlVariant::NoPtx.to_string())?;
+        let copy = ptx::passes::dependent_launch(&ptx.module).map_err(|refusal| refusal.to_string())?;
+        let body = copy.module.to_fragment();
+        let program = load(original, &copy.module, &body).map_err(|error| {
+            format!("has a waiting copy that did not load ({})", error.to_string().replace('\n', " "))
+        })?;
+        if !program.ptx().is_some_and(|ptx| ptx.text.contains(body.trim())) {
+            return Err("has a waiting copy that the compiler did not pass on unchanged".to_owned());
+        }
+        let kernels: Vec<_> = program.kernels().collect();
+        let functions: FxHashMap<_, _> = kernels.iter().map(|it| (&it.signature().symbol, it.function())).collect();
+        let variant = |kernel: Kernel| {
+            let (symbol, own) = (&kernel.signature().symbol, kernel.function());
+            let function = *functions.get(symbol)?;
+            (function.max_threads >= own.max_threads && function.static_shared_bytes <= own.static_shared_bytes)
+                .then_some(PdlVariant { function, loads: copy.without_nc.get(symbol.as_str()).copied() })
+        };
+        Ok(Self { kernels: original.kernels().map(variant).collect(), _program: program })
+    }
+}
+
+/// An assembler chooses which multiplications and additions to fuse, so the copy must go through the one that the
+/// original went through, with the same options. That is the driver's for PTX, and NVRTC's for source. NVRTC takes
+/// no PTX, but it pastes the text of an `asm` into its own, so the copy rides in one that closes the kernel around it.
+fn load(original: &Program, copy: &ptx::Module, body: &str) -> crate::Result<Program> {
+    let carrier = format!(
+        "extern \"C\" __global__ void cuda_graph_carrier() {{\n\
+         asm volatile(R\"cuda_graph(ret; }}\n{body}.func cuda_graph_carrier_end() {{)cuda_graph\");\n}}\n"
+    );
+    original.with_source(carrier).unwrap_or_else(|| original.with_ptx(&copy.to_string()))
+}

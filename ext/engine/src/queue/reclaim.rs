@@ -1,0 +1,84 @@
+//! The safe points at which dropped resources are released.
+
+use std::time::{Duration, Instant};
+
+use super::stream::retire_finished_work;
+use super::{Fence, foreign_capture};
+use crate::{Caller, Result, host, release, runtime};
+
+/// How long one host block may run before a release stops waiting for it: for memory that is needed now, and otherwise.
+const PATIENCE_IN_NEED: Duration = Duration::from_secs(2);
+const PATIENCE: Duration = Duration::from_millis(100);
+
+/// A safe point. It costs nothing unless something has been dropped.
+pub fn drain_releases<C: Caller>(caller: &C) -> Result<(), C::Error> {
+    if release::is_pending() { reclaim(caller, false) } else { Ok(()) }
+}
+
+/// Also lets go of what finished work held.
+pub fn release_finished_work<C: Caller>(caller: &C) -> Result<(), C::Error> {
+    reclaim(caller, false)
+}
+
+/// If memory runs out, collects garbage, releases it, and tries once more.
+pub(crate) fn retry_after_gc<C: Caller, T>(
+    caller: &C,
+    mut attempt: impl FnMut() -> Result<T, C::Error>,
+) -> Result<T, C::Error> {
+    drain_releases(caller)?;
+    match attempt() {
+        Err(error) if C::is_out_of_memory(&error) => {
+            caller.collect_garbage()?;
+            reclaim(caller, true)?;
+            attempt()
+        }
+        other => other,
+    }
+}
+
+/// For a call that is quick on an idle device, but in which the driver may wait for the work on a busy one.
+pub(crate) fn beside_queued_work<C: Caller, T: Send + 'static>(
+    caller: &C,
+    call: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T, C::Error> {
+    let attempt = caller.without_gvl(|| if retire_finished_work() { call().map(Ok) } else { Ok(Err(call)) })?;
+    attempt.or_else(|call| caller.on_worker(call))
+}
+
+/// Freeing memory waits for the whole device, so that is put off while the device is busy, unless `is_urgent` or too
+/// much has piled up. Even then it gives up on a host block that runs on and on, since the block may be waiting for
+/// this very thread.
+fn reclaim<C: Caller>(caller: &C, is_urgent: bool) -> Result<(), C::Error> {
+    if runtime::is_forked() || caller.is_in_host_block() {
+        return Ok(());
+    }
+    let mut has_waited = false;
+    if is_urgent || release::is_overdue() {
+        let patience = if is_urgent { PATIENCE_IN_NEED } else { PATIENCE };
+        let fence = caller.without_gvl_if_blocking(|| Ok(Fence::for_everything()))?;
+        let start = Instant::now();
+        caller.wait_until(|limit| {
+            // A block that has run for long may be about to end, so a need for memory waits its own turn out.
+            let is_stuck = host::running_for() > patience && (!is_urgent || start.elapsed() > patience);
+            // A fault ends the wait too. It is left for a wait that the user asked for to report.
+            has_waited = !is_stuck && fence.wait(limit).unwrap_or(true);
+            Ok(has_waited || is_stuck)
+        })?;
+    }
+    let is_idle = caller.without_gvl(|| {
+        let is_idle = retire_finished_work() && !foreign_capture::is_any_open();
+        release::drain_quick();
+        if is_idle {
+            release::drain(is_urgent);
+        }
+        Ok(is_idle)
+    })?;
+    if has_waited && !is_idle {
+        // Other threads have queued more since, and may never leave the device idle.
+        caller.on_worker(move || {
+            release::drain(is_urgent);
+            Ok(())
+        })?;
+    }
+    Ok(())
+}

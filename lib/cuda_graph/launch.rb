@@ -1,0 +1,54 @@
+# frozen_string_literal: true
+
+# The ways to launch a kernel, and to read a launch back. The extension parses the options of all of them.
+module CudaGraph
+  # @!method launch(kernel, *args, grid: nil, block: nil, threads: nil, shared_memory: 0, label: nil)
+  #   Launches a kernel. Arguments are converted by its signature.
+  #   @param grid [Integer, Array<Integer>] blocks, in up to three dimensions
+  #   @param block [Integer, Array<Integer>] threads in a block
+  #   @param threads [Integer] in place of `grid:`, the threads to cover; the block defaults to 256 at most
+  #   @param shared_memory [Integer] bytes of dynamic shared memory for each block
+  #   @return [Node, self]
+  class Stream
+    private
+
+    # The extension asks for this while any scope is open.
+    def sink = @state.sink
+  end
+
+  class Kernel # :nodoc:
+    # {Stream#launch} on `stream`, or on {Stream.current}.
+    # @return [Node, Stream] the node in a capture, and otherwise the stream
+    def launch(*args, stream: nil, **options)
+      stream ||= Scope.stream || Stream.default(device: Native.kernel_device(self))
+      Native.add_kernel(StreamState.of(stream).sink, self, *args, **options)
+    end
+  end
+
+  class Graph # :nodoc:
+    # @see Stream#launch
+    # @param after [Node, Array<Node>, nil] what it depends on
+    # @return [Node]
+    def add_kernel(kernel, *args, after: nil, **options) = Native.add_kernel([self, after], kernel, *args, **options)
+  end
+
+  class Node # :nodoc:
+    # @return [Kernel, nil]
+    def kernel = setting(:kernel)
+
+    # @return [Array, nil]
+    def args = setting(:args)
+
+    # @return [Array(Integer, Integer, Integer), nil]
+    def grid = setting(:grid)
+
+    # @return [Array(Integer, Integer, Integer), nil]
+    def block = setting(:block)
+
+    # @return [Integer, nil]
+    def threads = setting(:threads)
+
+    # @return [Integer, nil]
+    def shared_memory = setting(:shared_memory)
+  end
+end
