@@ -9,8 +9,8 @@ module Bench
     attr_reader :row, :wanted
 
     class << self
-      def at_most(row, limit, subject: "cuda_graph")
-        new(row, "at most #{limit} × C++", subject, { "C++" => ["C++", row] }) do |ratio, _|
+      def at_most(row, limit, subject: "cuda_graph", rival: "C++")
+        new(row, "at most #{limit} × #{rival}", subject, { rival => [rival, row] }) do |ratio, _|
           Verdict.new(format("%.3f ×", ratio), ratio <= limit)
         end
       end

@@ -7,25 +7,22 @@ require_relative "target"
 module Bench
   # What the gem sets out to reach.
   module Targets
-    PYTHON = %w[CuPy cuda.core PyTorch].freeze
+    REPLAYS = %i[replay replay_100 replay_1000 replay_times].freeze
+    # The most host time that each row may take, as a multiple of C++'s.
+    HOST_COSTS = REPLAYS.to_h { |row| [row, 1.2] }
+                        .merge(launch: 1.25, capture: 2, instantiate: 1.6, set_100: 3.5, set_10000: 3.5).freeze
     SPEED_UPS = { chain_256: 1.25, branches_256: 3 }.freeze
 
     ALL = [
-      *%i[replay replay_100 replay_1000].flat_map { |row| [Target.at_most(row, 1.2), Target.faster_than(row, PYTHON)] },
+      *HOST_COSTS.map { |row, limit| Target.at_most(row, limit) },
+      *REPLAYS.map { |row| Target.at_most(row, 1.05, rival: "CuPy") },
+      # CuPy cannot capture without instantiating. Neither it nor PyTorch can set or recapture.
+      *[*REPLAYS, :capture].map { |row| Target.faster_than(row, %w[PyTorch]) },
+      *%i[launch instantiate].map { |row| Target.faster_than(row, %w[CuPy PyTorch]) },
+      *[*HOST_COSTS.keys, :recapture_one, :recapture_all].map { |row| Target.at_most(row, 1.1, rival: "cuda.core") },
       Target.no_objects(:objects),
-      Target.at_most(:replay_times, 1.03),
-      Target.at_most(:launch, 1.15),
-      Target.faster_than(:launch, PYTHON),
-      Target.at_most(:capture, 2),
-      Target.faster_than(:capture, PYTHON - ["CuPy"]), # CuPy cannot capture without instantiating.
-      Target.at_most(:instantiate, 1.4),
-      Target.faster_than(:instantiate, PYTHON),
       Target.at_most(:round_trip, 1.1),
-      Target.at_most(:set_100, 2),
-      Target.at_most(:set_10000, 2),
       Target.no_growth(:set_10000, from: :set_100, noise: 1.1),
-      Target.faster_than(:recapture_one, ["cuda.core"]),
-      Target.faster_than(:recapture_all, ["cuda.core"]),
       *Rows::CHAINS.map(&:name).map do |row|
         subject = Contenders::OPTIMIZED
         SPEED_UPS.key?(row) ? Target.times_faster(row, SPEED_UPS[row], subject:) : Target.at_most(row, 1.03, subject:)

@@ -71,17 +71,29 @@ RSpec.describe "rake bench" do
     end
 
     it "hold a ratio to its limit" do
-      expect(verdicts(replay: { "C++" => 2.0, "cuda_graph" => 2.38 }, launch: { "C++" => 2.0, "cuda_graph" => 2.38 }))
+      expect(verdicts(replay: { "C++" => 2.0, "cuda_graph" => 2.38 }, launch: { "C++" => 2.0, "cuda_graph" => 2.52 }))
         .to include("| replay | at most 1.2 × C++ | 1.190 × | met |",
-                    "| launch | at most 1.15 × C++ | 1.190 × | MISSED |",
+                    "| launch | at most 1.25 × C++ | 1.260 × | MISSED |",
                     "| capture | at most 2 × C++ | - | not measured |")
     end
 
-    it "compare with the fastest rival, and are not met while one is missing" do
-      rivals = { "cuda_graph" => 2.0, "CuPy" => 4.0, "cuda.core" => 2.5 }
+    it "allow a replay 5% over CuPy and 10% over cuda.core, and nothing over PyTorch" do
+      rivals = { "CuPy" => 1.0, "cuda.core" => 1.0, "PyTorch" => 1.0 }
 
-      expect(verdicts(replay: { **rivals, "PyTorch" => 8.0 }, launch: rivals, instantiate: { **rivals, "CuPy" => 1.0 }))
-        .to include("| 0.800 × cuda.core | met |", "| 0.800 × cuda.core | not measured |", "| 2.000 × CuPy | MISSED |")
+      expect(verdicts(replay: { **rivals, "cuda_graph" => 1.04 }, replay_times: { **rivals, "cuda_graph" => 1.11 }))
+        .to include("| replay | at most 1.05 × CuPy | 1.040 × | met |",
+                    "| replay | at most 1.1 × cuda.core | 1.040 × | met |",
+                    "| replay | faster than PyTorch | 1.040 × PyTorch | MISSED |",
+                    "| replay_times | at most 1.05 × CuPy | 1.110 × | MISSED |",
+                    "| replay_times | at most 1.1 × cuda.core | 1.110 × | MISSED |")
+    end
+
+    it "compare with the fastest rival, and are not met while one is missing" do
+      rivals = { "cuda_graph" => 2.0, "CuPy" => 2.5 }
+
+      expect(verdicts(launch: { **rivals, "PyTorch" => 8.0 }, instantiate: rivals))
+        .to include("| 0.800 × CuPy | met |", "| 0.800 × CuPy | not measured |")
+      expect(verdicts(launch: { **rivals, "CuPy" => 1.0 })).to include("| 2.000 × CuPy | MISSED |")
     end
 
     it "judge the optimizer by its own figures" do
