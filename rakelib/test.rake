@@ -10,10 +10,14 @@ end
 
 def test_profile = ENV.fetch("TEST_PROFILE", "test")
 
-# `except` has the beginnings of paths in spec/.
+def tagged?(path, tag) = File.read(path, encoding: "UTF-8").match?(/^RSpec\.describe .*, #{tag.inspect}\b/)
+
+# `except` has the beginnings of paths in spec/, and Symbols for the tags of whole files.
 def specs(except: [], ruby: Interpreter.current, env: {})
-  left_out = ["install_", *except].map { |name| "spec/#{name}" }
-  files = Dir["spec/**/*_spec.rb"].reject { |path| path.start_with?(*left_out) }
+  tags, names = [:install, *except].partition { |item| item.is_a?(Symbol) }
+  files = Dir["spec/**/*_spec.rb"].reject do |path|
+    path.delete_prefix("spec/").start_with?(*names) || tags.any? { |tag| tagged?(path, tag) }
+  end
   SpecRun.new(ruby, env:).run(files) || abort("specs failed on Ruby #{ruby.version}")
 end
 
@@ -60,6 +64,6 @@ namespace :lint do
   task :types do
     sh(*gem_command("rbs"), "-I", "sig", "validate", "--silent", verbose: false)
     # Those left out make their calls in other processes, where nothing checks them.
-    specs(except: %w[differential/ docs_ process/], env: { "CHECK_TYPES" => "1" })
+    specs(except: ["differential/", "docs_", :subprocess], env: { "CHECK_TYPES" => "1" })
   end
 end

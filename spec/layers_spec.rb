@@ -22,7 +22,8 @@ RSpec.describe "The folders of the extension" do
         later = folders.drop(index + 1)
         Dir["#{root}/#{folder}/**/*.rs"].flat_map { |file| [file].product(imports(file, root) & later) }
       end
-      expect([Dir["*/*.rs", base: root].map { |file| File.dirname(file) }.uniq, backwards]).to match([match_array(folders), []])
+      found = Dir["*/*.rs", base: root].map { |file| File.dirname(file) }.uniq
+      expect([found, backwards]).to match([match_array(folders), []])
     end
   end
 end

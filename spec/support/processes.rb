@@ -1,8 +1,9 @@
 # frozen_string_literal: true
 
-# For specs of what could kill or hang the process that they run in.
+# For specs of what could kill or hang the process that they run in. A file that holds only such specs is
+# tagged :subprocess.
 module Processes
-  SUPPORT = File.expand_path("../process/support", __dir__)
+  SUPPORT = File.expand_path("subprocess", __dir__)
 
   # Runs `source` after the prelude, and returns the {Helpers::Outcome}.
   def in_process(source, deadline: 40, **options)

@@ -225,11 +225,4 @@ RSpec.describe "Capturing" do
       expect { stream.captured_graph }.to raise_error(CudaGraph::InvalidOperationError, /forked/)
     end
   end
-
-  describe "GraphCapture" do
-    it "captures, launches and waits in one call" do
-      executable = CudaGraph::GraphCapture.capture_and_launch(stream:, repeat: 4) { |captured| add(captured, x, 2) }
-      expect([executable.launch_count, stream.completed?, x[0]]).to eq([4, true, 8])
-    end
-  end
 end

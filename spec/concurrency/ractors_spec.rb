@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-RSpec.describe "A Ractor other than the main one" do
+RSpec.describe "A Ractor other than the main one", :subprocess do
   let(:calls) do
     ["Buffer.new(1)", "Buffer.from([1], dtype: :int32)", "Stream.new", "Stream.default", "Stream.current", "Graph.new",
      "Graph.capture { nil }", "Event.new", "Condition.new", "Device.count", "Device.default", "Cache.new { nil }",

@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-RSpec.describe "Leaving a capture", :alone do
+RSpec.describe "Leaving a capture", :alone, :subprocess do
   let(:harness) { %(require "#{Processes::SUPPORT}/leaving"\n) }
   let(:whole) { { leaked: 0, megabytes: be < 8, open_scopes: 0, nodes: 1, capturing: false, result: 12 } }
 

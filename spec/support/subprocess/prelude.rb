@@ -9,7 +9,7 @@ $stdout.sync = true
 
 # The scripts' own small vocabulary.
 module Prelude
-  def self.program = @program ||= CudaGraph.load(File.expand_path("../../support/kernels.cu", __dir__))
+  def self.program = @program ||= CudaGraph.load(File.expand_path("../kernels.cu", __dir__))
 
   def kernel(name) = Prelude.program[name]
 

@@ -1,9 +1,11 @@
 # frozen_string_literal: true
 
-RSpec.describe "The suite's core" do
+RSpec.describe "The suite's core", :subprocess do
   let(:halves) do
-    [%w[capture graph node branches control_flow host_blocks event stream],
-     %w[buffer kernel graph_executable changing updating lifetimes cache]]
+    [%w[capture/capture capture/graph_capture capture/branches capture/control_flow graph/graph graph/node
+        stream/host_blocks stream/event stream/stream],
+     %w[buffer/buffer kernel/kernel executable/graph_executable executable/changes executable/update executable/cache
+        lifetimes/lifetimes]]
   end
 
   def stressed(names)

@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-RSpec.describe "Host blocks that a call is using" do
+RSpec.describe "Host blocks that a call is using", :subprocess do
   # A pending release makes the call give up the GVL, and the other thread then takes the blocks away and collects.
   {
     "instantiate" => "graph.instantiate",

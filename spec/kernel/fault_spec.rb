@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-RSpec.describe "A kernel's fault" do
+RSpec.describe "A kernel's fault", :subprocess do
   let(:fault) do
     <<~RUBY
       x, stream, event, ran = ints(0), Stream.new, Event.new, []

@@ -1,7 +1,7 @@
 # frozen_string_literal: true
 
 # At these sizes, work that grew with the square would take many minutes.
-RSpec.describe "A large graph" do
+RSpec.describe "A large graph", :subprocess do
   let(:chain) do
     "chain = ->(graph, length, last = nil) { Array.new(length) { last = graph.add_empty(after: last) } }"
   end

@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-RSpec.describe "Limits" do
+RSpec.describe "Limits", :subprocess do
   let(:measuring) do
     <<~RUBY
       # The message, and the megabytes by which the process's peak rose on the way to it.

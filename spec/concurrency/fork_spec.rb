@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-RSpec.describe "Forking" do
+RSpec.describe "Forking", :subprocess do
   let(:helpers) do
     <<~RUBY
       # The block's value, from a child that then exits in the ordinary way.

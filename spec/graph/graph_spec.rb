@@ -58,10 +58,10 @@ RSpec.describe CudaGraph::Graph do
     end
 
     it "refuses an ambiguous label, and an unknown one where a node is needed" do
-      2.times { graph.add_empty(label: :twin) }
-      expect { graph[:twin] }.to raise_error(ArgumentError, /ambiguous.*node 0.*node 1/)
+      2.times { graph.add_empty(label: :repeated) }
+      expect { graph[:repeated] }.to raise_error(ArgumentError, /ambiguous.*node 0.*node 1/)
       expect { graph.add_empty(after: :none) }.to raise_error(ArgumentError, /labelled "none"/)
-      expect(graph.remove(graph[0])[:twin].id).to eq(1)
+      expect(graph.remove(graph[0])[:repeated].id).to eq(1)
     end
   end
 

@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-RSpec.describe "A driver in trouble" do
+RSpec.describe "A driver in trouble", :subprocess do
   # Builds a libcuda that has every function that the gem's source names.
   def self.build(folder, without: nil)
     source = File.read(File.join(Processes::SUPPORT, "fake_driver.c"))

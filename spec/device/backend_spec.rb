@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-RSpec.describe "Choosing a back end" do
+RSpec.describe "Choosing a back end", :subprocess do
   let(:unchosen) { { "CUDA_GRAPH_BACKEND" => nil } }
   let(:first_use) do
     <<~RUBY

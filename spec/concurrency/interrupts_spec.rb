@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-RSpec.describe "A wait" do
+RSpec.describe "A wait", :subprocess do
   # The waits never end by themselves, so a call that ignored its interrupt would meet the deadline. The delay is
   # the least of three tries, which is what the gem adds and not what a busy machine does.
   let(:harness) do

@@ -1,7 +1,7 @@
 # frozen_string_literal: true
 
 # At this size, changes that each went over every node would take many minutes.
-RSpec.describe "An executable of 50,000 kernels" do
+RSpec.describe "An executable of 50,000 kernels", :subprocess do
   # Kernel i adds `amount` to cell i of `old`. After `changes` and one run, a tally of each of `old` and `new`.
   def outcome(changes, amount: "1")
     value_from(<<~RUBY)

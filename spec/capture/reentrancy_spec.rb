@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-RSpec.describe "Code that runs in the middle of a capture" do
+RSpec.describe "Code that runs in the middle of a capture", :subprocess do
   describe "another thread that destroys the stream" do
     {
       "the stream" => "add(stream, x, 1)",
@@ -37,17 +37,17 @@ RSpec.describe "Code that runs in the middle of a capture" do
   end
 
   {
-    "a trap handler" => 'trap("USR1") { intrude.call }; Process.kill("USR1", $$); sleep 0.01 until done',
+    "a trap handler" => 'trap("USR1") { interrupt.call }; Process.kill("USR1", $$); sleep 0.01 until done',
     "a finalizer under GC.start" => "elsewhere { litter.call }; GC.start until done",
     "a finalizer of a collection that Ruby began" => "elsewhere { litter.call }; Array.new(9999) { +'' } until done"
-  }.each do |intruder, source|
+  }.each do |interrupter, source|
     %w[Stream.new Stream.default].each do |stream|
-      it "runs the launch of #{intruder} at once, and leaves it out of a capture of #{stream}" do
+      it "runs the launch of #{interrupter} at once, and leaves it out of a capture of #{stream}" do
         expect(value_from(<<~RUBY)).to eq([2, [0], [5]])
           x, y, done = ints(0), ints(0), false
           kernel(:add).launch(y, 0, threads: 1)
-          intrude = proc { done ||= kernel(:add).launch(y, 5, threads: 1) }
-          litter = -> { 50.times { ObjectSpace.define_finalizer(Object.new, intrude) } }
+          interrupt = proc { done ||= kernel(:add).launch(y, 5, threads: 1) }
+          litter = -> { 50.times { ObjectSpace.define_finalizer(Object.new, interrupt) } }
           graph = Graph.capture(stream: #{stream}) do |s|
             add(s, x, 1)
             #{source}

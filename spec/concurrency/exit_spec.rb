@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-RSpec.describe "Exiting" do
+RSpec.describe "Exiting", :subprocess do
   # A host block never ends, and 20 replays wait behind it.
   let(:pending_work) do
     <<~RUBY

@@ -76,7 +76,7 @@ RSpec.describe "gemm" do
       inputs = [1, 2, 3, 4].to_h { |value| [filled(value), zeros(1024)] }
       graph = capture { |s| s.parallel(inputs.map { |x, y| ->(branch) { branch.gemm(x, ones, y, **sizes) } }) }
       stream.synchronize
-      [graph, graph.clone].each { |twin| twin.instantiate.run(times: 3) }
+      [graph, graph.clone].each { |copy| copy.instantiate.run(times: 3) }
       expect(inputs.values.map { |result| result.to_a.uniq }).to eq([1, 2, 3, 4].map { |value| [value * sizes[:k]] })
     end
 

@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-RSpec.describe "The garbage collector" do
+RSpec.describe "The garbage collector", :subprocess do
   it "can run at every allocation, and compact, without harm" do
     expect(value_from(<<~RUBY)).to eq([[7], [3]])
       kernel(:add)

@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-RSpec.describe "Memory over a long run", :alone do
+RSpec.describe "Memory over a long run", :alone, :subprocess do
   # The megabytes by which the process and the device grow over `turns`, after a warm-up of a fifth as many.
   def growth(turns, setup, turn)
     value_from(<<~RUBY, deadline: 110)

@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-RSpec.describe "Threads and Fibers" do
+RSpec.describe "Threads and Fibers", :subprocess do
   # Ruby 3.3 and later can run many threads on a few native ones. Earlier versions ignore the setting.
   settings = { "one native thread each" => {} }
   settings["RUBY_MN_THREADS=1"] = { "RUBY_MN_THREADS" => "1" } if RUBY_VERSION >= "3.3"

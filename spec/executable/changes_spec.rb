@@ -219,11 +219,11 @@ RSpec.describe "Changing an executable" do
 
     it "refuses what it cannot find or do, and changes nothing" do
       graph = capture do |s|
-        s.memset(x, 1, label: :twin) && append(s, x, 2, label: :twin) && s.memcpy(from: x, to: ints(0))
+        s.memset(x, 1, label: :repeated) && append(s, x, 2, label: :repeated) && s.memcpy(from: x, to: ints(0))
       end
       changed = graph.instantiate
       expect { changed.update_node(:none, value: 2) }.to raise_error(ArgumentError, /labelled "none"/)
-      expect { changed.update_node(:twin, value: 2) }.to raise_error(ArgumentError, /ambiguous/)
+      expect { changed.update_node(:repeated, value: 2) }.to raise_error(ArgumentError, /ambiguous/)
       expect { changed.update_node(graph.clone[0], value: 2) }.to raise_error(ArgumentError, /another graph/)
       expect { changed.update_node(graph[1], args: [floats(0), 1]) }.to raise_error(TypeError)
       expect { changed.update_node(graph[2], from: [1]) }.to raise_error(ArgumentError, /use recapture/)

@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-RSpec.describe "Another library that holds the GVL while a host block is due" do
+RSpec.describe "Another library that holds the GVL while a host block is due", :subprocess do
   # `sleep` stands for the driver's wait, so that the deadlock ends.
   def stderr_of(need_gvl:)
     in_process(<<~RUBY).then { |outcome| outcome.status.success? ? outcome.err : raise(outcome.err) }
