@@ -17,13 +17,15 @@ require_relative "cuda_graph/graph"
 require_relative "cuda_graph/graph_capture"
 require_relative "cuda_graph/graph_executable"
 require_relative "cuda_graph/kernel"
-require_relative "cuda_graph/launch"
 require_relative "cuda_graph/node"
 require_relative "cuda_graph/param"
 require_relative "cuda_graph/pinned_buffer"
 require_relative "cuda_graph/program"
 require_relative "cuda_graph/simulator"
 require_relative "cuda_graph/stream"
+
+# Each file adds one kind of work to Stream, Graph, Node and the pictures.
+Dir.glob("cuda_graph/work/*.rb", base: __dir__).each { |file| require_relative file }
 
 # Captures GPU work into CUDA graphs and replays it, on a GPU or on a simulator.
 module CudaGraph

@@ -10,8 +10,7 @@ module CudaGraph
     # @return [Integer] its place in its graph. Ids count from 0 and are never reused
     def id = Native.node_identity(self).last
 
-    # @return [Symbol] `:kernel`, `:memcpy`, `:memset`, `:gemm`, `:host`, `:foreign`, `:child`, `:if`, `:while`,
-    #   `:switch`, `:alloc`, `:free`, `:event_record`, `:event_wait` or `:empty`
+    # @return [Symbol] such as `:kernel`, `:memcpy` or `:while`; docs/capture.md gives the type for each verb
     def type = summary[0]
 
     # @return [Symbol, String, nil]
@@ -29,53 +28,11 @@ module CudaGraph
     # @return [Array<Node>]
     def dependents = Native.node_dependents(self)
 
-    # @return [Buffer, nil] for host data, its snapshot
-    def from = setting(:from)
-
-    # @return [Buffer, nil]
-    def to = setting(:to)
-
-    # @return [:host_to_device, :device_to_host, :device_to_device, :host_to_host, nil]
-    def direction = setting(:direction)
-
     # @return [Buffer, nil] what a memset sets, or the scratch of an alloc or a free
     def buffer = setting(:buffer)
 
-    # @return [Numeric, Param, nil]
-    def value = setting(:value)
-
     # @return [Integer, nil] of a copy, memset, alloc or free
     def bytesize = (to || buffer)&.bytesize
-
-    # @return [Buffer, nil] a gemm's left matrix
-    def a = setting(:a)
-
-    # @return [Buffer, nil] a gemm's right matrix
-    def b = setting(:b)
-
-    # @return [Buffer, nil] a gemm's result
-    def c = setting(:c)
-
-    # @return [Integer, nil] the rows of a gemm's result
-    def m = setting(:m)
-
-    # @return [Integer, nil] the columns of a gemm's result
-    def n = setting(:n)
-
-    # @return [Integer, nil] the terms in each of a gemm's sums
-    def k = setting(:k)
-
-    # @return [Numeric, Param, nil]
-    def alpha = setting(:alpha)
-
-    # @return [Numeric, Param, nil]
-    def beta = setting(:beta)
-
-    # @return [Boolean, nil]
-    def transpose_a = setting(:transpose_a)
-
-    # @return [Boolean, nil]
-    def transpose_b = setting(:transpose_b)
 
     # @return [Array<Buffer>, nil] those that a foreign node holds
     def buffers = setting(:buffers)

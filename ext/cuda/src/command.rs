@@ -77,7 +77,7 @@ impl Builtins {
 /// The built-in kernels stride over their items, so any grid covers them.
 fn builtin(function: Handle, items: usize, arguments: [u64; 3]) -> Command {
     let (blocks, threads) = (items.div_ceil(256).min(1 << 16) as u32, items.min(256) as u32);
-    let dims = LaunchDims { grid: [blocks, 1, 1], block: [threads, 1, 1], shared_bytes: 0 };
+    let dims = LaunchDims { grid: [blocks, 1, 1], block: [threads, 1, 1], ..LaunchDims::default() };
     Command::Kernel(Kernel { function, dims, arguments: arguments.map(u64::to_le_bytes) })
 }
 

@@ -5,23 +5,6 @@ module CudaGraph
     # Explicit building. Each `add_*` method takes what the {Stream}'s verb does, and `after:`, a node or
     # nodes to depend on. Each returns the new {Node}.
     module Building
-      # @see Stream#memcpy
-      def add_memcpy(from:, to:, after: nil, label: nil)
-        Native.add_work([self, after], label, :memcpy, { from: HostData.copy_source(from, to), to: })
-      end
-
-      # @see Stream#memset
-      def add_memset(buffer, value = 0, after: nil, label: nil)
-        Native.add_work([self, after], label, :memset, { buffer:, value: })
-      end
-
-      # @see Stream#gemm
-      def add_gemm(a, b, c, m:, n:, k:, alpha: 1, beta: 0, transpose_a: false, transpose_b: false, after: nil,
-                   label: nil)
-        keywords = { a:, b:, c:, m:, n:, k:, alpha:, beta:, transpose_a:, transpose_b: }
-        Native.add_work([self, after], label, :gemm, keywords)
-      end
-
       # @see Stream#host
       def add_host(after: nil, label: nil, &block) = Native.add_host([self, after], label, block)
 

@@ -31,24 +31,19 @@ module CudaGraph
 
     def kernel_name(node) = node.kernel&.name
 
+    # Each file in work/ defines the method for its own type.
     def details(node)
-      case node.type
-      when :kernel then shape(node)
-      when :memcpy then "#{size(node.to)}, #{node.direction.name.tr("_", " ")}"
-      when :memset then "#{size(node.buffer)} to #{node.value}"
-      when :gemm then "#{node.m}x#{node.k} by #{node.k}x#{node.n} #{node.c.dtype}"
-      when :foreign then contents(node)
-      when :alloc, :free then size(node.buffer)
-      end
+      method = :"#{node.type}_details"
+      __send__(method, node) if respond_to?(method, true)
     end
 
-    def shape(node)
-      *sizes, shared = Native.node_settings(node).values_at(:grid, :block, :shared_memory)
-      grid, block = sizes.map { |triple| triple.join("x").delete_suffix("x1").delete_suffix("x1") }
-      "grid #{grid}, block #{block}#{", #{shared} bytes shared" if shared.positive?}"
+    def foreign_details(node)
+      node.__send__(:setting, :inner_types).tally.map { |type, count| "#{count} #{type}" }.join(", ")
     end
 
-    def contents(node) = node.__send__(:setting, :inner_types).tally.map { |type, count| "#{count} #{type}" }.join(", ")
+    def alloc_details(node) = size(node.buffer)
+
+    def free_details(node) = size(node.buffer)
 
     def size(buffer) = "#{buffer.length} #{buffer.dtype} (#{buffer.bytesize} bytes)"
 

@@ -7,8 +7,7 @@ module CudaGraph
   module Matchers # :nodoc:
     # See {Matchers#have_nodes}.
     class HaveNodes < GraphMatcher
-      TYPES = %i[kernel memcpy memset gemm host foreign child if while switch alloc free event_record event_wait
-                 empty].freeze
+      TYPES = (Native.work_types + %i[kernel host foreign child if while switch alloc free empty]).sort.freeze
 
       # A mistyped type would otherwise count 0 for ever.
       def initialize(counts)

@@ -2,31 +2,8 @@
 
 module CudaGraph
   class Stream
-    # The verbs that stand for one piece of work.
+    # The verbs for work that a block or another graph supplies. The rest are in work/.
     module Verbs
-      # Copies between buffers of one length and dtype.
-      # @param from [Buffer, Array, String] host data is copied as it is at this call
-      # @return [Node, self]
-      def memcpy(from:, to:, label: nil)
-        Native.add_work(@state.sink, label, :memcpy, { from: HostData.copy_source(from, to), to: })
-      end
-
-      # Sets every element.
-      # @return [Node, self]
-      def memset(buffer, value = 0, label: nil) = Native.add_work(@state.sink, label, :memset, { buffer:, value: })
-
-      # Sets `c` to `alpha * a * b + beta * c`. The matrices are row-major, and of one float dtype.
-      # @param a [Buffer] m × k, or k × m with `transpose_a`
-      # @param b [Buffer] k × n, or n × k with `transpose_b`
-      # @param c [Buffer] m × n; it must not overlap `a` or `b`
-      # @param alpha [Numeric, Param]
-      # @param beta [Numeric, Param] with 0, `c` is not read
-      # @return [Node, self]
-      def gemm(a, b, c, m:, n:, k:, alpha: 1, beta: 0, transpose_a: false, transpose_b: false, label: nil)
-        keywords = { a:, b:, c:, m:, n:, k:, alpha:, beta:, transpose_a:, transpose_b: }
-        Native.add_work(@state.sink, label, :gemm, keywords)
-      end
-
       # Lets another library queue work here, and keeps `buffers` alive for that work. The stream's context is current
       # during the block. If the block is left early in a capture, what it queued is not in the graph.
       # @param buffers [Array<Buffer>]

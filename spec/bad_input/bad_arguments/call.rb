@@ -7,7 +7,7 @@ module BadArguments
     WITHOUT_BLOCK = %w[Graph#add_if Graph#add_while Graph#add_switch Graph.new Buffer.new PinnedBuffer.new
                        Stream#parallel Stream#switch Stream#begin_capture Node#update
                        GraphExecutable#update_node].freeze
-    LAUNCH_OPTIONS = [:key].product(%i[grid block threads shared_memory label]).freeze
+    LAUNCH_OPTIONS = [:key].product(Roles::LAUNCH_KEYWORDS).freeze
     # Reflection does not show the parameters that the extension parses.
     NATIVE = {
       "Stream#launch" => [%i[req kernel], %i[rest args], *LAUNCH_OPTIONS],

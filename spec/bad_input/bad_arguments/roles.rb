@@ -15,6 +15,7 @@ module BadArguments
   module Roles
     TABLE = {} # rubocop:disable Style/MutableConstant
     NUMBERS = %i[negative huge enormous nan fraction].freeze
+    LAUNCH_KEYWORDS = %i[grid block threads shared_memory label].freeze
 
     def self.role(*names, fine: [], &good) = names.each { |name| TABLE[name.to_s] = Role.new(good, Array(fine)) }
 

@@ -21,7 +21,7 @@ pub fn init(modules: Modules) -> Defined {
         add_work(sink, label, kind, keywords), add_empty(sink, label), add_host(sink, label, block),
         add_child(sink, label, graph), add_if(sink, label, condition, otherwise), add_while(sink, label, condition),
         add_switch(sink, label, condition, count), add_alloc(sink, label, length, dtype, device),
-        add_free(sink, label, buffer),
+        add_free(sink, label, buffer), work_types(),
     )
 }
 
@@ -80,6 +80,11 @@ fn add_work(ruby: &RubyThread, sink: Sink, label: Value, kind: Value, keywords: 
     let kind = Kind::named(convert::name(kind, "the type")?.as_str())?;
     let settings = convert::settings(ruby, kind, keywords, &Settings::default(), |_| Ok(()))?;
     sink.add(ruby, label, Work::new(ruby, kind, settings)?.into())
+}
+
+/// The kinds that [`add_work`] takes.
+fn work_types(ruby: &Ruby) -> Result<RArray> {
+    convert::array(ruby, Kind::names(), |name| Ok(ruby.to_symbol(name)))
 }
 
 fn add_empty(ruby: &RubyThread, sink: Sink, label: Value) -> Result<Value> {

@@ -60,7 +60,7 @@ impl GivenOptions {
 
     pub fn convert(&self) -> Result<LaunchOptions> {
         let mut settings = Settings::default();
-        for (keyword, value) in LaunchOptions::KEYWORDS.iter().zip(self.options) {
+        for (keyword, value) in LaunchOptions::KEYWORDS.iter().zip(self.options).filter(|(_, value)| !value.is_nil()) {
             settings.extend(setting(keyword, value)?.map(|setting| (keyword.name, setting)));
         }
         Ok(LaunchOptions::take_from(&mut settings))

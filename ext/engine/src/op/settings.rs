@@ -88,6 +88,11 @@ impl Kind {
         Self { name, keywords, is_plain: false, build: |_| bail!(Argument, "such a node is not made from keywords") }
     }
 
+    /// The names that [`Self::named`] knows.
+    pub fn names() -> impl Iterator<Item = &'static str> {
+        KINDS.into_iter().map(|kind| kind.name)
+    }
+
     pub fn named(name: &str) -> Result<&'static Self> {
         KINDS.into_iter().find(|kind| kind.name == name).map_or_else(|| bail!(Argument, "unknown type :{name}"), Ok)
     }

@@ -19,7 +19,7 @@ pub struct LaunchOptions {
 }
 
 /// What a [`LaunchOptions`] comes to. `grid[0]` is 0 when there are no threads.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub struct LaunchDims {
     pub grid: [u32; 3],
     pub block: [u32; 3],

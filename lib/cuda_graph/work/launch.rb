@@ -1,6 +1,6 @@
 # frozen_string_literal: true
 
-# The ways to launch a kernel, and to read a launch back. The extension parses the options of all of them.
+# The ways to launch a kernel, and to read and draw a launch. The extension parses the options of all of them.
 module CudaGraph
   # @!method launch(kernel, *args, grid: nil, block: nil, threads: nil, shared_memory: 0, label: nil)
   #   Launches a kernel. Arguments are converted by its signature.
@@ -50,5 +50,15 @@ module CudaGraph
 
     # @return [Integer, nil]
     def shared_memory = setting(:shared_memory)
+  end
+
+  class Sketch # :nodoc:
+    private
+
+    def kernel_details(node)
+      *sizes, shared = Native.node_settings(node).values_at(:grid, :block, :shared_memory)
+      grid, block = sizes.map { |triple| triple.join("x").delete_suffix("x1").delete_suffix("x1") }
+      "grid #{grid}, block #{block}#{", #{shared} bytes shared" if shared.positive?}"
+    end
   end
 end
