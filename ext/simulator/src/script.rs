@@ -2,11 +2,10 @@
 
 use std::sync::{Arc, OnceLock};
 
+use engine::graph::reachability::Chains;
 use engine::graph::{EMPTY, NodeMeta};
 use engine::op::Work;
 use engine::plan::{Action, Plan, Step, StepId, Subplan};
-
-use crate::hazards::Paths;
 
 /// Condition handles start here, above all memory, so that a kernel given any other number faults.
 pub const FIRST_CONDITION: u64 = 0xC0DE << 48;
@@ -20,7 +19,7 @@ pub struct Script {
     pub condition_handles: Vec<u64>,
     pub is_graph: bool,
     /// Worked out on the first launch. Changes never touch the edges, so copies share it.
-    paths: Arc<OnceLock<Option<Paths>>>,
+    chains: Arc<OnceLock<Option<Vec<Chains>>>>,
 }
 
 impl Script {
@@ -64,8 +63,12 @@ impl Script {
         self.lineage(id).map(|id| self.step(id).describe()).collect::<Vec<_>>().join("\n    inside ")
     }
 
-    /// `None` if every subplan is one chain, where no two steps can race.
-    pub fn paths(&self) -> Option<&Paths> {
-        self.paths.get_or_init(|| self.is_graph.then(|| Paths::new(&self.subplans)).flatten()).as_ref()
+    /// By subplan. `None` if every subplan is one chain, where no two steps can race.
+    pub fn chains(&self) -> Option<&[Chains]> {
+        let divide = || {
+            let chains: Vec<_> = self.is_graph.then_some(&self.subplans)?.iter().map(Chains::new).collect();
+            (!chains.iter().all(Chains::is_one_chain)).then_some(chains)
+        };
+        self.chains.get_or_init(divide).as_deref()
     }
 }

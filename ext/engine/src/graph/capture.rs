@@ -5,6 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use smallvec::smallvec;
 
+use super::reachability::{Order, Search};
 use super::{Graph, Location, NewNode, NodeId, NodeIds, NodeMeta, NodeRef, Savepoint};
 use crate::{Device, Result};
 
@@ -188,7 +189,8 @@ impl Open {
         self.graph.peek(|dag| {
             // An older node on a frontier is one that the whole capture comes after.
             let first = self.savepoint.first;
-            let joined = dag.ancestry_since(first, &origin.frontier);
+            let edges = |id| (id >= first).then(|| dag[id].dependencies.iter());
+            let joined = Search::new(Order::DepthFirst, &origin.frontier, edges).finish();
             for fork in forks {
                 if let Some(loose) = fork.frontier.iter().find(|id| **id >= first && !joined.contains(id)) {
                     let place = fork.forked_at.map(|location| format!(" at {location}")).unwrap_or_default();

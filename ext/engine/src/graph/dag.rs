@@ -217,16 +217,6 @@ impl Dag {
         cycles::make_way(&self.nodes, ranks, from, to)
     }
 
-    /// Of `ends` and all that they depend on, those whose id is at least `first`. Older nodes are not looked behind.
-    pub(crate) fn ancestry_since(&self, first: NodeId, ends: &[NodeId]) -> FxHashSet<NodeId> {
-        let (mut seen, mut stack) = (FxHashSet::default(), ends.to_vec());
-        while let Some(id) = stack.pop() {
-            if id >= first && seen.insert(id) {
-                stack.extend(self[id].dependencies.iter());
-            }
-        }
-        seen
-    }
     fn node_mut(&mut self, id: NodeId) -> &mut Node {
         self.nodes.get_mut(id).expect("the id was checked, or came from an edge")
     }

@@ -11,6 +11,7 @@ mod id_list;
 mod node;
 mod operation;
 mod ranks;
+pub mod reachability;
 mod recording;
 mod table;
 mod tally;

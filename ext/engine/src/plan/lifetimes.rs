@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::reachability::Reachability;
 use super::{Plan, Step, StepId, Subplan};
+use crate::graph::reachability::Reachability;
 use crate::{Buffer, Result};
 
 #[derive(Clone)]

@@ -7,7 +7,6 @@ mod checks;
 mod diff;
 mod lifetimes;
 mod lower;
-mod reachability;
 mod resolve;
 mod scratch;
 mod trace;
@@ -16,11 +15,11 @@ use std::collections::{HashMap, HashSet};
 use std::ops::{Index, IndexMut};
 
 pub use diff::Mismatch;
-pub use reachability::Reachability;
 pub(crate) use resolve::Resolver;
 use smallvec::{SmallVec, smallvec};
 pub use trace::Trace;
 
+use crate::graph::reachability::Topology;
 use crate::graph::{NodeId, NodeMeta};
 use crate::op::{Buffers, ConditionalKind, Foreign, Kind, Launch, Predicate, Rewrite, Work};
 use crate::{Buffer, DType, Device, Name, Number, Placement, Result};
@@ -227,6 +226,20 @@ impl Plan {
     /// `step`, and the steps that hold its subplan, from the inside out.
     pub(crate) fn lineage(&self, step: StepId) -> impl Iterator<Item = StepId> {
         std::iter::successors(Some(step), |step| self.subplans[step.subplan as usize].parent)
+    }
+}
+
+impl Topology for Subplan {
+    fn node_count(&self) -> usize {
+        self.steps.len()
+    }
+
+    fn order(&self) -> &[u32] {
+        &self.order
+    }
+
+    fn dependencies(&self, index: u32) -> &[u32] {
+        &self.steps[index as usize].after
     }
 }
 

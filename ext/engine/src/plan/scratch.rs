@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, OnceLock};
 
 use super::lifetimes::Lifetime;
-use super::reachability::{Reachability, breadth_first};
 use super::{Plan, Subplan};
 use crate::backend::Resource;
+use crate::graph::reachability::{Order, Reachability, Search};
 use crate::memory::Binding;
 use crate::release::Owned;
 use crate::{Buffer, Result};
@@ -102,10 +102,9 @@ fn pack(subplans: &mut [Subplan], id: usize) {
             _ => continue,
         };
         let earliest_free = freed_at.first_key_value().map_or(position, |(at, _)| *at);
-        let onward = |step: u32| {
-            if positions[step as usize] > earliest_free { &subplan.steps[step as usize].after[..] } else { &[] }
-        };
-        let mut ancestors = breadth_first(index, onward, REUSE_HORIZON);
+        let onward =
+            |step| (positions[step as usize] > earliest_free).then(|| subplan.steps[step as usize].after.iter());
+        let mut ancestors = Search::new(Order::BreadthFirst, &[index], onward).take(REUSE_HORIZON);
         let block =
             ancestors.find_map(|ancestor| freed_at.remove(&positions[ancestor as usize])).unwrap_or_else(|| {
                 sizes.push(0);

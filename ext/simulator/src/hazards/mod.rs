@@ -2,14 +2,15 @@
 //!
 //! Steps run one at a time here, so such a graph would give an answer that a GPU need not.
 
-mod paths;
 mod shadow;
 
+use std::collections::BTreeMap;
+
 use engine::Error;
+use engine::graph::reachability::Memo;
 use engine::plan::StepId;
 use interpreter::{Access, Footprint};
-pub use paths::Paths;
-use shadow::{Conflict, Shadow, Visit};
+use shadow::{Conflict, Effort, Shadow, Visit};
 
 use crate::job::Frame;
 use crate::machine::Machine;
@@ -19,7 +20,8 @@ use crate::script::{FIRST_CONDITION, Script};
 #[derive(Default)]
 pub struct Tracker {
     shadow: Shadow,
-    found: paths::Found,
+    /// By subplan.
+    memos: BTreeMap<u32, Memo>,
     time: u64,
 }
 
@@ -37,7 +39,7 @@ impl Tracker {
         footprint: &Footprint,
         machine: &Machine,
     ) -> Result<(), Error> {
-        let (Some(paths), Some(step)) = (script.paths(), stack.last().and_then(|frame| frame.step(script))) else {
+        let (Some(chains), Some(step)) = (script.chains(), stack.last().and_then(|frame| frame.step(script))) else {
             return Ok(());
         };
         let visit = Visit { step, time: self.time };
@@ -50,7 +52,12 @@ impl Tracker {
             let pair = shared
                 .and_then(|now| Some((script.lineage(earlier.step).find(|step| step.subplan == now.subplan)?, now)));
             pair.is_none_or(|(then, now)| {
-                paths.leads(&script.subplans, now.subplan, [then.index, now.index], effort, &mut self.found)
+                let (subplan, ends) = (now.subplan as usize, [then.index, now.index]);
+                let memo = self.memos.entry(now.subplan).or_default();
+                match effort {
+                    Effort::Glance => chains[subplan].is_known(ends, memo),
+                    Effort::Search => chains[subplan].leads(&script.subplans[subplan], ends, memo),
+                }
             })
         };
         for access in Access::ALL {

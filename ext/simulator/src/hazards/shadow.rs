@@ -6,7 +6,12 @@ use std::ops::Range;
 use engine::plan::StepId;
 use interpreter::Access;
 
-use super::paths::Effort;
+#[derive(Clone, Copy)]
+pub enum Effort {
+    /// May miss a path.
+    Glance,
+    Search,
+}
 
 /// One run of one step.
 #[derive(Clone, Copy, PartialEq)]

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use fixedbitset::FixedBitSet;
 
-use super::{Ancestry, Basis, Placed, Positions, Task};
+use super::{Basis, Closure, Placed, Positions, Task};
 
 /// The numbers of branches that are tried.
 const WIDTHS: [usize; 3] = [2, 4, 8];
@@ -18,18 +18,18 @@ const MAX_CAPTURED_WIDTH: usize = 64;
 
 pub(super) struct Packer<'a> {
     tasks: &'a [Task<'a>],
-    captured: &'a Ancestry,
+    captured: &'a Closure,
     needs: &'a [Positions],
     /// Of the packing that is being tried.
-    packed: Ancestry,
+    packed: Closure,
     finish: Vec<u64>,
 }
 
 type Packing = Vec<Option<Placed>>;
 
 impl<'a> Packer<'a> {
-    pub fn new(tasks: &'a [Task], captured: &'a Ancestry, needs: &'a [Positions]) -> Self {
-        Self { tasks, captured, needs, packed: Ancestry::new(tasks.len()), finish: vec![0; tasks.len()] }
+    pub fn new(tasks: &'a [Task], captured: &'a Closure, needs: &'a [Positions]) -> Self {
+        Self { tasks, captured, needs, packed: Closure::new(tasks.len()), finish: vec![0; tasks.len()] }
     }
 
     /// `source` is the task just before `stretch`. It needs all before it, and all in the stretch need it.

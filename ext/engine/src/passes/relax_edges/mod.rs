@@ -9,10 +9,10 @@ mod needs;
 #[cfg(test)]
 mod tests;
 
-use fixedbitset::FixedBitSet;
 use smallvec::SmallVec;
 
 use crate::analysis::Footprint;
+use crate::graph::reachability::Closure;
 
 pub(super) const WINDOW: usize = 4096;
 
@@ -75,7 +75,7 @@ pub(super) fn relax(tasks: &[Task], window: usize) -> Vec<Option<Placed>> {
 
 /// A task that all others come before or after divides the window into stretches, and each is judged alone.
 fn relax_window(tasks: &[Task]) -> Vec<Option<Placed>> {
-    let mut captured = Ancestry::new(tasks.len());
+    let mut captured = Closure::new(tasks.len());
     (0..).zip(tasks).for_each(|(position, task)| captured.set(position, &task.after));
     let Some(needs) = needs::Needs::new(tasks, &captured) else {
         return tasks.iter().map(|task| Some(Placed { after: task.after.clone(), basis: Basis::Captured })).collect();
@@ -87,39 +87,4 @@ fn relax_window(tasks: &[Task]) -> Vec<Option<Placed>> {
         source = Some(last);
     }
     placed
-}
-
-/// For each task, all that come before it.
-struct Ancestry(Vec<FixedBitSet>);
-
-impl Ancestry {
-    fn new(tasks: usize) -> Self {
-        Self(vec![FixedBitSet::with_capacity(tasks); tasks])
-    }
-
-    fn leads(&self, from: u32, to: u32) -> bool {
-        from == to || self.0[to as usize].contains(from as usize)
-    }
-
-    fn set(&mut self, task: u32, after: &[u32]) {
-        let (earlier, own) = self.0.split_at_mut(task as usize);
-        own[0].clear();
-        for &position in after {
-            own[0].union_with(&earlier[position as usize]);
-            own[0].insert(position as usize);
-        }
-    }
-
-    /// Puts `task` after all of `wanted`, and returns the fewest edges that do so.
-    fn link(&mut self, task: u32, mut wanted: FixedBitSet) -> Positions {
-        let mut after = Positions::new();
-        while let Some(latest) = wanted.maximum() {
-            after.push(latest as u32);
-            wanted.remove(latest);
-            wanted.difference_with(&self.0[latest]);
-        }
-        after.reverse();
-        self.set(task, &after);
-        after
-    }
 }

@@ -3,7 +3,7 @@
 use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashMap;
 
-use super::{Ancestry, Positions, Task};
+use super::{Closure, Positions, Task};
 use crate::analysis::Region;
 
 /// Beyond this, two fans are needed in full, and the join between them is the better way to say so.
@@ -17,9 +17,9 @@ pub(super) struct Needs {
 }
 
 impl Needs {
-    pub fn new(tasks: &[Task], captured: &Ancestry) -> Option<Self> {
+    pub fn new(tasks: &[Task], captured: &Closure) -> Option<Self> {
         let none = FixedBitSet::with_capacity(tasks.len());
-        let (mut all, mut barriers, mut needed) = (none.clone(), none.clone(), Ancestry::new(tasks.len()));
+        let (mut all, mut barriers, mut needed) = (none.clone(), none.clone(), Closure::new(tasks.len()));
         // Those that touch and those that write each region, and under `None` any region.
         let mut users = FxHashMap::<Option<Region>, [FixedBitSet; 2]>::default();
         let (mut after, mut cuts) = (vec![Positions::new(); tasks.len()], Vec::new());
@@ -35,14 +35,14 @@ impl Needs {
                     }
                 }
             }
-            clashing.intersect_with(&captured.0[position]);
+            clashing.intersect_with(captured.ancestors(position));
             after[position] = needed.link(position as u32, clashing);
             edges_left = edges_left.checked_sub(after[position].len())?;
 
             while cuts.last().is_some_and(|cut| !needed.leads(*cut, position as u32)) {
                 cuts.pop();
             }
-            if needed.0[position] == all {
+            if *needed.ancestors(position) == all {
                 cuts.push(position as u32);
             }
             all.insert(position);

@@ -54,7 +54,7 @@ fn depth(edges: &[Positions]) -> usize {
     depths.into_iter().max().unwrap()
 }
 
-/// Worked out without `Ancestry`.
+/// Worked out without `Closure`.
 fn paths(edges: &[Positions]) -> Vec<Vec<bool>> {
     let mut paths = Vec::<Vec<bool>>::new();
     for after in edges {
