@@ -34,10 +34,12 @@ macro_rules! parameters_by_magnus {
 parameters_by_magnus!(Value, bool, u32, RArray, RString);
 
 /// Defines `Native.name` for each `name(parameters)`, a function of the calling thread and those parameters.
+/// The function has that name too, unless `= function` follows.
 macro_rules! functions {
-    ($modules:expr; $($name:ident($($parameter:ident),*)),* $(,)?) => {{
+    ($modules:expr; $($name:ident($($parameter:ident),*) $(= $function:path)?),* $(,)?) => {{
         $({
             fn guarded(ruby: &magnus::Ruby, $($parameter: magnus::Value),*) -> std::result::Result<magnus::Value, magnus::Error> {
+                $(let $name = $function;)?
                 $crate::define::guard(ruby, |ruby| $name(ruby, $($crate::define::Parameter::from_ruby($parameter)?),*))
             }
             magnus::Object::define_singleton_method($modules.native, stringify!($name), function_of!(guarded; $($parameter)*))?;

@@ -10,21 +10,10 @@ use crate::gc::roots;
 
 pub type Result<T> = std::result::Result<T, Failure>;
 
+#[derive(derive_more::From)]
 pub enum Failure {
     Engine(Error),
     Ruby(magnus::Error),
-}
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        Self::Engine(error)
-    }
-}
-
-impl From<magnus::Error> for Failure {
-    fn from(error: magnus::Error) -> Self {
-        Self::Ruby(error)
-    }
 }
 
 impl Failure {

@@ -10,11 +10,12 @@
 
 #[macro_use]
 mod define;
+#[macro_use]
+mod gc;
 
 mod api;
 mod convert;
 mod error;
-mod gc;
 mod thread;
 
 use magnus::{Module, Ruby};

@@ -1,35 +1,40 @@
 //! Which cards can run code for a given target.
 
-use std::fmt;
+use derive_more::Display;
 
 use crate::Result;
 use crate::backend::Card;
 
 /// A compute capability, such as 9.0.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display)]
+#[display("{major}.{minor}")]
 pub struct Capability {
     pub major: u32,
     pub minor: u32,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display)]
 pub enum Format {
+    #[display("PTX")]
     Ptx,
+    #[display("a cubin")]
     Cubin,
 }
 
 /// How far beyond its own card a target reaches.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display)]
 pub enum Suffix {
+    #[display("")]
     None,
-    /// `f`
+    #[display("f")]
     Family,
-    /// `a`
+    #[display("a")]
     Exact,
 }
 
 /// A target such as `sm_90`, `sm_90a` or `sm_100f`. The later and more specific of two is the greater.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display)]
+#[display("sm_{}{}{suffix}", capability.major, capability.minor)]
 pub struct Target {
     pub capability: Capability,
     pub suffix: Suffix,
@@ -110,27 +115,4 @@ impl Target {
 /// Unlike `parse`, it takes no sign.
 fn number(digits: &str) -> Option<u32> {
     digits.parse().ok().filter(|_| digits.bytes().all(|byte| byte.is_ascii_digit()))
-}
-
-impl fmt::Display for Capability {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}.{}", self.major, self.minor)
-    }
-}
-
-impl fmt::Display for Target {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let suffix = match self.suffix {
-            Suffix::None => "",
-            Suffix::Family => "f",
-            Suffix::Exact => "a",
-        };
-        write!(f, "sm_{}{}{suffix}", self.capability.major, self.capability.minor)
-    }
-}
-
-impl fmt::Display for Format {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(if *self == Self::Ptx { "PTX" } else { "a cubin" })
-    }
 }

@@ -89,8 +89,6 @@ pub enum Resource {
 
 pub trait Backend: Send + Sync {
     fn cards(&self) -> &[Card];
-    /// The newest CUDA major version whose compiler output this back end can load.
-    fn cuda_major(&self) -> u32;
     /// The CUDA release that the driver supports, major and minor, where there is a driver.
     fn cuda_release(&self) -> Option<(u32, u32)> {
         None

@@ -3,48 +3,45 @@
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Each variant is one Ruby exception class.
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, derive_more::Display)]
 pub enum Error {
-    #[error("{0}")]
     Argument(String),
-    #[error("{0}")]
     Type(String),
-    #[error("{0}")]
     Range(String),
-    #[error("{0}")]
     Index(String),
-    #[error("{0}")]
     Key(String),
-    #[error("{0}")]
     InvalidOperation(String),
-    #[error("{0}")]
     Capture(String),
-    #[error(
+    #[display(
         "CUDA cannot be used in this process: it was forked after its parent had used a device. Let each child make \
          the first use: in Puma from on_worker_boot, not while preloading; in a parallel test runner from the \
          examples, not while spec files load"
     )]
     Forked,
-    #[error("{message}")]
-    Driver { code: u32, message: String },
-    #[error("{message}")]
-    KernelFault { code: u32, message: String },
-    #[error("{message}")]
-    Compile { message: String, log: String },
-    #[error("{}", .0.message)]
+    #[display("{message}")]
+    Driver {
+        code: u32,
+        message: String,
+    },
+    #[display("{message}")]
+    KernelFault {
+        code: u32,
+        message: String,
+    },
+    #[display("{message}")]
+    Compile {
+        message: String,
+        log: String,
+    },
+    #[display("{}", _0.message)]
     Architecture(Box<Refusal>),
-    #[error("{0}")]
     Hazard(String),
-    #[error("{0}")]
     OutOfMemory(String),
-    #[error("{0}")]
     NoDevice(String),
-    #[error("{0}")]
     LibraryNotFound(String),
-    #[error("{0}")]
     Unsupported(String),
     /// A host block raised. The token stands for the exception, and only the binding can read it.
-    #[error("a host block raised")]
+    #[display("a host block raised")]
     Raised(usize),
 }
 

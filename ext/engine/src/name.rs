@@ -1,13 +1,12 @@
 //! The names of params and of source files.
 
 use std::collections::BTreeSet;
-use std::fmt;
 use std::hash::{Hash, Hasher};
 
 use parking_lot::Mutex;
 
 /// A string that is kept for the life of the process, so that nodes copy and compare it as a pointer.
-#[derive(Clone, Copy, Eq)]
+#[derive(Clone, Copy, Eq, derive_more::Display)]
 pub struct Name(&'static String);
 
 impl Name {
@@ -34,11 +33,5 @@ impl PartialEq for Name {
 impl Hash for Name {
     fn hash<H: Hasher>(&self, state: &mut H) {
         std::ptr::hash(self.0, state);
-    }
-}
-
-impl fmt::Display for Name {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(self.0)
     }
 }

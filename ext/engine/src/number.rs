@@ -1,20 +1,21 @@
 //! Numbers as the user wrote them, and their bit patterns as machine types.
 
-use std::fmt;
 use std::ops::RangeInclusive;
 
 use half::{bf16, f16};
 
 use crate::Result;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, derive_more::Display)]
 pub enum Number {
     Bool(bool),
     Signed(i64),
     /// An integer above `i64::MAX`.
     Unsigned(u64),
     /// An integer that 64 bits cannot hold. It can still become a float.
+    #[display("about {_0:.3e}")]
     Huge(f64),
+    #[display("{_0:?}")]
     Float(f64),
 }
 
@@ -35,14 +36,6 @@ impl Number {
 
     /// Like [`Self::integer`] for sizes and counts, where a value out of range is a bad argument.
     pub fn count(self, what: &str, range: RangeInclusive<u64>) -> Result<u64> {
-        match self {
-            Self::Signed(value @ 0..) if range.contains(&(value as u64)) => Ok(value as u64),
-            _ => self.rare_count(what, range),
-        }
-    }
-
-    #[cold]
-    fn rare_count(self, what: &str, range: RangeInclusive<u64>) -> Result<u64> {
         match self.integer((*range.start()).into()..=(*range.end()).into()) {
             Ok(value) => Ok(value as u64),
             Err(crate::Error::Range(text)) => bail!(Argument, "{what} {text}"),
@@ -92,18 +85,6 @@ impl PartialEq for Number {
             (Self::Signed(a), Self::Signed(b)) => a == b,
             (Self::Unsigned(a), Self::Unsigned(b)) => a == b,
             (a, b) => matches!((a.float64(), b.float64()), (Ok(a), Ok(b)) if a == b || (a.is_nan() && b.is_nan())),
-        }
-    }
-}
-
-impl fmt::Display for Number {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Bool(value) => write!(f, "{value}"),
-            Self::Signed(value) => write!(f, "{value}"),
-            Self::Unsigned(value) => write!(f, "{value}"),
-            Self::Huge(value) => write!(f, "about {value:.3e}"),
-            Self::Float(value) => write!(f, "{value:?}"),
         }
     }
 }

@@ -1,6 +1,5 @@
 //! The process's one back end, and its devices.
 
-use std::fmt;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
@@ -34,7 +33,8 @@ pub fn unique_id() -> u64 {
 }
 
 /// A device that exists. Having one proves that the back end has started.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::Display)]
+#[display("device {_0}")]
 pub struct Device(u32);
 
 impl Device {
@@ -70,17 +70,9 @@ impl Device {
 
     /// Refuses a call that mixes devices. `ours` and `theirs` name what is on each.
     pub fn expect(self, ours: &str, other: Self, theirs: &str) -> Result<()> {
-        if self == other { Ok(()) } else { Err(self.mixed_with(ours, other, theirs)) }
-    }
-
-    #[cold]
-    fn mixed_with(self, ours: &str, other: Self, theirs: &str) -> Error {
-        Error::Argument(format!("{theirs} is on {other} but {ours} is on {self}; one call cannot mix devices"))
-    }
-}
-
-impl fmt::Display for Device {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "device {}", self.0)
+        if self != other {
+            bail!(Argument, "{theirs} is on {other} but {ours} is on {self}; one call cannot mix devices");
+        }
+        Ok(())
     }
 }

@@ -63,10 +63,6 @@ impl Backend for Simulator {
         &self.cards
     }
 
-    fn cuda_major(&self) -> u32 {
-        u32::MAX
-    }
-
     fn free_memory(&self, device: Device) -> Result<u64> {
         Ok(self.machine.free_memory(device, Placement::Device))
     }

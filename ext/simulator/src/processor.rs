@@ -2,8 +2,7 @@
 
 use std::io::Write;
 
-use engine::op::{ConditionalKind, Predicate};
-use engine::op::{Launch, Work};
+use engine::op::{ConditionalKind, Launch, Predicate, Work};
 use engine::{Buffer, Error, Result};
 use interpreter::{Access, Execution, FaultKind, Footprint};
 use parking_lot::MutexGuard;

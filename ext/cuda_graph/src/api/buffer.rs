@@ -15,7 +15,7 @@ use crate::convert::host_data::{self, HostData, memory_view_bytes};
 use crate::define::{Defined, Modules};
 use crate::error::Result;
 use crate::gc::owner::{Owner, OwnerRef};
-use crate::gc::{Class, Destroyable, InUse, MemoryPressure, Object, ToRuby, Wrapped, define_class};
+use crate::gc::{Destroyable, InUse, MemoryPressure, Object, ToRuby, define_class, is_destroyed};
 use crate::thread::RubyThread;
 
 static PINNED_CLASS: OnceLock<Opaque<RClass>> = OnceLock::new();
@@ -29,8 +29,8 @@ pub fn init(modules: Modules) -> Defined {
         buffer_wrap(address, length, dtype, device, owner), buffer_slice(buffer, offset, length),
         buffer_length(buffer), buffer_dtype(buffer), buffer_item_size(buffer), buffer_device(buffer),
         buffer_identity(buffer), buffer_address(buffer), buffer_write(buffer, data, offset), buffer_to_binary(buffer),
-        buffer_to_a(buffer, offset, length), buffer_destroy(buffer), buffer_destroyed(buffer), dtype_size(dtype),
-        memory_view_bytes(object),
+        buffer_to_a(buffer, offset, length), buffer_destroy(buffer), buffer_destroyed(buffer) = is_destroyed::<Buffer>,
+        dtype_size(dtype), memory_view_bytes(object),
     )
 }
 
@@ -55,18 +55,7 @@ impl DataTypeFunctions for BufferData {
     }
 }
 
-impl Class for BufferData {
-    const NAME: &str = "Buffer";
-    const ROLE: &str = "the buffer";
-}
-
-impl Wrapped for Buffer {
-    type Class = BufferData;
-
-    fn reference(object: &BufferData) -> Result<&Destroyable<Self>> {
-        Ok(&object.buffer)
-    }
-}
+class!(BufferData, "Buffer", "the buffer", buffer: Buffer);
 
 impl ToRuby for Buffer {
     /// `self` outlives the allocation of the object, and so roots the owner of wrapped memory until that marks it.
@@ -80,7 +69,7 @@ impl BufferData {
     fn new(buffer: Buffer, pressure: MemoryPressure) -> Self {
         let (identity, dtype, device) = (buffer.identity(), buffer.dtype(), buffer.device());
         let owner = OwnerRef::of(&buffer).into();
-        Self { buffer: Destroyable::new(buffer), identity, dtype, device, pressure, owner }
+        Self { buffer: Destroyable::from(buffer), identity, dtype, device, pressure, owner }
     }
 }
 
@@ -190,8 +179,4 @@ fn buffer_destroy(ruby: &RubyThread, buffer: Object<BufferData>) -> Result<()> {
     buffer.owner.take();
     buffer.pressure.release();
     drain_releases(ruby)
-}
-
-fn buffer_destroyed(_: &Ruby, buffer: Object<BufferData>) -> Result<bool> {
-    Ok(buffer.buffer.is_destroyed())
 }

@@ -16,7 +16,7 @@ use super::stream::LazyStream;
 use crate::convert::{self, optional};
 use crate::define::{Defined, Modules, Parameter};
 use crate::error::Result;
-use crate::gc::{Class, InUse, Object, define_hidden_class};
+use crate::gc::{InUse, Object, define_hidden_class};
 use crate::thread::{RubyThread, location};
 
 /// `Scope::OPEN`: the captures, bodies and branches that any Fiber is inside.
@@ -56,10 +56,7 @@ impl DataTypeFunctions for CursorData {
     }
 }
 
-impl Class for CursorData {
-    const NAME: &str = "Cursor";
-    const ROLE: &str = "the cursor";
-}
+class!(CursorData, "Cursor", "the cursor");
 
 #[derive(TypedData)]
 #[magnus(class = "CudaGraph::Native::Checkpoint", free_immediately, mark)]
@@ -74,10 +71,7 @@ impl DataTypeFunctions for CheckpointData {
     }
 }
 
-impl Class for CheckpointData {
-    const NAME: &str = "Checkpoint";
-    const ROLE: &str = "the checkpoint";
-}
+class!(CheckpointData, "Checkpoint", "the checkpoint");
 
 impl CursorData {
     pub fn graph(&self, ruby: &Ruby) -> Result<Object<GraphData>> {

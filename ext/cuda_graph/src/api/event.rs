@@ -7,7 +7,7 @@ use magnus::{DataTypeFunctions, Ruby, TypedData, Value};
 
 use crate::define::{Defined, Modules};
 use crate::error::Result;
-use crate::gc::{Class, Destroyable, InUse, Object, ToRuby, Wrapped, define_class};
+use crate::gc::{Destroyable, InUse, Object, define_class, is_destroyed};
 use crate::thread::RubyThread;
 
 pub fn init(modules: Modules) -> Defined {
@@ -15,7 +15,7 @@ pub fn init(modules: Modules) -> Defined {
     functions!(modules;
         event_initialize(event, device, blocking, disable_timing), event_id(event), event_handle(event),
         event_synchronize(event), event_completed(event), event_elapsed_time(start, stop), event_destroy(event),
-        event_destroyed(event),
+        event_destroyed(event) = is_destroyed::<Event>,
     )
 }
 
@@ -26,35 +26,18 @@ pub struct EventData {
     event: Destroyable<Event>,
 }
 
-impl EventData {
-    fn new(event: Event) -> Self {
-        Self { id: event.id(), event: Destroyable::new(event) }
+impl From<Event> for EventData {
+    fn from(event: Event) -> Self {
+        Self { id: event.id(), event: Destroyable::from(event) }
     }
 }
 
-impl Class for EventData {
-    const NAME: &str = "Event";
-    const ROLE: &str = "the event";
-}
-
-impl Wrapped for Event {
-    type Class = EventData;
-
-    fn reference(object: &EventData) -> Result<&Destroyable<Self>> {
-        Ok(&object.event)
-    }
-}
-
-impl ToRuby for Event {
-    fn into_ruby(self, ruby: &Ruby) -> Value {
-        ruby.into_value(EventData::new(self))
-    }
-}
+class!(EventData, "Event", "the event", event: Event);
 
 fn event_initialize(ruby: &RubyThread, object: Value, device: Device, blocking: bool, is_untimed: bool) -> Result<()> {
     drain_releases(ruby)?;
     let event = ruby.without_gvl(|| Event::new(device, EventOptions { blocking, timed: !is_untimed }))?;
-    Object::initialize(object, EventData::new(event))
+    Object::initialize(object, EventData::from(event))
 }
 
 fn event_id(_: &Ruby, event: Object<EventData>) -> Result<u64> {
@@ -80,8 +63,4 @@ fn event_elapsed_time(ruby: &RubyThread, start: InUse<Event>, stop: InUse<Event>
 fn event_destroy(ruby: &RubyThread, event: Object<EventData>) -> Result<()> {
     event.event.destroy();
     drain_releases(ruby)
-}
-
-fn event_destroyed(_: &Ruby, event: Object<EventData>) -> Result<bool> {
-    Ok(event.event.is_destroyed())
 }

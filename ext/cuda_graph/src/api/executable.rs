@@ -13,7 +13,7 @@ use super::{node, stream};
 use crate::convert::{self, optional};
 use crate::define::{Defined, Modules, Parameter};
 use crate::error::Result;
-use crate::gc::{Class, Destroyable, InUse, MemoryPressure, Object, Wrapped, define_class, roots};
+use crate::gc::{Destroyable, InUse, MemoryPressure, Object, Wrapped, define_class, is_destroyed, roots};
 use crate::thread::RubyThread;
 
 pub fn init(modules: Modules) -> Defined {
@@ -26,7 +26,7 @@ pub fn init(modules: Modules) -> Defined {
         executable_enable(executable, node, enabled), executable_update_node(executable, node, changes, block),
         executable_update(executable, graph, may_reinstantiate), executable_launch_count(executable),
         executable_node_count(executable), executable_handle(executable), executable_destroy(executable),
-        executable_destroyed(executable),
+        executable_destroyed(executable) = is_destroyed::<Executable>,
     )
 }
 
@@ -46,17 +46,17 @@ impl DataTypeFunctions for ExecutableData {
     }
 }
 
-impl Class for ExecutableData {
-    const NAME: &str = "GraphExecutable";
-    const ROLE: &str = "the executable";
-}
+class!(ExecutableData, "GraphExecutable", "the executable");
 
 impl Wrapped for Executable {
     type Class = ExecutableData;
 
-    fn reference(object: &ExecutableData) -> Result<&Destroyable<Self>> {
-        runtime::check_process()?;
-        Ok(&object.executable)
+    fn reference(object: &ExecutableData) -> &Destroyable<Self> {
+        &object.executable
+    }
+
+    fn check_usable() -> Result<()> {
+        Ok(runtime::check_process()?)
     }
 }
 
@@ -78,7 +78,7 @@ fn executable_initialize(
     let flags = convert::count(flags, "flags:", 0..=u64::MAX)?;
     let executable = Executable::instantiate(ruby, &graph, device, flags, optimize)?;
     let pressure = MemoryPressure::of_bytes(ruby, executable.host_bytes());
-    let executable = Destroyable::new(executable);
+    let executable = Destroyable::from(executable);
     Object::initialize(object, ExecutableData { executable, final_launch_count: Cell::new(0), pressure })
 }
 
@@ -185,8 +185,4 @@ fn executable_destroy(ruby: &RubyThread, executable: Object<ExecutableData>) -> 
     executable.executable.destroy();
     executable.pressure.release();
     queue::release_finished_work(ruby)
-}
-
-fn executable_destroyed(_: &Ruby, executable: Object<ExecutableData>) -> Result<bool> {
-    Ok(executable.executable.is_destroyed())
 }

@@ -15,7 +15,7 @@ use super::node;
 use crate::convert;
 use crate::define::{Defined, Modules, Parameter};
 use crate::error::Result;
-use crate::gc::{Class, Destroyable, InUse, MemoryPressure, Object, Wrapped, define_class, node_handle, roots};
+use crate::gc::{Destroyable, InUse, MemoryPressure, Object, define_class, is_destroyed, node_handle, roots};
 use crate::thread::RubyThread;
 
 pub fn init(modules: Modules) -> Defined {
@@ -25,7 +25,7 @@ pub fn init(modules: Modules) -> Defined {
         graph_node_count(graph), graph_root_node_count(graph), graph_nodes(graph), graph_root_nodes(graph),
         graph_topological_order(graph), graph_edges(graph), graph_find(graph, key), graph_add_edge(graph, from, to),
         graph_remove_edge(graph, from, to), graph_remove(graph, node), graph_validate(graph), graph_instantiated(graph),
-        graph_handle(graph, device), graph_destroy(graph), graph_destroyed(graph),
+        graph_handle(graph, device), graph_destroy(graph), graph_destroyed(graph) = is_destroyed::<Graph>,
     )
 }
 
@@ -49,23 +49,12 @@ impl DataTypeFunctions for GraphData {
     }
 }
 
-impl Class for GraphData {
-    const NAME: &str = "Graph";
-    const ROLE: &str = "the graph";
-}
-
-impl Wrapped for Graph {
-    type Class = GraphData;
-
-    fn reference(object: &GraphData) -> Result<&Destroyable<Self>> {
-        Ok(&object.graph)
-    }
-}
+class!(GraphData, "Graph", "the graph", graph: Graph);
 
 impl GraphData {
     pub fn new(graph: Graph) -> Self {
         let (slot, export, pressure) = Default::default();
-        Self { identity: graph.identity(), graph: Destroyable::new(graph), slot, export, pressure }
+        Self { identity: graph.identity(), graph: Destroyable::from(graph), slot, export, pressure }
     }
 
     /// Stands for a graph that is gone.
@@ -184,8 +173,4 @@ fn graph_destroy(ruby: &RubyThread, graph: Object<GraphData>) -> Result<()> {
     graph.export.take();
     graph.pressure.release();
     drain_releases(ruby)
-}
-
-fn graph_destroyed(_: &Ruby, graph: Object<GraphData>) -> Result<bool> {
-    Ok(graph.graph.is_destroyed())
 }

@@ -5,20 +5,20 @@ use std::cell::RefCell;
 use engine::Kernel;
 use engine::op::{ConfiguredKernel, LaunchOptions};
 use engine::queue::drain_releases;
-use magnus::{DataTypeFunctions, RArray, Ruby, TypedData, Value};
+use magnus::{DataTypeFunctions, RArray, Ruby, TypedData};
 use triomphe::Arc;
 
 use crate::convert::{self, GivenOptions};
 use crate::define::{Defined, Modules};
 use crate::error::Result;
-use crate::gc::{Class, Destroyable, InUse, Object, ToRuby, Wrapped, define_class};
+use crate::gc::{Destroyable, InUse, Object, define_class, is_destroyed};
 use crate::thread::RubyThread;
 
 pub fn init(modules: Modules) -> Defined {
     define_class::<KernelData>(modules.gem)?;
     functions!(modules;
         kernel_name(kernel), kernel_parameters(kernel), kernel_identity(kernel), kernel_device(kernel),
-        kernel_destroy(kernel), kernel_destroyed(kernel),
+        kernel_destroy(kernel), kernel_destroyed(kernel) = is_destroyed::<Kernel>,
     )
 }
 
@@ -34,31 +34,14 @@ pub struct KernelData {
 
 type OptionsKey = [rb_sys::VALUE; LaunchOptions::KEYWORDS.len()];
 
-impl KernelData {
-    fn new(kernel: Kernel) -> Self {
+impl From<Kernel> for KernelData {
+    fn from(kernel: Kernel) -> Self {
         let (name, identity) = (kernel.name().to_owned(), kernel.identity());
-        Self { name, identity, kernel: Destroyable::new(kernel), last_configured: RefCell::default() }
+        Self { name, identity, kernel: Destroyable::from(kernel), last_configured: RefCell::default() }
     }
 }
 
-impl Class for KernelData {
-    const NAME: &str = "Kernel";
-    const ROLE: &str = "the kernel";
-}
-
-impl Wrapped for Kernel {
-    type Class = KernelData;
-
-    fn reference(object: &KernelData) -> Result<&Destroyable<Self>> {
-        Ok(&object.kernel)
-    }
-}
-
-impl ToRuby for Kernel {
-    fn into_ruby(self, ruby: &Ruby) -> Value {
-        ruby.into_value(KernelData::new(self))
-    }
-}
+class!(KernelData, "Kernel", "the kernel", kernel: Kernel);
 
 pub fn configure(kernel: &InUse<Kernel>, options: &GivenOptions) -> Result<Arc<ConfiguredKernel>> {
     let (last, key) = (&kernel.object().last_configured, options.cache_key());
@@ -90,8 +73,4 @@ fn kernel_destroy(ruby: &RubyThread, kernel: Object<KernelData>) -> Result<()> {
     kernel.kernel.destroy();
     kernel.last_configured.take();
     drain_releases(ruby)
-}
-
-fn kernel_destroyed(_: &Ruby, kernel: Object<KernelData>) -> Result<bool> {
-    Ok(kernel.kernel.is_destroyed())
 }

@@ -7,7 +7,7 @@ use magnus::{DataTypeFunctions, Ruby, Symbol, TypedData, Value};
 use crate::convert;
 use crate::define::{Defined, Modules};
 use crate::error::Result;
-use crate::gc::{Class, Destroyable, InUse, Object, ToRuby, Wrapped, define_class};
+use crate::gc::{Destroyable, InUse, Object, ToRuby, define_class};
 
 pub fn init(modules: Modules) -> Defined {
     define_class::<ParamData>(modules.gem)?;
@@ -19,51 +19,19 @@ pub fn init(modules: Modules) -> Defined {
     )
 }
 
-#[derive(DataTypeFunctions, TypedData)]
+#[derive(DataTypeFunctions, TypedData, derive_more::From)]
 #[magnus(class = "CudaGraph::Param", free_immediately)]
+#[from(Param)]
 pub struct ParamData(Destroyable<Param>);
 
-impl Class for ParamData {
-    const NAME: &str = "Param";
-    const ROLE: &str = "the param";
-}
+class!(ParamData, "Param", "the param", 0: Param);
 
-impl Wrapped for Param {
-    type Class = ParamData;
-
-    fn reference(object: &ParamData) -> Result<&Destroyable<Self>> {
-        Ok(&object.0)
-    }
-}
-
-impl ToRuby for Param {
-    fn into_ruby(self, ruby: &Ruby) -> Value {
-        ruby.into_value(ParamData(Destroyable::new(self)))
-    }
-}
-
-#[derive(DataTypeFunctions, TypedData)]
+#[derive(DataTypeFunctions, TypedData, derive_more::From)]
 #[magnus(class = "CudaGraph::Condition", free_immediately)]
+#[from(Condition)]
 pub struct ConditionData(Destroyable<Condition>);
 
-impl Class for ConditionData {
-    const NAME: &str = "Condition";
-    const ROLE: &str = "the condition";
-}
-
-impl Wrapped for Condition {
-    type Class = ConditionData;
-
-    fn reference(object: &ConditionData) -> Result<&Destroyable<Self>> {
-        Ok(&object.0)
-    }
-}
-
-impl ToRuby for Condition {
-    fn into_ruby(self, ruby: &Ruby) -> Value {
-        ruby.into_value(ConditionData(Destroyable::new(self)))
-    }
-}
+class!(ConditionData, "Condition", "the condition", 0: Condition);
 
 fn param_new(ruby: &Ruby, name: Value, default: Value) -> Result<Value> {
     let name = convert::name(name, "a param's name")?;
@@ -71,7 +39,7 @@ fn param_new(ruby: &Ruby, name: Value, default: Value) -> Result<Value> {
 }
 
 fn param_initialize_copy(_: &Ruby, object: Value, original: InUse<Param>) -> Result<()> {
-    Object::initialize(object, ParamData(Destroyable::new(*original)))
+    Object::initialize(object, ParamData::from(*original))
 }
 
 fn param_fields(ruby: &Ruby, param: InUse<Param>) -> Result<(Symbol, Value)> {
@@ -83,11 +51,11 @@ fn condition_initialize(_: &Ruby, object: Value, default: Value) -> Result<()> {
         Number::Bool(value) => value.into(),
         other => other.count("default:", 0..=u32::MAX.into())? as u32,
     };
-    Object::initialize(object, ConditionData(Destroyable::new(Condition::new(default))))
+    Object::initialize(object, ConditionData::from(Condition::new(default)))
 }
 
 fn condition_initialize_copy(_: &Ruby, object: Value, original: InUse<Condition>) -> Result<()> {
-    Object::initialize(object, ConditionData(Destroyable::new(*original)))
+    Object::initialize(object, ConditionData::from(*original))
 }
 
 fn condition_fields(_: &Ruby, condition: InUse<Condition>) -> Result<(u64, u32)> {

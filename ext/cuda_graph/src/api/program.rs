@@ -7,40 +7,24 @@ use magnus::{DataTypeFunctions, RArray, Ruby, TypedData, Value};
 use crate::convert;
 use crate::define::{Defined, Modules};
 use crate::error::Result;
-use crate::gc::{Class, Destroyable, InUse, Object, ToRuby, Wrapped, define_class};
+use crate::gc::{Destroyable, InUse, Object, ToRuby, define_class, is_destroyed};
 use crate::thread::RubyThread;
 
 pub fn init(modules: Modules) -> Defined {
     define_class::<ProgramData>(modules.gem)?;
     functions!(modules;
         program_kernel(program, name), program_global(program, name, dtype), program_preflight(program),
-        program_kernel_names(program), program_ptx(program), program_destroy(program), program_destroyed(program),
-        program_reprint(program),
+        program_kernel_names(program), program_ptx(program), program_destroy(program), program_reprint(program),
+        program_destroyed(program) = is_destroyed::<Program>,
     )
 }
 
-#[derive(DataTypeFunctions, TypedData)]
+#[derive(DataTypeFunctions, TypedData, derive_more::From)]
 #[magnus(class = "CudaGraph::Program", free_immediately)]
+#[from(Program)]
 pub struct ProgramData(Destroyable<Program>);
 
-impl Class for ProgramData {
-    const NAME: &str = "Program";
-    const ROLE: &str = "the program";
-}
-
-impl Wrapped for Program {
-    type Class = ProgramData;
-
-    fn reference(object: &ProgramData) -> Result<&Destroyable<Self>> {
-        Ok(&object.0)
-    }
-}
-
-impl ToRuby for Program {
-    fn into_ruby(self, ruby: &Ruby) -> Value {
-        ruby.into_value(ProgramData(Destroyable::new(self)))
-    }
-}
+class!(ProgramData, "Program", "the program", 0: Program);
 
 /// The fields of a `Preflight`.
 pub fn verdict(preflight: &Preflight) -> (Option<String>, String, String) {
@@ -83,8 +67,4 @@ fn program_ptx(_: &Ruby, program: InUse<Program>) -> Result<Option<String>> {
 fn program_destroy(ruby: &RubyThread, program: Object<ProgramData>) -> Result<()> {
     program.0.destroy();
     drain_releases(ruby)
-}
-
-fn program_destroyed(_: &Ruby, program: Object<ProgramData>) -> Result<bool> {
-    Ok(program.0.is_destroyed())
 }

@@ -11,7 +11,7 @@ use magnus::{DataTypeFunctions, Ruby, TypedData, Value};
 use crate::convert::{self, optional};
 use crate::define::{Defined, Modules, Parameter};
 use crate::error::Result;
-use crate::gc::{Class, Destroyable, InUse, Object, Wrapped, define_class};
+use crate::gc::{Destroyable, InUse, Object, define_class, is_destroyed};
 use crate::thread::RubyThread;
 
 pub fn init(modules: Modules) -> Defined {
@@ -20,7 +20,7 @@ pub fn init(modules: Modules) -> Defined {
         stream_initialize(stream, device, non_blocking), stream_initialize_default(stream, device),
         stream_initialize_wrapper(stream, device, handle), stream_handle(stream), stream_route(stream, cursor),
         stream_synchronize(stream), stream_completed(stream), stream_check_alive(stream), stream_destroy(stream),
-        stream_destroyed(stream),
+        stream_destroyed(stream) = is_destroyed::<LazyStream>,
     )
 }
 
@@ -38,18 +38,7 @@ impl DataTypeFunctions for StreamData {
     }
 }
 
-impl Class for StreamData {
-    const NAME: &str = "Stream";
-    const ROLE: &str = "stream:";
-}
-
-impl Wrapped for LazyStream {
-    type Class = StreamData;
-
-    fn reference(object: &StreamData) -> Result<&Destroyable<Self>> {
-        Ok(&object.stream)
-    }
-}
+class!(StreamData, "Stream", "stream:", stream: LazyStream);
 
 impl StreamData {
     /// `None` if it has never needed the back end's stream, or is destroyed.
@@ -100,7 +89,7 @@ pub fn or_default<T>(
 }
 
 fn initialize(object: Value, device: Device, non_blocking: bool, stream: OnceCell<Stream>) -> Result<()> {
-    let stream = Destroyable::new(LazyStream { device, non_blocking, stream });
+    let stream = Destroyable::from(LazyStream { device, non_blocking, stream });
     Object::initialize(object, StreamData { stream, cursor: Cell::default() })
 }
 
@@ -144,8 +133,4 @@ fn stream_destroy(ruby: &RubyThread, stream: Object<StreamData>) -> Result<()> {
     stream.opened().inspect(Stream::forget_if_wrapped);
     stream.stream.destroy();
     drain_releases(ruby)
-}
-
-fn stream_destroyed(_: &Ruby, stream: Object<StreamData>) -> Result<bool> {
-    Ok(stream.stream.is_destroyed())
 }

@@ -1,10 +1,10 @@
 //! A Ruby object's reference to one of the engine's values, which `destroy!` gives up.
 
 use std::cell::RefCell;
-use std::ops::Deref;
 use std::rc::{Rc, Weak};
 
 use engine::bail;
+use magnus::prelude::*;
 use magnus::{Ruby, Value};
 
 use super::{Class, NoGc, Object};
@@ -15,12 +15,46 @@ use crate::error::Result;
 pub trait Wrapped: Sized {
     type Class: Class;
 
-    fn reference(object: &Self::Class) -> Result<&Destroyable<Self>>;
+    fn reference(object: &Self::Class) -> &Destroyable<Self>;
+
+    /// Refuses every use of such a value.
+    fn check_usable() -> Result<()> {
+        Ok(())
+    }
+}
+
+/// `class!(Data, name, role)` implements [`Class`]. With `field: Type` after that, it implements [`Wrapped`] too.
+macro_rules! class {
+    ($data:ty, $name:literal, $role:literal $(, $field:tt: $wrapped:ty)?) => {
+        impl $crate::gc::Class for $data {
+            const NAME: &str = $name;
+            const ROLE: &str = $role;
+        }
+
+        $(impl $crate::gc::Wrapped for $wrapped {
+            type Class = $data;
+
+            fn reference(object: &$data) -> &$crate::gc::Destroyable<Self> {
+                &object.$field
+            }
+        })?
+    };
+}
+
+/// The native side of `destroyed?`.
+pub fn is_destroyed<T: Wrapped>(_: &Ruby, object: Object<T::Class>) -> Result<bool> {
+    Ok(T::reference(&object).is_destroyed())
 }
 
 /// A value that a new object of its class can be made for.
 pub trait ToRuby {
     fn into_ruby(self, ruby: &Ruby) -> Value;
+}
+
+impl<T: Wrapped<Class: From<T>>> ToRuby for T {
+    fn into_ruby(self, ruby: &Ruby) -> Value {
+        ruby.wrap(T::Class::from(self)).as_value()
+    }
 }
 
 /// Giving it up leaves alone the calls that are using the value, and the engine's own references.
@@ -33,12 +67,14 @@ pub struct Destroyable<T> {
 // SAFETY: it and every clone of its `Rc` are used only under the GVL. An `InUse` cannot leave its thread.
 unsafe impl<T: Send> Send for Destroyable<T> {}
 
-impl<T> Destroyable<T> {
-    pub fn new(value: T) -> Self {
+impl<T> From<T> for Destroyable<T> {
+    fn from(value: T) -> Self {
         let own = Rc::new(value);
         Self { any: Rc::downgrade(&own), own: RefCell::new(Some(own)) }
     }
+}
 
+impl<T> Destroyable<T> {
     pub fn destroy(&self) {
         self.own.take();
     }
@@ -56,14 +92,17 @@ impl<T> Destroyable<T> {
 
 /// A value that a call is using. This is the only way to one, and it keeps the object on the stack, so the object goes
 /// on marking the value's host blocks whatever other threads remove or destroy meanwhile.
+#[derive(derive_more::Deref)]
 pub struct InUse<T: Wrapped> {
+    #[deref(forward)]
     value: Rc<T>,
     object: Object<T::Class>,
 }
 
 impl<T: Wrapped> InUse<T> {
     pub fn of(object: Object<T::Class>) -> Result<Self> {
-        let value = T::reference(&object)?.own.borrow().clone();
+        T::check_usable()?;
+        let value = T::reference(&object).own.borrow().clone();
         value.map(|value| Self { value, object }).map_or_else(destroyed::<T, _>, Ok)
     }
 
@@ -87,20 +126,13 @@ impl<T: Wrapped> Parameter for InUse<T> {
     }
 }
 
-impl<T: Wrapped> Deref for InUse<T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        &self.value
-    }
-}
-
 impl NoGc {
     /// Like [`InUse::find`], without counting a reference.
     pub fn borrow<T: Wrapped>(&self, value: Value) -> Result<Option<&T>> {
         let Some(object) = self.data::<T::Class>(value) else { return Ok(None) };
+        T::check_usable()?;
         // SAFETY: while `self` lives, nothing destroys an object.
-        match unsafe { T::reference(object)?.own.try_borrow_unguarded() } {
+        match unsafe { T::reference(object).own.try_borrow_unguarded() } {
             Ok(Some(value)) => Ok(Some(value)),
             _ => destroyed::<T, _>(),
         }

@@ -1,5 +1,6 @@
 //! Living with the garbage collector: the objects that hold the engine's values, and what keeps each alive.
 
+#[macro_use]
 mod destroyable;
 mod no_gc;
 pub mod node_handle;
@@ -8,7 +9,7 @@ pub mod owner;
 mod pressure;
 pub mod roots;
 
-pub use destroyable::{Destroyable, InUse, ToRuby, Wrapped};
+pub use destroyable::{Destroyable, InUse, ToRuby, Wrapped, is_destroyed};
 pub use no_gc::NoGc;
 pub use object::{Class, Object, define_class, define_hidden_class};
 pub use pressure::MemoryPressure;

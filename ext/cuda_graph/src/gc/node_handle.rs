@@ -3,7 +3,7 @@
 //! A capture makes one for every verb, so both are packed into the object's data pointer. Allocating for each would
 //! cost more than the call: such blocks outlive the capture, and scatter the heap that the driver then allocates from.
 
-use std::cell::Cell;
+use std::cell::OnceCell;
 use std::ffi::c_void;
 use std::sync::OnceLock;
 
@@ -15,12 +15,13 @@ use magnus::{RClass, RTypedData, Ruby, Value};
 use parking_lot::Mutex;
 use rb_sys::rbimpl_typeddata_flags::{RUBY_TYPED_FREE_IMMEDIATELY, RUBY_TYPED_WB_PROTECTED};
 use rb_sys::{VALUE, rb_data_type_t};
+use slab::Slab;
 
 static NODE: OnceLock<NodeType> = OnceLock::new();
 
 /// The graphs that have had nodes. An entry is no root: it is marked, and so pinned, only through a live node.
 /// It is locked only under the GVL.
-static GRAPHS: Mutex<Table> = Mutex::new(Table { graphs: Vec::new(), free: Vec::new() });
+static GRAPHS: Mutex<Slab<VALUE>> = Mutex::new(Slab::new());
 
 struct NodeType {
     class: Opaque<RClass>,
@@ -32,38 +33,24 @@ unsafe impl Sync for NodeType {}
 // SAFETY: as above.
 unsafe impl Send for NodeType {}
 
-struct Table {
-    graphs: Vec<VALUE>,
-    free: Vec<u32>,
-}
-
-/// A graph's index in the table, and the address that it had when it last made a node.
+/// A graph's index in [`GRAPHS`], once it has made a node.
 #[derive(Default)]
-pub struct Slot(Cell<Option<(u32, VALUE)>>);
+pub struct Slot(OnceCell<usize>);
 
 impl Slot {
-    /// A graph with no live node may have been moved since.
-    fn index_for(&self, graph: VALUE) -> u32 {
-        self.0.get().filter(|(_, known)| *known == graph).map_or_else(|| self.enter(graph), |(index, _)| index)
-    }
-
-    #[cold]
-    fn enter(&self, graph: VALUE) -> u32 {
-        let mut table = GRAPHS.lock();
-        let index = self.0.get().map(|(index, _)| index).or_else(|| table.free.pop()).unwrap_or_else(|| {
-            table.graphs.push(graph);
-            table.graphs.len() as u32 - 1
-        });
-        table.graphs[index as usize] = graph;
-        self.0.set(Some((index, graph)));
+    /// A graph with no live node may have been moved, so its address is stored each time.
+    fn index_for(&self, graph: VALUE) -> usize {
+        let mut graphs = GRAPHS.lock();
+        let index = *self.0.get_or_init(|| graphs.insert(graph));
+        graphs[index] = graph;
         index
     }
 }
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        if let Some((index, _)) = self.0.get() {
-            GRAPHS.lock().free.push(index);
+        if let Some(&index) = self.0.get() {
+            GRAPHS.lock().remove(index);
         }
     }
 }
@@ -90,7 +77,7 @@ pub fn define(ruby: &Ruby, class: RClass) {
 pub fn new(ruby: &Ruby, graph: Value, slot: &Slot, id: NodeId) -> Value {
     let NodeType { class, data_type } = NODE.get().expect("it is set at load");
     // Ruby does not mark through a null pointer, so indices count from 1 here.
-    let data = (slot.index_for(graph.as_raw()) as usize + 1) << 32 | id as usize;
+    let data = (slot.index_for(graph.as_raw()) + 1) << 32 | id as usize;
     // SAFETY: the GVL is held, the type is static, and nothing follows `data` as a pointer.
     unsafe { Value::from_raw(rb_sys::rb_data_typed_object_wrap(ruby.get_inner(*class).as_raw(), data as _, data_type)) }
 }
@@ -107,5 +94,5 @@ pub fn of(node: Value) -> Option<(Value, NodeId)> {
 }
 
 fn unpack(data: *mut c_void) -> (VALUE, NodeId) {
-    (GRAPHS.lock().graphs[(data as usize >> 32) - 1], data as usize as NodeId)
+    (GRAPHS.lock()[(data as usize >> 32) - 1], data as usize as NodeId)
 }

@@ -12,7 +12,7 @@ use magnus::gc::Marker;
 use magnus::rb_sys::{AsRawValue, FromRawValue};
 use magnus::{DataTypeFunctions, Ruby, TypedData, Value};
 
-use super::{Class, define_hidden_class, owner};
+use super::{define_hidden_class, owner};
 use crate::define::{Defined, Modules};
 
 static MARKINGS: AtomicU64 = AtomicU64::new(0);
@@ -28,10 +28,7 @@ pub fn init(modules: Modules) -> Defined {
 #[magnus(class = "CudaGraph::Native::Roots", mark)]
 struct Roots;
 
-impl Class for Roots {
-    const NAME: &str = "Roots";
-    const ROLE: &str = "the roots";
-}
+class!(Roots, "Roots", "the roots");
 
 impl DataTypeFunctions for Roots {
     fn mark(&self, marker: &Marker) {

@@ -7,8 +7,6 @@ pub mod location;
 mod watchdog;
 mod worker;
 
-use std::ops::Deref;
-
 use engine::{Caller, Error, failures, runtime};
 pub use gvl::pin_to_native_thread;
 pub use handlers::in_handler;
@@ -24,6 +22,7 @@ pub fn init(modules: Modules) -> Defined {
 }
 
 /// The Ruby thread that has called the extension. It holds the GVL.
+#[derive(derive_more::Deref)]
 pub struct RubyThread(Ruby);
 
 impl RubyThread {
@@ -40,14 +39,6 @@ impl RubyThread {
             );
         }
         Ok(())
-    }
-}
-
-impl Deref for RubyThread {
-    type Target = Ruby;
-
-    fn deref(&self) -> &Ruby {
-        &self.0
     }
 }
 

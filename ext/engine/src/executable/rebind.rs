@@ -62,7 +62,7 @@ impl State {
 type Position = (u64, bool, usize);
 
 fn position(buffer: &Buffer) -> Position {
-    (buffer.allocation.id, buffer.length() > 0, buffer.offset())
+    (buffer.allocation.id, buffer.length() > 0, buffer.offset)
 }
 
 struct Rebind<'a> {
@@ -102,12 +102,12 @@ impl<'a> Rebind<'a> {
     }
 
     fn containing(&self, used: &Buffer) -> Option<usize> {
-        let candidates = [false, true].map(|has_bytes| self.up_to((used.allocation.id, has_bytes, used.offset())));
+        let candidates = [false, true].map(|has_bytes| self.up_to((used.allocation.id, has_bytes, used.offset)));
         candidates.into_iter().flatten().find(|index| self.pairs[*index].0.contains(used))
     }
 
     fn overlapping(&self, used: &Buffer) -> Option<&'a Buffer> {
-        let last_byte = (used.offset() + used.bytesize()).checked_sub(1)?;
+        let last_byte = (used.offset + used.bytesize()).checked_sub(1)?;
         Some(&self.pairs[self.up_to((used.allocation.id, true, last_byte))?].0).filter(|old| old.overlaps(used))
     }
 
@@ -124,7 +124,7 @@ impl Rewrite for Rebind<'_> {
         if let Some(index) = self.containing(used) {
             self.is_used[index] = true;
             let (old, new) = &self.pairs[index];
-            return Ok(Some(used.moved(old.offset(), new)));
+            return Ok(Some(used.moved(old.offset, new)));
         }
         match self.overlapping(used) {
             Some(old) => bail!(Argument, "it uses {used} that lies only partly within the key, {old}"),

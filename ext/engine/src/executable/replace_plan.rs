@@ -49,7 +49,7 @@ impl Executable {
         };
         check_flags(state.flags, &plan)?;
         // Launches never overlap, so the old and the new work can share scratch memory.
-        plan.allocate_scratch(self.device, state.plan.arena())?;
+        plan.allocate_scratch(self.device, state.plan.arena.as_ref())?;
         state.replace(plan, matches!(outcome, Outcome::Updated))?;
         self.note_plan(&state);
         Ok(outcome)

@@ -25,7 +25,7 @@ pub(super) struct Use {
 
 impl Use {
     pub fn new(step: StepId, view: &Buffer) -> Self {
-        Self { allocation: view.allocation.id, span: view.bytesize().next_power_of_two(), offset: view.offset(), step }
+        Self { allocation: view.allocation.id, span: view.bytesize().next_power_of_two(), offset: view.offset, step }
     }
 
     pub fn all_by(id: StepId, step: &Step) -> impl Iterator<Item = Self> {
@@ -44,7 +44,7 @@ impl Users {
     pub fn of<'a>(&self, views: impl Iterator<Item = &'a Buffer>) -> Vec<StepId> {
         let mut steps = self.foreign.clone();
         for view in views {
-            let (allocation, start, end) = (view.allocation.id, view.offset(), view.offset() + view.bytesize());
+            let (allocation, start, end) = (view.allocation.id, view.offset, view.offset + view.bytesize());
             let from = |span, offset| Use { allocation, span, offset, step: FIRST_STEP };
             let span_above = |span: &usize| {
                 let next = self.uses.range(from(span + 1, 0)..).next();

@@ -58,7 +58,6 @@ impl Position {
         NodeIds::from_slice(&self.frontier)
     }
 
-    #[cold]
     fn merge(&mut self, graph: &Graph) {
         graph.peek(|dag| dag.keep_latest(&mut self.frontier));
         self.unmerged = 0;

@@ -114,7 +114,8 @@ impl Dag {
             ranks.push(id);
         }
         self.public_node_count += operation.node_count();
-        self.nodes.push(Node { operation, meta, dependencies: dependencies.into(), dependents: IdList::default() });
+        let (dependencies, dependents) = (IdList::new(dependencies), IdList::default());
+        self.nodes.push(Node { operation, meta, dependencies, dependents });
         id
     }
 

@@ -1,6 +1,5 @@
 //! Nodes, and how messages and users name them.
 
-use std::fmt;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -33,7 +32,8 @@ pub struct Label {
     pub is_symbol: bool,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, derive_more::Display)]
+#[display("{file}:{line}")]
 pub struct Location {
     pub file: Name,
     pub line: u32,
@@ -53,11 +53,5 @@ impl NodeMeta {
         let label = self.label.as_ref().map(|label| format!(" {:?}", label.text)).unwrap_or_default();
         let location = self.location.map(|location| format!(", captured at {location}")).unwrap_or_default();
         format!("node {id}{label}{location}")
-    }
-}
-
-impl fmt::Display for Location {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}:{}", self.file, self.line)
     }
 }

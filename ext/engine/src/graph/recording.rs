@@ -1,15 +1,13 @@
 //! A graph's side of a capture: closing it to edits, taking the recorded nodes, and undoing them.
 
-use super::{Graph, NewNode, NodeId, NodeIds, NodeMeta, NodeRef, State};
-use crate::{Device, Result};
+use super::{Family, Graph, NewNode, NodeId, NodeIds, NodeMeta, NodeRef, State};
+use crate::Result;
 
 /// What it takes to undo a capture.
 pub(super) struct Savepoint {
     /// The id of the first node that it records.
     pub first: NodeId,
-    revision: u64,
-    instantiated_revision: Option<u64>,
-    device: Option<Device>,
+    family: Family,
 }
 
 impl Graph {
@@ -22,9 +20,7 @@ impl Graph {
         let first = state.dag.next_id();
         drop(state);
         self.ancestors().for_each(|ancestor| ancestor.0.state.lock().open_bodies += 1);
-        let family = self.0.family.lock();
-        let (revision, instantiated_revision, device) = (family.revision, family.instantiated_revision, family.device);
-        Ok((Savepoint { first, revision, instantiated_revision, device }, frontier))
+        Ok((Savepoint { first, family: self.0.family.lock().clone() }, frontier))
     }
 
     pub(super) fn record(&self, new: NewNode, meta: NodeMeta, dependencies: NodeIds) -> Result<NodeId> {
@@ -66,8 +62,8 @@ impl Graph {
             // Other parts of a body's family may have changed meanwhile.
             if self.0.depth == 0 {
                 let mut family = self.0.family.lock();
-                family.device = saved.device;
-                let was_instantiated = saved.instantiated_revision == Some(saved.revision);
+                family.device = saved.family.device;
+                let was_instantiated = saved.family.instantiated_revision == Some(saved.family.revision);
                 family.instantiated_revision = was_instantiated.then_some(family.revision);
             }
         }

@@ -4,6 +4,7 @@
 
 use std::sync::atomic::Ordering;
 
+use derive_more::{Add, Sub};
 use rustc_hash::FxHashSet;
 
 use super::{Graph, Operation};
@@ -18,7 +19,7 @@ const MAX_ARGUMENT_BYTES: usize = 4 << 30;
 /// About what a launch keeps for each argument, besides its bytes.
 const ARGUMENT_OVERHEAD: usize = 32;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Add, Sub)]
 pub(super) struct Size {
     /// A conditional's body counts as one, even if it is empty.
     nodes: usize,
@@ -69,29 +70,6 @@ impl Size {
             return Ok(());
         };
         bail!(InvalidOperation, "a graph holds at most {most} {what}, nested ones included; {advice}")
-    }
-}
-
-impl std::ops::Add for Size {
-    type Output = Self;
-    fn add(self, other: Self) -> Self {
-        Self {
-            nodes: self.nodes + other.nodes,
-            edges: self.edges + other.edges,
-            argument_bytes: self.argument_bytes + other.argument_bytes,
-        }
-    }
-}
-
-impl std::ops::Sub for Size {
-    type Output = Self;
-
-    fn sub(self, other: Self) -> Self {
-        Self {
-            nodes: self.nodes - other.nodes,
-            edges: self.edges - other.edges,
-            argument_bytes: self.argument_bytes - other.argument_bytes,
-        }
     }
 }
 

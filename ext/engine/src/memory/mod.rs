@@ -57,7 +57,7 @@ pub(crate) struct Binding {
 pub struct Buffer {
     pub(crate) allocation: Arc<Allocation>,
     /// In bytes.
-    offset: usize,
+    pub(crate) offset: usize,
     length: usize,
     dtype: DType,
 }
@@ -98,13 +98,8 @@ impl Buffer {
         let bytes = checked_bytes(length, dtype)?;
         let address = device.backend().allocate(device, bytes, placement, dtype, zeroed)?;
         let owner = Box::new(Owned(device, Resource::Memory { address, placement, bytes }));
-        Ok(Self::whole(
-            device,
-            placement,
-            Storage::Memory { address, is_borrowed: false, owner, origin: None },
-            length,
-            dtype,
-        ))
+        let storage = Storage::Memory { address, is_borrowed: false, owner, origin: None };
+        Ok(Self::whole(device, placement, storage, length, dtype))
     }
 
     /// Device memory that lasts as long as `owner` and `parent`, and that any work may use without naming this buffer.
@@ -262,10 +257,6 @@ impl Buffer {
     /// The view that lies in `new` as this one lies in a buffer that starts at byte `origin`.
     pub(crate) fn moved(&self, origin: usize, new: &Self) -> Self {
         Self { allocation: new.allocation.clone(), offset: new.offset + (self.offset - origin), ..*self }
-    }
-
-    pub(crate) fn offset(&self) -> usize {
-        self.offset
     }
 
     pub(crate) fn bind_scratch(&self, binding: Binding) {

@@ -1,7 +1,5 @@
 //! What the optimizer needs to know of a piece of work.
 
-use std::fmt;
-
 use smallvec::SmallVec;
 
 use super::Kind;
@@ -17,37 +15,22 @@ pub(crate) struct Effects<'a> {
     pub cost: u32,
 }
 
-/// Why a step keeps its order against all others.
-#[derive(Clone)]
+/// Why a step keeps its order against all others. It formats as the end of a sentence that begins with the node's
+/// name, and converts to the name of that reason.
+#[derive(Clone, derive_more::Display, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub(crate) enum Barrier {
     Opaque(ptx::Opaque),
+    #[display("is large enough to keep the card busy by itself")]
     Large,
+    #[display("is of type :{}, which always keeps its order", _0.name)]
+    #[strum(serialize = "fixed")]
     Kind(&'static Kind),
+    #[display("is in a graph whose foreign work allocates, which is left as it was captured")]
+    #[strum(serialize = "fixed")]
     Frozen,
 }
 
 pub(super) fn are_large<'a>(buffers: impl IntoIterator<Item = &'a Buffer>) -> bool {
     buffers.into_iter().map(Buffer::bytesize).fold(0, usize::saturating_add) > LARGE_BYTES
-}
-
-impl Barrier {
-    pub fn name(&self) -> &'static str {
-        match self {
-            Self::Opaque(_) => "opaque",
-            Self::Large => "large",
-            Self::Kind(_) | Self::Frozen => "fixed",
-        }
-    }
-}
-
-/// Formats as the end of a sentence that begins with the node's name.
-impl fmt::Display for Barrier {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Opaque(opaque) => opaque.fmt(f),
-            Self::Large => f.write_str("is large enough to keep the card busy by itself"),
-            Self::Kind(kind) => write!(f, "is of type :{}, which always keeps its order", kind.name),
-            Self::Frozen => f.write_str("is in a graph whose foreign work allocates, which is left as it was captured"),
-        }
-    }
 }

@@ -67,7 +67,7 @@ pub enum Setting {
 }
 
 /// Values by keyword.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, derive_more::IntoIterator)]
 pub struct Settings(Vec<(&'static str, Setting)>);
 
 /// A keyword that has no value.
@@ -200,15 +200,6 @@ impl<const COUNT: usize> From<[(&'static str, Setting); COUNT]> for Settings {
 impl Extend<(&'static str, Setting)> for Settings {
     fn extend<I: IntoIterator<Item = (&'static str, Setting)>>(&mut self, pairs: I) {
         self.0.extend(pairs);
-    }
-}
-
-impl IntoIterator for Settings {
-    type Item = (&'static str, Setting);
-    type IntoIter = std::vec::IntoIter<Self::Item>;
-
-    fn into_iter(self) -> Self::IntoIter {
-        self.0.into_iter()
     }
 }
 

@@ -4,8 +4,6 @@
 //! That wait covers only the kernel before. It is enough because every thread of that one, if it started early
 //! too, waited in the same way.
 
-use std::fmt;
-
 use ptx::passes::ReadOnlyLoads;
 
 use super::Schedule;
@@ -15,15 +13,24 @@ use crate::plan::{Plan, StepId};
 use crate::program::FIRST_PDL_MAJOR;
 
 /// Why an edge is an ordinary one.
+#[derive(derive_more::Display)]
 pub(super) enum Ordinary<'a> {
+    #[display("only kernels can have a programmatic edge between them")]
     NotKernels,
+    #[display("programmatic edges need compute capability 9.0")]
     Card,
+    #[display("the driver does not allow programmatic edges in this graph")]
     Refused,
+    #[display("it is part of a fork or a join")]
     Fan,
+    #[display("one of its kernels is or has been disabled, or without threads")]
     Idle,
+    #[display("one of its kernels sets a Condition")]
     Condition,
     /// A program's name, and what it is about that program.
+    #[display("{_0} {_1}")]
     Program(&'a str, &'a str),
+    #[display("the later kernel could be slower without its read-only loads, which a waiting copy loses")]
     Loads,
 }
 
@@ -80,21 +87,6 @@ impl Schedule {
                     _ => return None,
                 },
             }
-        })
-    }
-}
-
-impl fmt::Display for Ordinary<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(match self {
-            Self::NotKernels => "only kernels can have a programmatic edge between them",
-            Self::Card => "programmatic edges need compute capability 9.0",
-            Self::Refused => "the driver does not allow programmatic edges in this graph",
-            Self::Fan => "it is part of a fork or a join",
-            Self::Idle => "one of its kernels is or has been disabled, or without threads",
-            Self::Condition => "one of its kernels sets a Condition",
-            Self::Program(name, reason) => return write!(f, "{name} {reason}"),
-            Self::Loads => "the later kernel could be slower without its read-only loads, which a waiting copy loses",
         })
     }
 }

@@ -74,7 +74,7 @@ impl Schedule {
             let kernel = kernel_name(plan, *id).map(|name| format!(" ({name})")).unwrap_or_default();
             let holders = plan.lineage(*id).skip(1).take_while(|holder| holder.subplan >= ids[0].subplan);
             let holders: String = holders.map(|holder| format!(" in {}", name(plan, holder))).collect();
-            return (barrier.name(), format!("{}{kernel}{holders} {barrier}", name(plan, *id)));
+            return (barrier.into(), format!("{}{kernel}{holders} {barrier}", name(plan, *id)));
         }
         match ids.map(|id| self.place(id).map(|place| place.basis)) {
             [Some(Basis::Window), _] | [_, Some(Basis::Window)] => {

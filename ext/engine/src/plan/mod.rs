@@ -33,7 +33,7 @@ pub struct Plan {
     pub(crate) device: Option<Device>,
     /// The revision of the graph that was lowered.
     pub(crate) revision: u64,
-    arena: Option<Buffer>,
+    pub(crate) arena: Option<Buffer>,
 }
 
 #[derive(Clone, Default)]
@@ -195,10 +195,6 @@ impl Plan {
     /// Its graph's own nodes, with those inside foreign work.
     pub(crate) fn node_count(&self) -> usize {
         self.subplans[0].steps.iter().map(|step| step.action.foreign().map_or(1, |it| it.kinds().len())).sum()
-    }
-
-    pub(crate) fn arena(&self) -> Option<&Buffer> {
-        self.arena.as_ref()
     }
 
     /// Gives the scratch buffers their memory, from `spare` if that is large enough.

@@ -101,8 +101,8 @@ impl Program {
     /// of its kernels there.
     pub fn check_for(&self, card: &Card) -> Result<Vec<Signature>> {
         let destination = Destination { card: card.clone(), driver: None, ..Destination::of(self.device()) };
-        for instance in self.0.instances.programs() {
-            instance.check_for(card)?;
+        for instance in self.0.instances.kernels() {
+            instance.program.check_for(card)?;
         }
         Ok(Build::new(self.0.build.input.clone(), &destination)?.signatures)
     }

@@ -35,8 +35,8 @@ pub struct Preflight {
 
 impl Destination {
     pub fn of(device: Device) -> Self {
-        let backend = device.backend();
-        Self { card: device.card().clone(), driver: backend.cuda_release(), cuda_major: backend.cuda_major() }
+        let driver = device.backend().cuda_release();
+        Self { card: device.card().clone(), driver, cuda_major: driver.map_or(u32::MAX, |(major, _)| major) }
     }
 
     pub(super) fn capability(&self) -> Capability {

@@ -33,10 +33,6 @@ impl Instances {
         self.made.lock().instances.iter().map(|(kernel, _)| kernel.clone()).collect()
     }
 
-    pub fn programs(&self) -> impl Iterator<Item = Program> {
-        self.kernels().into_iter().map(|kernel| kernel.program)
-    }
-
     pub fn variables(&self) -> Vec<(Program, String)> {
         let made = self.made.lock();
         let each =

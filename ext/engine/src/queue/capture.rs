@@ -8,6 +8,7 @@ use super::foreign_capture::ForeignCapture;
 use crate::backend::CaptureMode;
 use crate::graph::{Cursor, Location, NewNode, NodeId, NodeMeta};
 use crate::op::{Foreign, Work};
+use crate::release::Deferred;
 use crate::{Buffer, Caller, Device, Result, runtime};
 
 pub struct StreamCapture {
@@ -15,7 +16,7 @@ pub struct StreamCapture {
     /// The device of a stream that the user chose. A stream that the gem made takes work for any.
     device: Option<Device>,
     /// There is one once other libraries can reach the stream.
-    foreign: RefCell<Option<Arc<ForeignCapture>>>,
+    foreign: RefCell<Option<Arc<Deferred<ForeignCapture>>>>,
 }
 
 impl StreamCapture {
@@ -101,7 +102,7 @@ impl StreamCapture {
         })
     }
 
-    fn foreign(&self) -> Option<Arc<ForeignCapture>> {
+    fn foreign(&self) -> Option<Arc<Deferred<ForeignCapture>>> {
         self.foreign.borrow().clone()
     }
 }

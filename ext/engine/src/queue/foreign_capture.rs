@@ -19,9 +19,7 @@ pub fn is_any_open() -> bool {
 }
 
 /// Dropping one that is still open ends the driver's capture when releases are next drained.
-pub struct ForeignCapture(Deferred<Open>);
-
-struct Open {
+pub(super) struct ForeignCapture {
     stream: Stream,
     mode: CaptureMode,
     thread: ThreadId,
@@ -34,34 +32,23 @@ impl ForeignCapture {
         stream.is_shared() && stream.device().backend().runs_foreign_work() && !UNCAPTURABLE.contains(&stream.handle())
     }
 
-    pub fn open(stream: Stream, mode: CaptureMode) -> Result<Self> {
+    pub fn open(stream: Stream, mode: CaptureMode) -> Result<Deferred<Self>> {
         let (device, handle) = (stream.device(), stream.handle());
         stream.mark_before_capture(|| device.backend().begin_capture(device, handle, mode))?;
         OPEN.fetch_add(1, Ordering::Relaxed);
-        let open = Open { stream, mode, thread: thread::current().id(), is_open: true.into() };
-        Ok(Self(Deferred::quick(open)))
+        let open = Self { stream, mode, thread: thread::current().id(), is_open: true.into() };
+        Ok(Deferred::quick(open))
     }
 
     pub fn device(&self) -> Device {
-        self.0.stream.device()
+        self.stream.device()
     }
 
     /// What has been queued since the last flush, if anything. The driver goes on capturing even after an error.
     pub fn flush(&self) -> Result<Option<Segment>> {
-        self.0.flush()
-    }
-
-    /// Ends the driver's capture, and discards what has not been flushed.
-    pub fn close(&self) {
-        self.0.close();
-    }
-}
-
-impl Open {
-    fn flush(&self) -> Result<Option<Segment>> {
         let (device, handle) = (self.stream.device(), self.stream.handle());
         let backend = device.backend();
-        self.stream.exclusively(|| {
+        self.stream.with_timeline(|_| {
             if !self.is_open.load(Ordering::Relaxed) || backend.is_capture_untouched(device, handle) {
                 return Ok(None);
             }
@@ -80,9 +67,10 @@ impl Open {
         })
     }
 
-    fn close(&self) {
+    /// Ends the driver's capture, and discards what has not been flushed.
+    pub fn close(&self) {
         let (device, handle) = (self.stream.device(), self.stream.handle());
-        self.stream.exclusively(|| {
+        self.stream.with_timeline(|_| {
             if self.is_open.swap(false, Ordering::Relaxed) {
                 drop(Foreign::new(device, device.backend().end_capture(device, handle).ok(), Vec::new()));
                 OPEN.fetch_sub(1, Ordering::Relaxed);
@@ -91,7 +79,7 @@ impl Open {
     }
 }
 
-impl Drop for Open {
+impl Drop for ForeignCapture {
     fn drop(&mut self) {
         self.close();
     }

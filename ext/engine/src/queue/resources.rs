@@ -37,7 +37,7 @@ impl PlanResources {
             }
         }
         let places = if calls.is_empty() { places } else { PLACES_WITH_HOST_BLOCK };
-        Self { allocations, recorded, calls, places, _kept: (actions, plan.arena().cloned(), built) }
+        Self { allocations, recorded, calls, places, _kept: (actions, plan.arena.clone(), built) }
     }
 
     pub fn blocks(&self) -> impl Iterator<Item = host::Block> {

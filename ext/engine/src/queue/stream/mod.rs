@@ -83,16 +83,9 @@ impl Stream {
     }
 
     fn over(device: Device, handle: Handle, owned: Option<Owned>) -> Self {
-        let (is_shared, is_full) = Default::default();
-        Self(Arc::new(Inner {
-            device,
-            handle,
-            owned,
-            is_shared,
-            is_full,
-            timeline: Mutex::new(Timeline::new(device, handle)),
-            workspace: OnceLock::new(),
-        }))
+        let (is_shared, is_full, workspace) = Default::default();
+        let timeline = Mutex::new(Timeline::new(device, handle));
+        Self(Arc::new(Inner { device, handle, owned, is_shared, is_full, timeline, workspace }))
     }
     pub fn device(&self) -> Device {
         self.0.device
@@ -167,9 +160,6 @@ impl Stream {
     }
 
     /// Keeps other threads from queueing on it, or marking it, during `using`.
-    pub(crate) fn exclusively<T>(&self, using: impl FnOnce() -> T) -> T {
-        self.with_timeline(|_| using())
-    }
     pub(super) fn with_timeline<T>(&self, using: impl FnOnce(&mut Timeline) -> T) -> T {
         let mut timeline = self.0.timeline.lock();
         let result = using(&mut timeline);
