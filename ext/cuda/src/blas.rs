@@ -4,8 +4,7 @@ use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::null_mut;
 use std::sync::OnceLock;
 
-use engine::backend::CaptureMode;
-use engine::backend::Handle;
+use engine::backend::{CaptureMode, Handle};
 use engine::op::{Gemm, Product};
 use engine::{Buffer, DType, Error, Result, bail};
 use nvrtc::search::{self, Wanted};

@@ -10,13 +10,12 @@ use cudarc::driver::sys::{
 };
 use engine::Result;
 use engine::backend::{Handle, Object};
-use engine::op::{ConditionalKind, Predicate};
-use engine::op::{EventOp, Launch, Work};
+use engine::op::{ConditionalKind, EventOp, Launch, Predicate, Work};
 use engine::plan::{Action, Plan, Step};
 use smallvec::{SmallVec, smallvec};
 
 use crate::call::{Call, NodeAttributes};
-use crate::capture;
+use crate::capture::{self, OwnedGraph};
 use crate::command::{Command, dependencies};
 use crate::context::Context;
 use crate::inspect::LaunchAttributes;
@@ -35,7 +34,7 @@ pub enum Purpose {
 
 pub struct DriverGraph {
     pub context: &'static Context,
-    graph: Handle,
+    graph: OwnedGraph,
     /// The handle of each of the plan's conditions.
     pub conditions: Vec<u64>,
     /// For each step, by subplan and index.
@@ -75,7 +74,7 @@ impl DriverGraph {
         // SAFETY: the pointer is to a local.
         unsafe { driver!(cuGraphCreate(&mut graph, 0))? };
         let lowered = plan.subplans.iter().map(|subplan| vec![Lowered::Fixed; subplan.steps.len()]).collect();
-        let mut built = Self { context, graph: graph as Handle, conditions: Vec::new(), lowered, purpose };
+        let mut built = Self { context, graph: OwnedGraph(graph as Handle), conditions: Vec::new(), lowered, purpose };
         built.conditions = plan
             .condition_defaults
             .iter()
@@ -93,7 +92,7 @@ impl DriverGraph {
         unsafe {
             driver!(cuGraphConditionalHandleCreate(
                 &mut handle,
-                self.graph as _,
+                self.graph.raw(),
                 self.context.raw(),
                 default.unwrap_or(0),
                 flags
@@ -324,13 +323,6 @@ fn union<'a>(ends: impl Iterator<Item = &'a Ends>) -> Ends {
 
 impl Object for DriverGraph {
     fn handle(&self) -> Handle {
-        self.graph
-    }
-}
-
-impl Drop for DriverGraph {
-    fn drop(&mut self) {
-        // SAFETY: the graph is this value's own.
-        unsafe { driver_status!(cuGraphDestroy(self.graph as _)) };
+        self.graph.0
     }
 }

@@ -3,8 +3,7 @@
 use std::ptr::{null, null_mut};
 
 use cudarc::driver::sys::{self, CUgraph, CUgraphNode, CUstreamCaptureMode, CUstreamCaptureStatus};
-use engine::backend::Handle;
-use engine::backend::{CaptureMode, Segment};
+use engine::backend::{CaptureMode, Handle, Segment};
 use engine::{Error, Result, bail};
 
 use crate::command::dependencies;
@@ -16,18 +15,18 @@ const UNJOINED: u32 = 904;
 const INVALIDATED: u32 = 901;
 
 /// A driver graph that is destroyed with this value.
-pub struct OwnedGraph(CUgraph);
+pub struct OwnedGraph(pub Handle);
 
 impl OwnedGraph {
     pub fn raw(&self) -> CUgraph {
-        self.0
+        self.0 as CUgraph
     }
 }
 
 impl Drop for OwnedGraph {
     fn drop(&mut self) {
         // SAFETY: the graph is this value's own.
-        unsafe { driver_status!(cuGraphDestroy(self.0)) };
+        unsafe { driver_status!(cuGraphDestroy(self.raw())) };
     }
 }
 
@@ -54,7 +53,7 @@ pub fn end(stream: Handle) -> Result<OwnedGraph> {
         }
         UNJOINED => "it forked a stream of its own, and had not joined it again",
         NOT_CAPTURING => "something else ended the driver's capture of the stream",
-        _ => return crate::status::check(status, "cuStreamEndCapture").map(|()| OwnedGraph(graph)),
+        _ => return crate::status::check(status, "cuStreamEndCapture").map(|()| OwnedGraph(graph as Handle)),
     };
     bail!(Capture, "the work that another library queued in this capture is lost: {cause}")
 }
@@ -91,7 +90,7 @@ impl Current {
                  has one; use if_then, while_loop or switch around that library's work"
             );
         }
-        Ok(Segment { graph: std::mem::ManuallyDrop::new(graph).raw() as Handle, shape })
+        Ok(Segment { graph: std::mem::ManuallyDrop::new(graph).0, shape })
     }
 }
 

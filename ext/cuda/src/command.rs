@@ -21,8 +21,8 @@ pub struct Builtins {
 
 pub enum Command {
     Kernel(Kernel),
-    Copy { to: u64, from: u64, bytes: usize, direction: Direction },
-    Fill { to: u64, value: u32, width: u32, count: usize },
+    Copy(sys::CUDA_MEMCPY3D),
+    Fill(sys::CUDA_MEMSET_NODE_PARAMS),
 }
 
 pub struct Kernel {
@@ -59,14 +59,14 @@ impl Builtins {
                     (to, from, bytes, Direction::HostToHost) => {
                         builtin(self.copy_bytes, bytes, [to, from, bytes as u64])
                     }
-                    (to, from, bytes, direction) => Command::Copy { to, from, bytes, direction },
+                    (to, from, bytes, direction) => Command::Copy(copy_params(to, from, bytes, direction)),
                 }
             }
             Work::Memset(fill) => {
                 match (fill.buffer.address(), fill.bits, fill.buffer.dtype().size(), fill.buffer.length()) {
-                    (to, 0, 8, count) => Command::Fill { to, value: 0, width: 4, count: count * 2 },
+                    (to, 0, 8, count) => Command::Fill(fill_params(to, 0, 4, count * 2)),
                     (to, bits, 8, count) => builtin(self.fill64, count, [to, bits, count as u64]),
-                    (to, bits, width, count) => Command::Fill { to, value: bits as u32, width: width as u32, count },
+                    (to, bits, width, count) => Command::Fill(fill_params(to, bits as u32, width as u32, count)),
                 }
             }
             _ => bail!(Unsupported, "only a copy or a fill is a command"),
@@ -91,42 +91,26 @@ impl Command {
     pub fn enqueue(&self, stream: CUstream) -> Result<()> {
         // SAFETY: live handles.
         unsafe {
-            match *self {
-                Self::Kernel(ref kernel) => kernel.call().enqueue(stream),
-                Self::Copy { to, from, bytes, .. } => driver!(cuMemcpyAsync(to, from, bytes, stream)),
-                Self::Fill { to, value, width: 1, count } => driver!(cuMemsetD8Async(to, value as u8, count, stream)),
-                Self::Fill { to, value, width: 2, count } => driver!(cuMemsetD16Async(to, value as u16, count, stream)),
-                Self::Fill { to, value, count, .. } => driver!(cuMemsetD32Async(to, value, count, stream)),
+            match self {
+                Self::Kernel(kernel) => kernel.call().enqueue(stream),
+                Self::Copy(copy) => driver!(cuMemcpyAsync(copy.dstDevice, copy.srcDevice, copy.WidthInBytes, stream)),
+                Self::Fill(fill) => match fill.elementSize {
+                    1 => driver!(cuMemsetD8Async(fill.dst, fill.value as u8, fill.width, stream)),
+                    2 => driver!(cuMemsetD16Async(fill.dst, fill.value as u16, fill.width, stream)),
+                    _ => driver!(cuMemsetD32Async(fill.dst, fill.value, fill.width, stream)),
+                },
             }
         }
     }
 
     pub fn add_to(&self, graph: CUgraph, after: &[CUgraphNode], context: &Context) -> Result<CUgraphNode> {
         let (mut node, nodes, (after, count)) = (null_mut(), after, dependencies(after));
-        // SAFETY: live handles, and pointers to locals that the driver copies from during the call.
+        // SAFETY: live handles, and pointers to values that the driver copies from during the call.
         unsafe {
-            match *self {
-                Self::Kernel(ref kernel) => return kernel.call().add_to(graph, nodes),
-                Self::Copy { to, from, bytes, direction } => {
-                    driver!(cuGraphAddMemcpyNode(
-                        &mut node,
-                        graph,
-                        after,
-                        count,
-                        &copy_params(to, from, bytes, direction),
-                        context.raw()
-                    ))
-                }
-                Self::Fill { to, value, width, count: elements } => {
-                    driver!(cuGraphAddMemsetNode(
-                        &mut node,
-                        graph,
-                        after,
-                        count,
-                        &fill_params(to, value, width, elements),
-                        context.raw()
-                    ))
-                }
+            match self {
+                Self::Kernel(kernel) => return kernel.call().add_to(graph, nodes),
+                Self::Copy(copy) => driver!(cuGraphAddMemcpyNode(&mut node, graph, after, count, copy, context.raw())),
+                Self::Fill(fill) => driver!(cuGraphAddMemsetNode(&mut node, graph, after, count, fill, context.raw())),
             }?;
         }
         Ok(node)
@@ -134,26 +118,12 @@ impl Command {
 
     /// `node` must have been added by a command of the same variant.
     pub fn put_into(&self, instance: CUgraphExec, node: CUgraphNode, context: &Context) -> Result<()> {
-        // SAFETY: live handles, and pointers to locals that the driver copies from during the call.
+        // SAFETY: live handles, and pointers to values that the driver copies from during the call.
         unsafe {
-            match *self {
-                Self::Kernel(ref kernel) => kernel.call().put_into(instance, node),
-                Self::Copy { to, from, bytes, direction } => {
-                    driver!(cuGraphExecMemcpyNodeSetParams(
-                        instance,
-                        node,
-                        &copy_params(to, from, bytes, direction),
-                        context.raw()
-                    ))
-                }
-                Self::Fill { to, value, width, count } => {
-                    driver!(cuGraphExecMemsetNodeSetParams(
-                        instance,
-                        node,
-                        &fill_params(to, value, width, count),
-                        context.raw()
-                    ))
-                }
+            match self {
+                Self::Kernel(kernel) => kernel.call().put_into(instance, node),
+                Self::Copy(copy) => driver!(cuGraphExecMemcpyNodeSetParams(instance, node, copy, context.raw())),
+                Self::Fill(fill) => driver!(cuGraphExecMemsetNodeSetParams(instance, node, fill, context.raw())),
             }
         }
     }

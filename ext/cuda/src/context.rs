@@ -82,29 +82,27 @@ impl Switch {
     /// Another library's context is put back afterwards. A thread that had none keeps ours.
     fn to(context: CUcontext) -> Result<Self> {
         let current = current();
-        let is_pushed = current != context && Self::replace(current, context)?;
+        let is_pushed = !current.is_null() && current != context;
+        if is_pushed {
+            // SAFETY: the context is retained for good.
+            unsafe { driver!(cuCtxPushCurrent_v2(context))? };
+        } else if current.is_null() {
+            // SAFETY: as above.
+            unsafe { driver!(cuCtxSetCurrent(context))? };
+        }
         Ok(Self { is_pushed, previous_mode: None, _this_thread_only: PhantomData })
     }
 
-    /// Returns whether it pushed.
-    #[cold]
-    fn replace(current: CUcontext, context: CUcontext) -> Result<bool> {
-        // SAFETY: the context is retained for good.
-        unsafe {
-            if current.is_null() {
-                driver!(cuCtxSetCurrent(context)).map(|()| false)
-            } else {
-                driver!(cuCtxPushCurrent_v2(context)).map(|()| true)
-            }
-        }
-    }
     fn relaxed(mut self) -> Self {
         let mut mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
         // SAFETY: the pointer is to a local.
         self.previous_mode = unsafe { driver!(cuThreadExchangeStreamCaptureMode(&mut mode)) }.ok().map(|()| mode);
         self
     }
-    fn undo(&self) {
+}
+
+impl Drop for Switch {
+    fn drop(&mut self) {
         // SAFETY: the pointers are to locals, and each call undoes one that this thread made.
         unsafe {
             if let Some(mut mode) = self.previous_mode {
@@ -113,14 +111,6 @@ impl Switch {
             if self.is_pushed {
                 driver_status!(cuCtxPopCurrent_v2(&mut null_mut()));
             }
-        }
-    }
-}
-
-impl Drop for Switch {
-    fn drop(&mut self) {
-        if self.is_pushed || self.previous_mode.is_some() {
-            self.undo();
         }
     }
 }

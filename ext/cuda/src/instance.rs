@@ -5,8 +5,7 @@ use std::ptr::null_mut;
 use cudarc::driver::sys::{self, CUgraphExec};
 use engine::Result;
 use engine::backend::{Handle, Instance, Object};
-use engine::op::Predicate;
-use engine::op::{EventOp, Work};
+use engine::op::{EventOp, Predicate, Work};
 use engine::plan::{Action, Step, StepId};
 
 use crate::builder::{DriverGraph, Lowered, host_params};

@@ -29,8 +29,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use context::{Context, Current};
-use engine::backend::{CaptureMode, Segment};
-use engine::backend::{Card, EventOptions, Function, Handle, Image, Instance, Object, Resource};
+use engine::backend::{CaptureMode, Card, EventOptions, Function, Handle, Image, Instance, Object, Resource, Segment};
 use engine::op::{LaunchRef, Work};
 use engine::plan::Plan;
 use engine::{Backend, DType, Device, Placement, Result};
@@ -50,13 +49,9 @@ impl Cuda {
         Ok(Self { contexts: cards.iter().map(|_| OnceLock::new()).collect(), cards, driver_version })
     }
     fn enter(&self, device: Device) -> Result<Current> {
-        self.contexts[device.index()].get().map_or_else(|| self.retain(device), |context| Ok(*context))?.enter()
-    }
-
-    #[cold]
-    fn retain(&self, device: Device) -> Result<&'static Context> {
-        let context = Context::retain(device.index())?;
-        Ok(self.contexts[device.index()].get_or_init(|| Box::leak(Box::new(context))))
+        let slot = &self.contexts[device.index()];
+        let retain = || Context::retain(device.index()).map(|new| slot.get_or_init(|| Box::leak(Box::new(new))));
+        slot.get().map_or_else(retain, Ok)?.enter()
     }
 
     fn enter_relaxed(&self, device: Device) -> Result<Current> {
@@ -67,10 +62,6 @@ impl Cuda {
 impl Backend for Cuda {
     fn cards(&self) -> &[Card] {
         &self.cards
-    }
-
-    fn cuda_major(&self) -> u32 {
-        self.driver_version / 1000
     }
 
     fn cuda_release(&self) -> Option<(u32, u32)> {
@@ -172,7 +163,7 @@ impl Backend for Cuda {
 
     fn prepare_gemm(&self) -> Result<()> {
         let limits = self.cards.iter().map(|card| engine::architecture::Capability::of(card).newest_cuda_major());
-        blas::load(limits.fold(self.cuda_major(), u32::min))
+        blas::load(limits.fold(probe::release(self.driver_version).0, u32::min))
     }
 
     /// A kernel's, with driver 580. A memset takes about half.
