@@ -2,7 +2,7 @@
 
 require_relative "optimizing_helpers"
 
-RSpec.describe "Optimizing a graph of a few independent kernels" do
+RSpec.describe "Launch-order edges, in a graph of a few independent kernels" do
   include OptimizingHelpers
 
   before { skip "it needs compute capability 9.0" unless programmatic_card? }
