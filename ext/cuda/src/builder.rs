@@ -84,7 +84,7 @@ impl DriverGraph {
         Ok(built)
     }
 
-    /// Every handle belongs to the outermost graph, so a kernel at any subplan can set it.
+    /// Every handle belongs to the outermost graph, so a kernel at any level of nesting can set it.
     fn create_condition(&self, default: Option<u32>) -> Result<u64> {
         let mut handle = 0;
         let flags = if default.is_some() { sys::CU_GRAPH_COND_ASSIGN_DEFAULT } else { 0 };

@@ -1,4 +1,5 @@
-//! Copies, fills and the gem's own kernels in the driver's terms, to be queued on a stream, added to a graph or put into an instance.
+//! Copies, fills and the gem's own kernels in the driver's terms, to be queued on a stream, added to a graph or put
+//! into an instance.
 
 use std::ptr::{null, null_mut};
 

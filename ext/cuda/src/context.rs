@@ -58,7 +58,7 @@ fn current() -> CUcontext {
     current
 }
 
-/// Proof that a context is current on this thread.
+/// While this lives, a context is current on this thread.
 pub struct Current {
     pub context: &'static Context,
     switch: Switch,

@@ -1,7 +1,7 @@
 //! Deferred release of back-end resources.
 //!
 //! Dropping happens anywhere: inside Ruby's GC, during a capture, under a lock. So it only queues a
-//! release, and the binding drains the queue where the driver may be called.
+//! release, and the queue is drained at a safe point, where the driver may be called.
 
 use std::collections::VecDeque;
 use std::ops::Deref;
@@ -62,7 +62,7 @@ pub fn is_overdue() -> bool {
     queue.waiting.len() > BACKLOG_COUNT || queue.waiting_bytes > BACKLOG_BYTES
 }
 
-/// Releases what cannot wait for the device.
+/// Releases what never waits for the device.
 pub fn drain_quick() {
     let releases = take(|queue| std::mem::take(&mut queue.quick));
     releases.into_iter().for_each(|release| release());

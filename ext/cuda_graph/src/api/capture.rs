@@ -38,7 +38,7 @@ pub fn init(modules: Modules) -> Defined {
     )
 }
 
-/// While none is, nothing that Ruby would check about captures can apply.
+/// While no scope is open, nothing that Ruby would check about captures can apply.
 pub fn is_any_scope_open(ruby: &Ruby) -> bool {
     OPEN_SCOPES.get().is_some_and(|scopes| !ruby.get_inner(*scopes).is_empty())
 }

@@ -29,7 +29,7 @@ pub fn init(modules: Modules) -> Defined {
 pub enum Sink {
     Stream(InUse<LazyStream>),
     Cursor(Object<CursorData>),
-    /// With its `after:`. Ruby gives the two as an Array.
+    /// A graph, and the new node's `after:`. Ruby gives the two as an Array.
     Graph(InUse<Graph>, Value),
 }
 

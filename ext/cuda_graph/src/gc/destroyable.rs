@@ -57,7 +57,7 @@ impl<T: Wrapped<Class: From<T>>> ToRuby for T {
     }
 }
 
-/// Giving it up leaves alone the calls that are using the value, and the engine's own references.
+/// Destroying it does not affect the calls that are using the value, or the engine's own references.
 pub struct Destroyable<T> {
     own: RefCell<Option<Rc<T>>>,
     /// Still reaches the value while a call that began before `destroy!` is using it.

@@ -1,4 +1,4 @@
-//! Borrowing from Ruby objects, for a launch, where copying its arguments would show.
+//! Borrowing from Ruby objects, for a launch, where copying the arguments takes a measurable part of the call.
 
 use std::marker::PhantomData;
 

@@ -23,7 +23,7 @@ pub fn init(modules: Modules) -> Defined {
     functions!(modules; watchdog_run())
 }
 
-/// Shows a native thread that the GVL can still be had, until that one has warned or this one is killed.
+/// Sends heartbeats under the GVL to a native thread, until that thread has warned or this one is killed.
 fn watchdog_run(ruby: &Ruby) -> Result<()> {
     let (heart, beats) = mpsc::channel();
     // If no thread can be had, the first beat fails, and the gem goes without the warning.

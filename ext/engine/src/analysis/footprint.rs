@@ -26,7 +26,7 @@ impl Footprint {
     }
 
     /// An entry of each that cannot change places with the other.
-    pub fn clash(&self, later: &Self) -> Option<[(Region, bool); 2]> {
+    pub fn conflict(&self, later: &Self) -> Option<[(Region, bool); 2]> {
         let pairs = self.regions.iter().flat_map(|ours| later.regions.iter().map(move |theirs| [*ours, *theirs]));
         let mut writing = pairs.filter(|[ours, theirs]| ours.1 || theirs.1);
         let certain = writing.clone().find(|[ours, theirs]| ours.0 == theirs.0);

@@ -64,7 +64,7 @@ impl AccessAnalysis {
         Some(access.unwrap_or_else(barring))
     }
 
-    /// Whatever its size.
+    /// What it reads and writes, even if it is large enough to be a barrier.
     pub fn of_work(&self, work: &Work) -> Result<StepAccess, Barrier> {
         let effects = work.op().effects()?;
         let regions = effects.accesses.iter().map(|(buffer, is_written)| (self.region(buffer), *is_written)).collect();

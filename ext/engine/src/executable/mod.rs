@@ -117,7 +117,7 @@ impl Executable {
         Ok(executable)
     }
 
-    /// Call when it has a new plan.
+    /// Updates the fields that are read without the lock. Call when it has a new plan.
     fn note_plan(&self, state: &State) {
         self.node_count.store(state.plan.node_count(), Ordering::Relaxed);
         self.has_blocks.store(!state.resources.calls.is_empty(), Ordering::Relaxed);

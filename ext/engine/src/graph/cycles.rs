@@ -10,7 +10,7 @@ use super::reachability::{Order, Search};
 use super::table::Table;
 
 /// Reorders `ranks` so that `from` is before `to`. False, with nothing changed, if a path leads from `to` to `from`.
-pub(super) fn make_way(nodes: &Table, ranks: &mut Ranks, from: NodeId, to: NodeId) -> bool {
+pub(super) fn order_before(nodes: &Table, ranks: &mut Ranks, from: NodeId, to: NodeId) -> bool {
     let between = ranks.of(to)..=ranks.of(from);
     if between.is_empty() || from == to {
         return from != to;

@@ -85,13 +85,13 @@ impl Dag {
             return self.nodes().map(|(id, _)| id).collect();
         }
         let index_of = self.indices();
-        let mut waiting: Vec<_> = self.nodes().map(|(_, node)| node.dependencies.len()).collect();
+        let mut in_degrees: Vec<_> = self.nodes().map(|(_, node)| node.dependencies.len()).collect();
         let mut ready: BinaryHeap<_> = self.roots().map(Reverse).collect();
         let mut order = Vec::with_capacity(self.node_count());
         while let Some(Reverse(id)) = ready.pop() {
             order.push(id);
             for &next in self[id].dependents.iter() {
-                let unmet = &mut waiting[index_of(next) as usize];
+                let unmet = &mut in_degrees[index_of(next) as usize];
                 *unmet -= 1;
                 if *unmet == 0 {
                     ready.push(Reverse(next));
@@ -159,7 +159,7 @@ impl Dag {
     pub(super) fn prepare_edge(&mut self, from: NodeId, to: NodeId) -> Result<()> {
         let problem = if self.find_edge(from, to) {
             "it is already there"
-        } else if !self.make_way(from, to) {
+        } else if !self.order_before(from, to) {
             "it would close a cycle"
         } else {
             return Ok(());
@@ -209,13 +209,13 @@ impl Dag {
         dependents.contains(to)
     }
 
-    /// See [`cycles::make_way`].
-    fn make_way(&mut self, from: NodeId, to: NodeId) -> bool {
+    /// See [`cycles::order_before`].
+    fn order_before(&mut self, from: NodeId, to: NodeId) -> bool {
         if self.ranks.is_none() && from < to {
             return true;
         }
         let ranks = self.ranks.get_or_insert_with(|| Box::new(Ranks::new(self.nodes.iter().map(|(id, _)| id))));
-        cycles::make_way(&self.nodes, ranks, from, to)
+        cycles::order_before(&self.nodes, ranks, from, to)
     }
 
     fn node_mut(&mut self, id: NodeId) -> &mut Node {

@@ -1,4 +1,4 @@
-//! Graphs as plain data: reading and copying here, editing in `edit`, capturing in `recording`.
+//! Graphs as plain data: reading and copying here, editing in `edit`, capturing in `capture`.
 //!
 //! A graph and the bodies of its conditionals form a *family*, which shares a device and a revision.
 //! Locks are taken from the outside in, a graph's state before any tally, and the family's last.

@@ -32,7 +32,7 @@ pub(super) struct Tally {
     pub size: Size,
     /// Those that its own nodes hold, themselves or in their child.
     pub blocks: BlockSet,
-    /// The Conditions that drive its nodes and those of its bodies. A child's are its own affair.
+    /// The Conditions that drive its nodes and those of its bodies. A child's are not counted.
     pub conditions: FxHashSet<u64>,
 }
 

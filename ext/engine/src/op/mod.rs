@@ -137,7 +137,7 @@ pub(crate) trait Op {
         None
     }
 
-    /// The same as an error, for a change to this one node.
+    /// Refuses such a difference, in a change to this one node.
     fn check_replacement(&self, _new: &Work) -> Result<()> {
         Ok(())
     }

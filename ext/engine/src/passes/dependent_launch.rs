@@ -24,26 +24,29 @@ pub(super) enum Ordinary<'a> {
     #[display("it is part of a fork or a join")]
     Fan,
     #[display("one of its kernels is or has been disabled, or without threads")]
-    Idle,
+    Inactive,
     #[display("one of its kernels sets a Condition")]
     Condition,
     /// A program's name, and what it is about that program.
     #[display("{_0} {_1}")]
     Program(&'a str, &'a str),
-    #[display("the later kernel could be slower without its read-only loads, which a waiting copy loses")]
+    #[display(
+        "the later kernel could be slower without its read-only loads, which its variant for programmatic \
+         dependent launch loses"
+    )]
     Loads,
 }
 
 impl Schedule {
-    pub(super) fn link(&mut self, plan: &Plan, analysis: &AccessAnalysis) {
+    pub(super) fn make_programmatic(&mut self, plan: &Plan, analysis: &AccessAnalysis) {
         for subplan in 0..self.subplans.len() {
             let dependents = self.dependent_counts(subplan);
             for index in 0..dependents.len() {
                 let to = StepId { subplan: subplan as u32, index: index as u32 };
                 let Some(&from) = self.place(to).and_then(|place| place.after.first()) else { continue };
                 if self.objection(plan, analysis, [StepId { index: from, ..to }, to], &dependents).is_none() {
-                    self.subplans[subplan][index].iter_mut().for_each(|place| place.waits = true);
-                    self.subplans[subplan][from as usize].iter_mut().for_each(|place| place.is_awaited = true);
+                    self.subplans[subplan][index].iter_mut().for_each(|place| place.is_dependent = true);
+                    self.subplans[subplan][from as usize].iter_mut().for_each(|place| place.has_dependent = true);
                 }
             }
         }
@@ -75,8 +78,11 @@ impl Schedule {
             Ordinary::Refused
         } else if dependents[from.index as usize] > 1 || self.place(to)?.after.len() > 1 {
             Ordinary::Fan
-        } else if [from, to].iter().any(|id| self.restrictions.have_been_idle.contains(id) || !plan[*id].is_active()) {
-            Ordinary::Idle
+        } else if [from, to]
+            .iter()
+            .any(|id| self.restrictions.have_been_inactive.contains(id) || !plan[*id].is_active())
+        {
+            Ordinary::Inactive
         } else if first.conditions().chain(second.conditions()).next().is_some() {
             Ordinary::Condition
         } else {

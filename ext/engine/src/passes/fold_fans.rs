@@ -97,7 +97,7 @@ mod tests {
     }
 
     #[test]
-    fn only_wide_levels_are_folded() {
+    fn only_wide_subplans_are_folded() {
         let wide =
             |subplan: Vec<Vec<u32>>| is_wide(subplan.len(), &in_order(&subplan), |index| &subplan[index as usize]);
         let chain = (0..5000_u32).map(|index| Vec::from_iter(index.checked_sub(1))).collect();
@@ -120,7 +120,7 @@ mod tests {
     }
 
     #[test]
-    fn a_fan_keeps_every_lane_busy() {
+    fn a_fan_keeps_every_chain_busy() {
         let subplan = fan(1280);
         let folded = fold(subplan.len(), &in_order(&subplan), |index| &subplan[index as usize]);
         assert_eq!(folded[1281].len(), CHAINS);

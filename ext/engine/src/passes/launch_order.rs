@@ -20,7 +20,9 @@ pub(super) fn places(
     restrictions: &Restrictions,
 ) -> Option<Vec<Option<Place>>> {
     let [subplan] = &plan.subplans[..] else { return None };
-    if !(2..=MOST).contains(&subplan.steps.len()) || restrictions.is_refused || !restrictions.have_been_idle.is_empty()
+    if !(2..=MOST).contains(&subplan.steps.len())
+        || restrictions.is_refused
+        || !restrictions.have_been_inactive.is_empty()
     {
         return None;
     }
@@ -31,7 +33,7 @@ pub(super) fn places(
         let is_in_line = after[..] == subplan.order[position.saturating_sub(1)..position];
         let work @ Work::Launch(launch) = action.work()? else { return None };
         let footprint = analysis.of_work(work).ok()?.footprint;
-        let is_free = footprints.iter().all(|earlier| footprint.clash(earlier).is_none());
+        let is_free = footprints.iter().all(|earlier| footprint.conflict(earlier).is_none());
         // A kernel with a loop may run for any time, and gets a branch.
         if !is_in_line
             || !is_free
@@ -42,6 +44,7 @@ pub(super) fn places(
         }
         footprints.push(footprint);
     }
-    let place = |_| Some(Place { after: Positions::new(), basis: Basis::Branches, waits: false, is_awaited: false });
+    let place =
+        |_| Some(Place { after: Positions::new(), basis: Basis::Branches, is_dependent: false, has_dependent: false });
     Some(footprints.iter().map(place).collect())
 }

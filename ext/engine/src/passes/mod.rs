@@ -29,7 +29,7 @@ pub(crate) struct Schedule {
 #[derive(Clone, Default)]
 pub(crate) struct Restrictions {
     /// Steps that have been disabled or empty. Their edges stay ordinary, so that they can be switched in place.
-    have_been_idle: FxHashSet<StepId>,
+    have_been_inactive: FxHashSet<StepId>,
     /// The driver would not instantiate the plan with programmatic edges, or with launch-order edges.
     is_refused: bool,
 }
@@ -38,23 +38,23 @@ struct Place {
     /// Indices in the same subplan, ascending.
     after: Positions,
     basis: Basis,
-    /// Its one edge is programmatic.
-    waits: bool,
-    /// The next step waits for it.
-    is_awaited: bool,
+    /// Its one edge in is programmatic.
+    is_dependent: bool,
+    /// Its one edge out is programmatic.
+    has_dependent: bool,
 }
 
 impl Schedule {
     /// This makes any PDL variant that it needs and that [`crate::Program::load_pdl_variants`] has not made.
     pub fn derive(plan: &Plan, mut restrictions: Restrictions) -> Self {
-        restrictions.have_been_idle.extend(plan.steps().filter(|(_, step)| !step.is_active()).map(|(id, _)| id));
+        restrictions.have_been_inactive.extend(plan.steps().filter(|(_, step)| !step.is_active()).map(|(id, _)| id));
         let analysis = AccessAnalysis::new(plan);
         if let Some(places) = launch_order::places(plan, &analysis, &restrictions) {
             return Self { subplans: vec![places], has_launch_order: true, restrictions };
         }
         let subplans = (0..).zip(&plan.subplans).map(|(id, subplan)| places(subplan, id, &analysis)).collect();
         let mut schedule = Self { subplans, has_launch_order: false, restrictions };
-        schedule.link(plan, &analysis);
+        schedule.make_programmatic(plan, &analysis);
         schedule
     }
 
@@ -64,14 +64,18 @@ impl Schedule {
 
     /// The same with only ordinary edges; `None` if it has no others.
     pub fn ordinary(&self, plan: &Plan) -> Option<Self> {
-        let has_any = self.has_launch_order || self.subplans.iter().flatten().flatten().any(|place| place.waits);
+        let has_any = self.has_launch_order || self.subplans.iter().flatten().flatten().any(|place| place.is_dependent);
         has_any.then(|| Self::derive(plan, Restrictions { is_refused: true, ..self.restrictions() }))
     }
 
     /// Whether `plan`, of the same shape, would get the same edges.
     pub fn suits(&self, plan: &Plan) -> bool {
         fn edges(schedule: &Schedule) -> impl Iterator<Item = Option<(&Positions, bool)>> {
-            schedule.subplans.iter().flatten().map(|place| place.as_ref().map(|place| (&place.after, place.waits)))
+            schedule
+                .subplans
+                .iter()
+                .flatten()
+                .map(|place| place.as_ref().map(|place| (&place.after, place.is_dependent)))
         }
         let derived = Self::derive(plan, self.restrictions());
         self.has_launch_order == derived.has_launch_order && edges(self).eq(edges(&derived))
@@ -81,7 +85,7 @@ impl Schedule {
     /// does it begin, which a launch-order edge waits for.
     pub fn admits(&self, id: StepId, step: &Step) -> bool {
         step.is_active()
-            || !(self.has_launch_order || self.place(id).is_some_and(|place| place.waits || place.is_awaited))
+            || !(self.has_launch_order || self.place(id).is_some_and(|place| place.is_dependent || place.has_dependent))
     }
 
     /// The plan for the back end. Every step keeps its id.
@@ -92,7 +96,9 @@ impl Schedule {
             subplan.order.retain(|index| places[*index as usize].is_some());
             for (index, (step, place)) in (0..).zip(subplan.steps.iter_mut().zip(places)) {
                 step.after = place.as_ref().map(|place| place.after.clone()).unwrap_or_default();
-                subplan.dependent_launches.extend(place.as_ref().is_some_and(|place| place.waits).then_some(index));
+                subplan
+                    .dependent_launches
+                    .extend(place.as_ref().is_some_and(|place| place.is_dependent).then_some(index));
             }
         }
         plan
@@ -140,7 +146,7 @@ fn places(subplan: &Subplan, id: u32, analysis: &AccessAnalysis) -> Vec<Option<P
         places[*index as usize] = placed.map(|Placed { mut after, basis }| {
             after.iter_mut().for_each(|position| *position = indices[*position as usize]);
             after.sort_unstable();
-            Place { after, basis, waits: false, is_awaited: false }
+            Place { after, basis, is_dependent: false, has_dependent: false }
         });
     }
     places

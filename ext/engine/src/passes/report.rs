@@ -52,12 +52,12 @@ impl Schedule {
             for ids in place.after.iter().map(|from| [StepId { subplan, index: *from }, to]) {
                 let (reason, message) = self.explain(plan, analysis, ids);
                 // Only `disable` and `set` remove an objection without deriving the schedule again.
-                let objection = match self.objection(plan, analysis, ids, &dependents).unwrap_or(Ordinary::Idle) {
+                let objection = match self.objection(plan, analysis, ids, &dependents).unwrap_or(Ordinary::Inactive) {
                     Ordinary::NotKernels => None,
-                    objection => (!place.waits).then(|| objection.to_string()),
+                    objection => (!place.is_dependent).then(|| objection.to_string()),
                 };
                 let ends = ids.map(|id| id.index);
-                report.edges.push(Edge { ends, reason, message, is_programmatic: place.waits, objection });
+                report.edges.push(Edge { ends, reason, message, is_programmatic: place.is_dependent, objection });
             }
         }
         report
@@ -67,8 +67,8 @@ impl Schedule {
         let [Some(first), Some(second)] = ids.map(|id| analysis.access(id)) else {
             return ("join", "it joins branches as they were captured".to_owned());
         };
-        if let Some(clash) = first.footprint.clash(&second.footprint) {
-            return describe_clash(plan, analysis, ids, clash);
+        if let Some(conflict) = first.footprint.conflict(&second.footprint) {
+            return describe_conflict(plan, analysis, ids, conflict);
         }
         if let Some((barrier, id)) = first.barrier.as_ref().or(second.barrier.as_ref()) {
             let kernel = kernel_name(plan, *id).map(|name| format!(" ({name})")).unwrap_or_default();
@@ -86,20 +86,21 @@ impl Schedule {
     }
 }
 
-fn describe_clash(
+fn describe_conflict(
     plan: &Plan,
     analysis: &AccessAnalysis,
     ids: [StepId; 2],
-    clash: [(Region, bool); 2],
+    conflict: [(Region, bool); 2],
 ) -> (&'static str, String) {
     let [first, second] = ids.map(|id| name(plan, id));
-    let [did, does] = clash.map(|(_, is_written)| if is_written { "writes" } else { "reads" });
-    let [ours, theirs] = [0, 1]
-        .map(|end| plan[ids[end]].action.buffers().into_iter().find(|buffer| analysis.region(buffer) == clash[end].0));
+    let [did, does] = conflict.map(|(_, is_written)| if is_written { "writes" } else { "reads" });
+    let [ours, theirs] = [0, 1].map(|end| {
+        plan[ids[end]].action.buffers().into_iter().find(|buffer| analysis.region(buffer) == conflict[end].0)
+    });
     let are_apart = ours.zip(theirs).is_some_and(|(ours, theirs)| ours.allocation.id != theirs.allocation.id);
     let are_slices = ours.zip(theirs).is_some_and(|(ours, theirs)| !ours.overlaps(theirs));
     let [what, subject] = [ours, theirs].map(|buffer| buffer.map_or("memory".to_owned(), ToString::to_string));
-    match clash.map(|(region, _)| region) {
+    match conflict.map(|(region, _)| region) {
         [Region::Borrowed, _] | [_, Region::Borrowed] => {
             ("may_alias", format!("{second} {does} {subject}, which may be {what} that {first} {did}: one is wrapped"))
         }

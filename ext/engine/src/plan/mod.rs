@@ -52,7 +52,7 @@ pub struct Subplan {
     pub parent: Option<StepId>,
     /// This subplan's own copy of each scratch allocation, by the id of the graph's.
     scratch: HashMap<u64, Buffer>,
-    /// The index of each condition that this subplan or its bodies predicate, by the id of the graph's.
+    /// The index of each condition that this subplan or its bodies test, by the id of the graph's.
     conditions: HashMap<u64, usize>,
     layout: scratch::Layout,
 }
@@ -157,7 +157,7 @@ impl Action {
 }
 
 impl Step {
-    /// Whether a launch does anything for it.
+    /// Whether a replay does anything for it.
     pub fn is_active(&self) -> bool {
         self.is_enabled && !self.action.work().is_some_and(|work| work.op().is_empty())
     }

@@ -147,8 +147,8 @@ fn adopt_types(signatures: &mut [Signature], module: &ptx::Module) -> bool {
     let layout = |signature: &Signature| Vec::from_iter(signature.parameters.iter().map(|it| (it.offset, it.size)));
     let mut typed: std::collections::HashMap<_, _> =
         module.signatures().into_iter().map(|signature| (signature.symbol.clone(), signature)).collect();
-    let twin = |signature: &Signature| typed.remove(&signature.symbol).filter(|twin| layout(twin) == layout(signature));
-    let Some(twins) = signatures.iter().map(twin).collect::<Option<Vec<_>>>() else { return false };
-    signatures.iter_mut().zip(twins).for_each(|(signature, twin)| signature.parameters = twin.parameters);
+    let matching = |signature: &Signature| typed.remove(&signature.symbol).filter(|it| layout(it) == layout(signature));
+    let Some(matches) = signatures.iter().map(matching).collect::<Option<Vec<_>>>() else { return false };
+    signatures.iter_mut().zip(matches).for_each(|(signature, typed)| signature.parameters = typed.parameters);
     true
 }

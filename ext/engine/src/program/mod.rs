@@ -1,19 +1,19 @@
 //! Loaded programs and their kernels.
 
-mod analysis;
 mod build;
 mod compiler;
+mod effects;
 mod image;
+mod pdl;
 mod preflight;
 mod templates;
 pub mod toolchain;
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-pub(crate) use analysis::FIRST_PDL_MAJOR;
-use analysis::ProgramAnalysis;
 pub use build::{Build, Input};
+pub(crate) use pdl::FIRST_PDL_MAJOR;
 pub use preflight::{Destination, Preflight};
 use ptx::Signature;
 use rustc_hash::FxHashMap;
@@ -40,7 +40,9 @@ struct Loaded {
     /// Its own module, then those whose variables its code points at.
     modules: Vec<Arc<Owned>>,
     instances: Instances,
-    analysis: ProgramAnalysis,
+    effects: effects::EffectsCache,
+    /// The error ends a sentence that begins with the program's name.
+    pdl: OnceLock<Result<pdl::PdlProgram, String>>,
 }
 
 /// A kernel. It keeps its program loaded.
@@ -66,8 +68,8 @@ impl Program {
         });
         let kernels: Vec<_> = kernels.collect::<Result<_>>()?;
         let by_name = index_by_name(&kernels);
-        let (id, instances, analysis) = (unique_id(), Instances::default(), ProgramAnalysis::default());
-        Ok(Self(Arc::new(Loaded { id, device, handle, build, kernels, by_name, modules, instances, analysis })))
+        let (id, (instances, effects, pdl)) = (unique_id(), Default::default());
+        Ok(Self(Arc::new(Loaded { id, device, handle, build, kernels, by_name, modules, instances, effects, pdl })))
     }
 
     /// Loads a changed copy of its PTX as a second module, which has variables of its own.
@@ -92,9 +94,6 @@ impl Program {
         };
         let input = Input::Source { source: nvrtc::Source { text: text.into(), ..source.clone() }, instance: None };
         Some(Build::new(input.into(), &Destination::of(self.device())).and_then(|it| Self::load(self.device(), it)))
-    }
-    fn analysis(&self) -> &ProgramAnalysis {
-        &self.0.analysis
     }
 
     /// Checks that it would load on `card`, compiling it again if it came from source. Returns the signatures

@@ -15,7 +15,7 @@ use crate::{Error, Result};
 
 #[derive(Default)]
 pub(super) struct Instances {
-    /// KeepAlive for a whole compilation, so never under the GVL.
+    /// Held for a whole compilation, so never under the GVL.
     compiling: Mutex<()>,
     made: Mutex<Made>,
 }

@@ -68,7 +68,7 @@ impl Fence {
     /// Waits for about `limit` at most, and says whether the fence has been passed.
     pub(super) fn wait(&self, limit: Duration) -> Result<bool> {
         for (stream, number) in &self.0 {
-            let Some((marked, event)) = stream.with_timeline(|timeline| timeline.mark(*number))? else { continue };
+            let Some((marked, event)) = stream.with_timeline(|timeline| timeline.marker(*number))? else { continue };
             if !event.wait(limit)? {
                 return Ok(false);
             }
@@ -79,7 +79,7 @@ impl Fence {
     }
 }
 
-/// Others' work has no numbers. Taking a new one forces a new mark, which comes after that work.
+/// Others' work has no numbers. Taking a new one forces a new marker, which comes after that work.
 fn end_of(stream: &Stream, may_hold_foreign_work: bool) -> u64 {
     stream.with_timeline(|timeline| {
         timeline.submitted += u64::from(may_hold_foreign_work && !stream.is_driver_capturing());

@@ -34,7 +34,7 @@ impl ForeignCapture {
 
     pub fn open(stream: Stream, mode: CaptureMode) -> Result<Deferred<Self>> {
         let (device, handle) = (stream.device(), stream.handle());
-        stream.mark_before_capture(|| device.backend().begin_capture(device, handle, mode))?;
+        stream.record_marker_before(|| device.backend().begin_capture(device, handle, mode))?;
         OPEN.fetch_add(1, Ordering::Relaxed);
         let open = Self { stream, mode, thread: thread::current().id(), is_open: true.into() };
         Ok(Deferred::quick(open))

@@ -58,7 +58,7 @@ fn reclaim<C: Caller>(caller: &C, is_urgent: bool) -> Result<(), C::Error> {
         let fence = caller.without_gvl_if_blocking(|| Ok(Fence::for_everything()))?;
         let start = Instant::now();
         caller.wait_until(|limit| {
-            // A block that has run for long may be about to end, so a need for memory waits its own turn out.
+            // A block that has run for long may be about to end, so an urgent release waits for the full time.
             let is_stuck = host::running_for() > patience && (!is_urgent || start.elapsed() > patience);
             // A fault ends the wait too. It is left for a wait that the user asked for to report.
             has_waited = !is_stuck && fence.wait(limit).unwrap_or(true);

@@ -9,16 +9,16 @@ use crate::op::{EventOp, Work};
 use crate::plan::{Action, Plan};
 use crate::{Buffer, Event, host};
 
-/// The places in the driver's queue, of about 1,020, that one replay takes; a plain one takes 1.
-const PLACES_WITH_HOST_BLOCK: u64 = 40;
-const PLACES_WITH_CONDITIONAL: u64 = 2;
+/// The slots in the driver's queue, of about 1,020, that one replay takes; a plain one takes 1.
+const SLOTS_WITH_HOST_BLOCK: u64 = 40;
+const SLOTS_WITH_CONDITIONAL: u64 = 2;
 
 pub(crate) struct PlanResources {
     allocations: FxHashSet<u64>,
     pub recorded: Vec<Event>,
     pub calls: Vec<host::Call>,
     /// How much of a stream's backlog one replay counts as.
-    pub places: u64,
+    pub slots: u64,
     _kept: (Vec<Action>, Option<Buffer>, Arc<dyn Any + Send + Sync>),
 }
 
@@ -26,18 +26,18 @@ impl PlanResources {
     /// `built` is what the back end made of the plan.
     pub fn new(plan: &Plan, built: Arc<dyn Any + Send + Sync>) -> Self {
         let actions: Vec<_> = plan.subplans.iter().flat_map(|it| &it.steps).map(|step| step.action.clone()).collect();
-        let (mut allocations, mut recorded, mut calls, mut places) = (FxHashSet::default(), Vec::new(), Vec::new(), 1);
+        let (mut allocations, mut recorded, mut calls, mut slots) = (FxHashSet::default(), Vec::new(), Vec::new(), 1);
         for action in &actions {
             allocations.extend(action.buffers().iter().map(|buffer| buffer.allocation.id));
             match action {
                 Action::Work(Work::Host(call)) => calls.push(*call),
                 Action::Work(Work::Event(EventOp::Record(event))) => recorded.push(event.clone()),
-                Action::Branch { .. } => places = PLACES_WITH_CONDITIONAL,
+                Action::Branch { .. } => slots = SLOTS_WITH_CONDITIONAL,
                 _ => {}
             }
         }
-        let places = if calls.is_empty() { places } else { PLACES_WITH_HOST_BLOCK };
-        Self { allocations, recorded, calls, places, _kept: (actions, plan.arena.clone(), built) }
+        let slots = if calls.is_empty() { slots } else { SLOTS_WITH_HOST_BLOCK };
+        Self { allocations, recorded, calls, slots, _kept: (actions, plan.arena.clone(), built) }
     }
 
     pub fn blocks(&self) -> impl Iterator<Item = host::Block> {

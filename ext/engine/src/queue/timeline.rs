@@ -1,7 +1,7 @@
 //! How far one stream has got.
 //!
 //! Each submission takes the next number and leaves behind what it uses. No event is recorded for it:
-//! a *mark* is an event after some number, recorded only when someone needs to know, and every so
+//! a *marker* is an event after some number, recorded only when someone needs to know, and every so
 //! often so that what has finished gets released.
 
 use std::collections::VecDeque;
@@ -16,7 +16,7 @@ use crate::memory::Allocation;
 use crate::op::{EventOp, LaunchRef, Work};
 use crate::{Device, Event, Placement, Program, Result};
 
-const MARK_EVERY: u64 = 128;
+const MARKER_EVERY: u64 = 128;
 /// The driver blocks a launch, beyond any interrupt, once 1,021 are queued. Callers wait short of that.
 const MAX_BACKLOG: u64 = 960;
 
@@ -45,19 +45,19 @@ pub(super) struct Timeline {
     stream: Handle,
     pub submitted: u64,
     pub completed: u64,
-    marks: VecDeque<(u64, Event)>,
+    markers: VecDeque<(u64, Event)>,
     spare_events: Vec<Event>,
     held: VecDeque<(u64, KeepAlive)>,
     /// Whether the stream is in the list of those with unfinished work.
     pub is_listed: bool,
-    /// Submissions below this number call for no mark, no listing and no wait for room.
+    /// Submissions below this number call for no marker, no listing and no wait for room.
     pub upkeep_at: u64,
 }
 
 impl Timeline {
     pub fn new(device: Device, stream: Handle) -> Self {
-        let (marks, spare_events, held) = Default::default();
-        Self { device, stream, submitted: 0, completed: 0, marks, spare_events, held, is_listed: false, upkeep_at: 0 }
+        let (markers, spare_events, held) = Default::default();
+        Self { device, stream, submitted: 0, completed: 0, markers, spare_events, held, is_listed: false, upkeep_at: 0 }
     }
 
     pub fn hold_work(&mut self, work: Work) {
@@ -79,9 +79,9 @@ impl Timeline {
         }
     }
 
-    /// Replays of one executable share an entry. Each takes as many numbers as it fills places in the driver's queue.
+    /// Replays of one executable share an entry. Each takes as many numbers as it fills slots in the driver's queue.
     pub fn hold_plan(&mut self, resources: &Arc<PlanResources>, times: u64) {
-        self.submitted += resources.places * times;
+        self.submitted += resources.slots * times;
         match self.held.back_mut() {
             Some((number, KeepAlive::Plan(last))) if Arc::ptr_eq(last, resources) => *number = self.submitted,
             _ => self.held.push_back((self.submitted, KeepAlive::Plan(resources.clone()))),
@@ -92,9 +92,9 @@ impl Timeline {
         self.held.iter().rev().find(|(_, held)| held.may_use(allocation)).map(|(number, _)| *number)
     }
 
-    /// The number at which the next mark is due.
-    pub fn next_mark(&self) -> u64 {
-        self.marks.back().map_or(self.completed, |(number, _)| *number) + MARK_EVERY
+    /// The number at which the next marker is due.
+    pub fn next_marker(&self) -> u64 {
+        self.markers.back().map_or(self.completed, |(number, _)| *number) + MARKER_EVERY
     }
 
     /// The number at which the stream is full.
@@ -102,26 +102,26 @@ impl Timeline {
         self.completed + MAX_BACKLOG
     }
 
-    /// The earliest mark that covers `number`, recorded now if there is none; `None` if it has finished.
-    pub fn mark(&mut self, number: u64) -> Result<Option<(u64, Event)>> {
+    /// The earliest marker that covers `number`, recorded now if there is none; `None` if it has finished.
+    pub fn marker(&mut self, number: u64) -> Result<Option<(u64, Event)>> {
         if number <= self.completed {
             return Ok(None);
         }
-        if let Some(mark) = self.marks.iter().find(|(marked, _)| *marked >= number) {
-            return Ok(Some(mark.clone()));
+        if let Some(marker) = self.markers.iter().find(|(marked, _)| *marked >= number) {
+            return Ok(Some(marker.clone()));
         }
         let event = match self.spare_events.pop() {
             Some(event) => event,
             None => Event::new(self.device, EventOptions { blocking: false, timed: false })?,
         };
         self.device.backend().enqueue(self.device, self.stream, &Work::Event(EventOp::Record(event.clone())))?;
-        self.marks.push_back((self.submitted, event.clone()));
+        self.markers.push_back((self.submitted, event.clone()));
         Ok(Some((self.submitted, event)))
     }
 
-    /// Retires the work before each mark that has passed.
+    /// Retires the work before each marker that has passed.
     pub fn poll(&mut self) -> Result<()> {
-        while let Some((number, event)) = self.marks.front() {
+        while let Some((number, event)) = self.markers.front() {
             if !event.wait(Duration::ZERO)? {
                 break;
             }
@@ -135,9 +135,9 @@ impl Timeline {
         while self.held.front().is_some_and(|(held, _)| *held <= number) {
             self.held.pop_front();
         }
-        while self.marks.front().is_some_and(|(marked, _)| *marked <= number) {
+        while self.markers.front().is_some_and(|(marked, _)| *marked <= number) {
             // Recording it again under a thread that still waits for it would prolong that wait.
-            self.spare_events.extend(self.marks.pop_front().map(|(_, event)| event).filter(Event::is_unshared));
+            self.spare_events.extend(self.markers.pop_front().map(|(_, event)| event).filter(Event::is_unshared));
         }
     }
 }

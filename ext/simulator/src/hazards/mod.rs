@@ -55,7 +55,7 @@ impl Tracker {
                 let (subplan, ends) = (now.subplan as usize, [then.index, now.index]);
                 let memo = self.memos.entry(now.subplan).or_default();
                 match effort {
-                    Effort::Glance => chains[subplan].is_known(ends, memo),
+                    Effort::Quick => chains[subplan].is_known(ends, memo),
                     Effort::Search => chains[subplan].leads(&script.subplans[subplan], ends, memo),
                 }
             })

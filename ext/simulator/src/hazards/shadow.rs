@@ -9,7 +9,7 @@ use interpreter::Access;
 #[derive(Clone, Copy)]
 pub enum Effort {
     /// May miss a path.
-    Glance,
+    Quick,
     Search,
 }
 
@@ -61,7 +61,7 @@ impl Shadow {
             gaps.extend((covered < start).then_some(covered..start));
             covered = segment.end;
             if let Some((earlier, access)) =
-                segment.rivals(access).find(|(earlier, _)| !is_before(*earlier, Effort::Search))
+                segment.conflicting(access).find(|(earlier, _)| !is_before(*earlier, Effort::Search))
             {
                 return Err(Conflict { earlier, access, bytes: start..segment.end });
             }
@@ -88,7 +88,7 @@ impl Shadow {
 
 impl Segment {
     /// Reads never conflict with reads, nor atomics with atomics.
-    fn rivals(&self, access: Access) -> impl Iterator<Item = (Visit, Access)> {
+    fn conflicting(&self, access: Access) -> impl Iterator<Item = (Visit, Access)> {
         let lists = [(&self.readers, Access::Read), (&self.updaters, Access::Atomic)]
             .into_iter()
             .filter(move |(_, kind)| *kind != access);
@@ -110,7 +110,7 @@ impl Visitors {
     /// Pruning waits for the list to double, which keeps a wide fan linear.
     fn add(&mut self, visit: Visit, is_before: &mut impl FnMut(Visit, Effort) -> bool) {
         if self.visits.len() >= self.prune_at {
-            self.visits.retain(|earlier| !is_before(*earlier, Effort::Glance));
+            self.visits.retain(|earlier| !is_before(*earlier, Effort::Quick));
             self.prune_at = 2 * self.visits.len() + 1;
         }
         self.visits.push(visit);

@@ -82,7 +82,7 @@ fn relax_window(tasks: &[Task]) -> Vec<Option<Placed>> {
     };
     let mut packer = branches::Packer::new(tasks, &captured, &needs.after);
     let (mut placed, mut source) = (Vec::with_capacity(tasks.len()), None);
-    for last in needs.cuts.iter().copied().chain((tasks.len() as u32).checked_sub(1)) {
+    for last in needs.cut_vertices.iter().copied().chain((tasks.len() as u32).checked_sub(1)) {
         placed.extend(packer.best(source, placed.len() as u32..last + 1));
         source = Some(last);
     }

@@ -1,4 +1,4 @@
-//! The fewest edges that keep every pair of clashing tasks in its captured order.
+//! The fewest edges that keep every pair of conflicting tasks in its captured order.
 
 use fixedbitset::FixedBitSet;
 use rustc_hash::FxHashMap;
@@ -13,7 +13,7 @@ pub(super) struct Needs {
     /// Empty for a join.
     pub after: Vec<Positions>,
     /// The tasks that every other comes before or after, ascending.
-    pub cuts: Vec<u32>,
+    pub cut_vertices: Vec<u32>,
 }
 
 impl Needs {
@@ -22,28 +22,28 @@ impl Needs {
         let (mut all, mut barriers, mut needed) = (none.clone(), none.clone(), Closure::new(tasks.len()));
         // Those that touch and those that write each region, and under `None` any region.
         let mut users = FxHashMap::<Option<Region>, [FixedBitSet; 2]>::default();
-        let (mut after, mut cuts) = (vec![Positions::new(); tasks.len()], Vec::new());
+        let (mut after, mut cut_vertices) = (vec![Positions::new(); tasks.len()], Vec::new());
         let mut edges_left = tasks.len() * MAX_EDGES_PER_TASK;
 
         for (position, task) in tasks.iter().enumerate() {
             let Some(footprint) = task.footprint else { continue };
-            let mut clashing = if footprint.is_barrier { all.clone() } else { barriers.clone() };
+            let mut conflicting = if footprint.is_barrier { all.clone() } else { barriers.clone() };
             for &(region, is_written) in &footprint.regions {
                 for key in [(region != Region::Borrowed).then_some(region), Some(Region::Borrowed)] {
                     if let Some([touchers, writers]) = users.get(&key) {
-                        clashing.union_with(if is_written { touchers } else { writers });
+                        conflicting.union_with(if is_written { touchers } else { writers });
                     }
                 }
             }
-            clashing.intersect_with(captured.ancestors(position));
-            after[position] = needed.link(position as u32, clashing);
+            conflicting.intersect_with(captured.ancestors(position));
+            after[position] = needed.link(position as u32, conflicting);
             edges_left = edges_left.checked_sub(after[position].len())?;
 
-            while cuts.last().is_some_and(|cut| !needed.leads(*cut, position as u32)) {
-                cuts.pop();
+            while cut_vertices.last().is_some_and(|last| !needed.leads(*last, position as u32)) {
+                cut_vertices.pop();
             }
             if *needed.ancestors(position) == all {
-                cuts.push(position as u32);
+                cut_vertices.push(position as u32);
             }
             all.insert(position);
             barriers.set(position, footprint.is_barrier);
@@ -54,6 +54,6 @@ impl Needs {
                 }
             }
         }
-        Some(Self { after, cuts })
+        Some(Self { after, cut_vertices })
     }
 }

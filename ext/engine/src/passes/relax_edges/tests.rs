@@ -65,7 +65,7 @@ fn paths(edges: &[Positions]) -> Vec<Vec<bool>> {
 }
 
 #[test]
-fn keeps_clashing_tasks_in_order_and_orders_nothing_new() {
+fn keeps_conflicting_tasks_in_order_and_orders_nothing_new() {
     let mut freed = 0;
     for seed in 0..600 {
         let random = &mut Random(seed);
@@ -85,10 +85,10 @@ fn keeps_clashing_tasks_in_order_and_orders_nothing_new() {
         for (late, early) in (0..count).flat_map(|late| (0..late).map(move |early| (late, early))) {
             let (Some(first), Some(second)) = (&footprints[early], &footprints[late]) else { continue };
             assert!(placed[early].is_some() && placed[late].is_some(), "seed {seed}");
-            let clashes = first.is_barrier || second.is_barrier || first.clash(second).is_some();
+            let conflicts = first.is_barrier || second.is_barrier || first.conflict(second).is_some();
             match (before[late][early], after[late][early]) {
                 (false, true) => panic!("seed {seed} put {early} before {late}"),
-                (true, false) if clashes => panic!("seed {seed} freed {late} from {early}"),
+                (true, false) if conflicts => panic!("seed {seed} freed {late} from {early}"),
                 (true, false) => freed += 1,
                 _ => {}
             }
@@ -125,7 +125,7 @@ fn judges_each_stretch_alone() {
 }
 
 #[test]
-fn takes_a_long_level_a_window_at_a_time() {
+fn takes_a_long_subplan_a_window_at_a_time() {
     let edges = relax_chain(&Vec::from_iter((0..100_000).map(|position| writing(position % 8))));
     assert!((12_500..12_600).contains(&depth(&edges)), "{}", depth(&edges));
 }

@@ -145,16 +145,16 @@ impl Stream {
         self.is_shared() && self.device().backend().is_stream_capturing(self.device(), self.handle())
     }
 
-    /// Runs `begin`, which starts a driver capture, after marking all work so far. No mark can be recorded during
-    /// that capture, and now none will be needed.
-    pub(crate) fn mark_before_capture(&self, begin: impl FnOnce() -> Result<()>) -> Result<()> {
+    /// Runs `begin`, which starts a driver capture, after recording a marker event behind all work so far. None can
+    /// be recorded during that capture, and now none will be needed.
+    pub(crate) fn record_marker_before(&self, begin: impl FnOnce() -> Result<()>) -> Result<()> {
         self.with_timeline(|timeline| {
             if self.is_driver_capturing() {
                 bail!(Capture, "this stream is already being captured, by another library or through another Stream");
             }
             timeline.poll()?;
             timeline.submitted += 1;
-            timeline.mark(timeline.submitted)?;
+            timeline.marker(timeline.submitted)?;
             begin()
         })
     }
@@ -169,7 +169,7 @@ impl Stream {
     fn update_limits(&self, timeline: &mut Timeline) {
         self.0.is_full.store(timeline.submitted >= timeline.limit(), Ordering::Relaxed);
         let is_routine = timeline.is_listed && self.is_owned();
-        timeline.upkeep_at = if is_routine { timeline.next_mark().min(timeline.limit()) } else { 0 };
+        timeline.upkeep_at = if is_routine { timeline.next_marker().min(timeline.limit()) } else { 0 };
     }
 
     pub(super) fn busy() -> Vec<Self> {

@@ -32,7 +32,7 @@ impl Stream {
         }
     }
 
-    /// [`Self::enqueue`] without its waits.
+    /// [`Self::enqueue`] for a caller that has made room, and released the GVL if the call may block.
     pub fn submit(&self, work: Work) -> Result<()> {
         let op = work.op();
         op.device().map(|device| self.device().expect("the stream", device, "the work")).transpose()?;
@@ -87,7 +87,7 @@ impl Stream {
     ) -> Result<(u64, u64)> {
         let mut queued = 0;
         let number = self.sequence(&resources.calls, |timeline| {
-            let room = || timeline.limit().saturating_sub(timeline.submitted).div_ceil(resources.places);
+            let room = || timeline.limit().saturating_sub(timeline.submitted).div_ceil(resources.slots);
             let times = if times > 1 && resources.calls.is_empty() { room().clamp(1, times) } else { 1 };
             queued = instance.launch(self.handle(), times)?;
             resources.recorded.iter().for_each(|event| event.note_recorded(self.handle()));
@@ -104,7 +104,7 @@ impl Stream {
 
     /// Makes later work here wait for submission `number` of `other`.
     pub(crate) fn follow(&self, other: &Self, number: u64) -> Result<()> {
-        match other.with_timeline(|timeline| timeline.mark(number))? {
+        match other.with_timeline(|timeline| timeline.marker(number))? {
             Some((_, event)) => self.submit(Work::Event(EventOp::Wait(event))),
             None => Ok(()),
         }
@@ -127,7 +127,7 @@ impl Stream {
         }
         if !calls.is_empty() {
             // A block can take any time, so waiting for earlier work must not mean waiting for it.
-            timeline.mark(timeline.submitted)?;
+            timeline.marker(timeline.submitted)?;
             calls.iter().for_each(|call| host::expect(*call, Sender::here(self.handle())));
         }
         Ok(())
@@ -136,10 +136,10 @@ impl Stream {
         if !std::mem::replace(&mut timeline.is_listed, true) {
             BUSY.lock().push(self.clone());
         }
-        // Another library's stream may be gone by the time a mark is needed.
-        if timeline.submitted >= timeline.next_mark() || !self.is_owned() {
+        // Another library's stream may be gone by the time a marker is needed.
+        if timeline.submitted >= timeline.next_marker() || !self.is_owned() {
             // The work is queued. A failure here is a fault, which the next wait reports.
-            let _ = timeline.poll().and_then(|()| timeline.mark(timeline.submitted));
+            let _ = timeline.poll().and_then(|()| timeline.marker(timeline.submitted));
         }
         self.update_limits(timeline);
     }

@@ -1,12 +1,7 @@
-//! What is worked out once for each program: its kernels' effects, and their variants for programmatic dependent launch (PDL).
+//! Each kernel's variant for programmatic dependent launch (PDL), made once for each program.
 
-use std::sync::{Arc, OnceLock};
-
-use parking_lot::Mutex;
 use ptx::passes::{NoPdlVariant, ReadOnlyLoads};
-use ptx::{KernelEffects, Opaque};
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
 
 use crate::backend::Function;
 use crate::{Kernel, Program};
@@ -14,18 +9,7 @@ use crate::{Kernel, Program};
 /// The first compute capability that has programmatic dependent launch.
 pub(crate) const FIRST_PDL_MAJOR: u32 = 9;
 
-type Effects = Result<Arc<KernelEffects>, Opaque>;
-/// A kernel's index, and which of its arguments are pointers.
-type Call = (usize, SmallVec<[bool; 16]>);
-
-#[derive(Default)]
-pub(crate) struct ProgramAnalysis {
-    effects: Mutex<FxHashMap<Call, Effects>>,
-    /// The error ends a sentence that begins with the program's name.
-    pdl: OnceLock<Result<PdlProgram, String>>,
-}
-
-struct PdlProgram {
+pub(super) struct PdlProgram {
     /// For each of the original's kernels.
     kernels: Vec<Option<PdlVariant>>,
     _program: Program,
@@ -39,23 +23,10 @@ pub(crate) struct PdlVariant {
     pub loads: Option<ReadOnlyLoads>,
 }
 
-impl Kernel {
-    /// `is_pointer` has an entry for each argument.
-    pub(crate) fn effects(&self, is_pointer: SmallVec<[bool; 16]>) -> Effects {
-        let program = self.program();
-        let mut known = program.analysis().effects.lock();
-        let effects = known.entry((self.identity().1, is_pointer)).or_insert_with_key(|(_, is_pointer)| {
-            let (module, symbol) = (&program.exact_ptx().ok_or(Opaque::NoPtx)?.module, &self.signature().symbol);
-            module.effects(symbol, is_pointer).map(Arc::new)
-        });
-        effects.clone()
-    }
-}
-
 impl Program {
     /// Whether optimizing a plan that uses it may call for [`Self::load_pdl_variants`].
     pub(crate) fn lacks_pdl_variants(&self) -> bool {
-        self.device().card().major >= FIRST_PDL_MAJOR && self.analysis().pdl.get().is_none()
+        self.device().card().major >= FIRST_PDL_MAJOR && self.0.pdl.get().is_none()
     }
 
     /// Compiles and loads them, once. That can take long, and the driver waits for all running work.
@@ -64,20 +35,21 @@ impl Program {
     }
 
     fn pdl_program(&self) -> &Result<PdlProgram, String> {
-        self.analysis().pdl.get_or_init(|| PdlProgram::new(self))
+        self.0.pdl.get_or_init(|| PdlProgram::new(self))
     }
 }
 
 impl Kernel {
     /// What to launch behind a programmatic edge. A kernel that a schedule put there has one.
     pub fn pdl_function(&self) -> Option<Function> {
-        let pdl = self.program().analysis().pdl.get()?.as_ref().ok()?;
+        let pdl = self.program().0.pdl.get()?.as_ref().ok()?;
         pdl.kernels[self.identity().1].map(|variant| variant.function)
     }
 
     pub(crate) fn pdl_variant(&self) -> Result<PdlVariant, &str> {
         let pdl = self.program().pdl_program().as_ref().map_err(String::as_str)?;
-        pdl.kernels[self.identity().1].ok_or("has a waiting copy that needs more of the card than the original")
+        pdl.kernels[self.identity().1]
+            .ok_or("has a variant for programmatic dependent launch that needs more of the card than the original")
     }
 }
 
@@ -87,10 +59,14 @@ impl PdlProgram {
         let copy = ptx::passes::dependent_launch(&ptx.module).map_err(|refusal| refusal.to_string())?;
         let body = copy.module.to_fragment();
         let program = load(original, &copy.module, &body).map_err(|error| {
-            format!("has a waiting copy that did not load ({})", error.to_string().replace('\n', " "))
+            format!(
+                "has a variant for programmatic dependent launch that did not load ({})",
+                error.to_string().replace('\n', " ")
+            )
         })?;
         if !program.ptx().is_some_and(|ptx| ptx.text.contains(body.trim())) {
-            return Err("has a waiting copy that the compiler did not pass on unchanged".to_owned());
+            return Err("has a variant for programmatic dependent launch that the compiler did not pass on unchanged"
+                .to_owned());
         }
         let kernels: Vec<_> = program.kernels().collect();
         let functions: FxHashMap<_, _> = kernels.iter().map(|it| (&it.signature().symbol, it.function())).collect();
