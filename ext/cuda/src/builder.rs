@@ -177,7 +177,7 @@ impl DriverGraph {
             }
             Action::Work(Work::Foreign(foreign)) => match *foreign.graph() {
                 Some(child) if !foreign.allocates() => add_child(graph, &after, child as _)?,
-                ref mut child => (capture::move_child(graph, &after, child)?, Lowered::Allocating(foreign.id())),
+                ref mut child => (capture::move_child(graph, &after, child)?, Lowered::Allocating(foreign.id)),
             },
             Action::Work(work @ (Work::Host(_) | Work::Event(_))) => {
                 let node = add_plain(graph, &after, Some(work))?;

@@ -63,7 +63,7 @@ impl DriverInstance {
                 Some(child) if !foreign.allocates() => return self.change_child(*node, kept, child as _),
                 _ => return Ok(false),
             },
-            (Lowered::Allocating(id), Action::Work(Work::Foreign(foreign))) => return Ok(foreign.id() == *id),
+            (Lowered::Allocating(id), Action::Work(Work::Foreign(foreign))) => return Ok(foreign.id == *id),
             (Lowered::Fixed, Action::Work(Work::Foreign(foreign))) => return Ok(foreign.kinds().is_empty()),
             (Lowered::Node(node), Action::Work(work)) => return self.change_plain(*node as _, work),
             (Lowered::Setters { condition, nodes }, Action::Branch { predicate: Predicate::Buffer(buffer), .. }) => {

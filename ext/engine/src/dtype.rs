@@ -18,8 +18,8 @@ impl Number {
         let bits = match dtype {
             DType::I8 | DType::I16 | DType::I32 | DType::I64 => self.integer(signed_range(size))? as u64,
             DType::U8 | DType::U16 | DType::U32 | DType::U64 => self.integer(unsigned_range(size))? as u64,
-            DType::F16 => self.float16()?.to_bits().into(),
-            DType::BF16 => self.bfloat16()?.to_bits().into(),
+            DType::F16 => f16::from_f32(rounded_to_odd(self.float64()?)).to_bits().into(),
+            DType::BF16 => bf16::from_f32(rounded_to_odd(self.float64()?)).to_bits().into(),
             DType::F32 => self.float32()?.to_bits().into(),
             DType::F64 => self.float64()?.to_bits(),
         };
@@ -41,6 +41,16 @@ impl Number {
             DType::F64 => Self::Float(f64::from_bits(bits)),
         }
     }
+}
+
+/// Narrows so that a second rounding, to 16 bits, gives what one rounding would have.
+fn rounded_to_odd(value: f64) -> f32 {
+    let nearest = value as f32;
+    if !nearest.is_finite() || f64::from(nearest) == value {
+        return nearest;
+    }
+    let toward_zero = nearest.to_bits() - u32::from(f64::from(nearest).abs() > value.abs());
+    f32::from_bits(toward_zero | 1)
 }
 
 pub(crate) fn signed_range(bytes: usize) -> RangeInclusive<i128> {

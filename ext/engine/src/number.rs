@@ -2,8 +2,6 @@
 
 use std::ops::RangeInclusive;
 
-use half::{bf16, f16};
-
 use crate::Result;
 
 #[derive(Clone, Copy, Debug, derive_more::Display)]
@@ -57,24 +55,6 @@ impl Number {
             other => Ok(other.float64()? as f32),
         }
     }
-
-    pub(crate) fn float16(self) -> Result<f16> {
-        Ok(f16::from_f32(rounded_to_odd(self.float64()?)))
-    }
-
-    pub(crate) fn bfloat16(self) -> Result<bf16> {
-        Ok(bf16::from_f32(rounded_to_odd(self.float64()?)))
-    }
-}
-
-/// Narrows so that a second rounding, to 16 bits, gives what one rounding would have.
-fn rounded_to_odd(value: f64) -> f32 {
-    let nearest = value as f32;
-    if !nearest.is_finite() || f64::from(nearest) == value {
-        return nearest;
-    }
-    let toward_zero = nearest.to_bits() - u32::from(f64::from(nearest).abs() > value.abs());
-    f32::from_bits(toward_zero | 1)
 }
 
 impl PartialEq for Number {

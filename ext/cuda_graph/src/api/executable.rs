@@ -77,7 +77,7 @@ fn executable_initialize(
 ) -> Result<()> {
     let flags = convert::count(flags, "flags:", 0..=u64::MAX)?;
     let executable = Executable::instantiate(ruby, &graph, device, flags, optimize)?;
-    let pressure = MemoryPressure::of_bytes(ruby, executable.host_bytes());
+    let pressure = MemoryPressure::of_bytes(ruby, executable.host_bytes);
     let executable = Destroyable::from(executable);
     Object::initialize(object, ExecutableData { executable, final_launch_count: Cell::new(0), pressure })
 }
@@ -95,12 +95,12 @@ fn executable_launch(
     let executable = InUse::<Executable>::from_ruby(object)?;
     let times = convert::count(times, "times:", 0..=u64::MAX)?;
     let params = optional(params).map(convert::params).transpose()?.unwrap_or_default();
-    stream::or_default(ruby, stream, executable.device(), |stream| executable.launch(ruby, stream, times, &params))?;
+    stream::or_default(ruby, stream, executable.device, |stream| executable.launch(ruby, stream, times, &params))?;
     Ok(object)
 }
 
 fn executable_upload(ruby: &RubyThread, executable: InUse<Executable>, stream: Value) -> Result<()> {
-    stream::or_default(ruby, stream, executable.device(), |stream| executable.upload(ruby, stream))
+    stream::or_default(ruby, stream, executable.device, |stream| executable.upload(ruby, stream))
 }
 
 fn executable_synchronize(ruby: &RubyThread, executable: InUse<Executable>) -> Result<()> {

@@ -25,10 +25,16 @@ fn executable_profile(
 ) -> Result<(u64, RArray)> {
     let runs = convert::count(runs, "runs:", 1..=u64::MAX)?;
     let (total, timings) =
-        stream::or_default(ruby, stream, executable.device(), |stream| executable.profile(ruby, stream, runs))?;
+        stream::or_default(ruby, stream, executable.device, |stream| executable.profile(ruby, stream, runs))?;
     let rows = array(ruby, timings, |timing| {
         let node = node::from_trace(ruby, graph, &timing.node)?;
-        Ok((node, timing.node.path.len(), timing.kernel, ruby.integer_from_u128(timing.threads), timing.nanoseconds))
+        Ok((
+            node,
+            timing.node.path.len(),
+            timing.node.kernel,
+            ruby.integer_from_u128(timing.threads),
+            timing.nanoseconds,
+        ))
     })?;
     Ok((total, rows))
 }
@@ -40,7 +46,7 @@ fn executable_report(ruby: &RubyThread, executable: InUse<Executable>, graph: Va
 
 fn fields(ruby: &Ruby, graph: Value, report: Report) -> Result<(RArray, RArray, RArray)> {
     let nodes = array(ruby, report.nodes, |entry| {
-        Ok((node::from_trace(ruby, graph, &entry.trace)?, entry.kernel, entry.is_kept, entry.nested))
+        Ok((node::from_trace(ruby, graph, &entry.trace)?, entry.trace.kernel, entry.is_kept, entry.nested))
     })?;
     let edges = array(ruby, report.edges, |Edge { ends: [from, to], reason, message, is_programmatic, objection }| {
         Ok((from, to, ruby.to_symbol(reason), message, is_programmatic, objection))

@@ -99,7 +99,8 @@ fn add_host(ruby: &RubyThread, sink: Sink, label: Value, block: Value) -> Result
 }
 
 fn add_child(ruby: &RubyThread, sink: Sink, label: Value, child: InUse<Graph>) -> Result<Value> {
-    MemoryPressure::of_bytes(ruby, child.host_bytes()).forget();
+    // The copy has no one owner to release it. The next collection resets Ruby's total anyway.
+    std::mem::forget(MemoryPressure::of_bytes(ruby, child.host_bytes()));
     sink.add(ruby, label, NewNode::Operation(child.embedded()?))
 }
 

@@ -21,11 +21,6 @@ impl MemoryPressure {
         Self(Cell::new(bytes as isize))
     }
 
-    /// For memory with no one owner to release it. The next collection resets Ruby's total anyway.
-    pub fn forget(self) {
-        self.0.take();
-    }
-
     pub fn release(&self) {
         let bytes = self.0.take();
         if bytes != 0 {

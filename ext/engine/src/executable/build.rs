@@ -44,13 +44,9 @@ pub(super) fn build(
             outcome => outcome?,
         },
     };
-    let mut programs = Vec::<Program>::new();
-    for program in plan.programs() {
-        if programs.last().is_none_or(|last| last.id() != program.id()) {
-            programs.push(program.clone());
-        }
-    }
-    Ok(Arc::new(Deferred::new(Built { instance, schedule, _programs: programs })))
+    let mut programs = Vec::from_iter(plan.programs());
+    programs.dedup_by_key(|program| program.id());
+    Ok(Arc::new(Deferred::new(Built { instance, schedule, _programs: programs.into_iter().cloned().collect() })))
 }
 
 /// Builds something of the back end's from `plan`, in a way that an interrupt can end if it may take long.

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use crate::Result;
-use crate::graph::{NodeId, NodeRef};
+use crate::graph::{Label, NodeId, NodeRef};
 use crate::plan::{Plan, Step, StepId};
 
 /// Built when it is first needed, since most executables are never changed node by node.
@@ -35,11 +35,7 @@ impl Lookup {
                 };
                 let named = Vec::from_iter(steps.iter().copied().take(2));
                 if let [first, second] = named[..] {
-                    let (first, second, count) = (plan[first].describe(), plan[second].describe(), steps.len());
-                    bail!(
-                        Argument,
-                        "the label {label:?} is ambiguous: {count} nodes have it, among them {first} and {second}"
-                    );
+                    return Label::ambiguous(label, steps.len(), [first, second].map(|id| plan[id].describe()));
                 }
                 node_of(plan, named[0])
             }

@@ -35,9 +35,10 @@ const BATCH: u64 = 256;
 const STEPS_PER_CHANGE: usize = 64;
 
 pub struct Executable {
-    device: Device,
+    pub device: Device,
     is_optimized: bool,
-    host_bytes: usize,
+    /// About the host memory that it took when it was made.
+    pub host_bytes: usize,
     /// These four are changed under the lock of `state`, and read without it.
     launches: AtomicU64,
     node_count: AtomicUsize,
@@ -140,15 +141,6 @@ impl Executable {
     ) -> Result<(), C::Error> {
         drain_releases(caller)?;
         self.with_state(caller, changing)
-    }
-
-    pub fn device(&self) -> Device {
-        self.device
-    }
-
-    /// About the host memory that it took when it was made.
-    pub fn host_bytes(&self) -> usize {
-        self.host_bytes
     }
 
     pub fn launch_count(&self) -> u64 {

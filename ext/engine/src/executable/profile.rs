@@ -21,8 +21,6 @@ struct Profiler {
 
 pub struct Timing {
     pub node: Trace,
-    /// The kernel's name, for a kernel.
-    pub kernel: Option<String>,
     pub threads: u128,
     pub nanoseconds: u64,
 }
@@ -83,10 +81,8 @@ impl Profiler {
 
 impl Timing {
     fn new(plan: &Plan, id: StepId) -> Self {
-        let launch = plan[id].action.launch();
-        let kernel = launch.map(|launch| launch.kernel().name().to_owned());
-        let threads = launch.map_or(0, |launch| launch.dims().threads());
-        Self { node: Trace::new(plan, id), kernel, threads, nanoseconds: 0 }
+        let threads = plan[id].action.launch().map_or(0, |launch| launch.dims().threads());
+        Self { node: Trace::new(plan, id), threads, nanoseconds: 0 }
     }
 }
 

@@ -65,11 +65,7 @@ impl Dag {
         let mut each = ids.iter().copied();
         match (each.next(), each.next()) {
             (Some(first), Some(second)) => {
-                let (first, second, count) = (self.describe(first), self.describe(second), ids.len());
-                bail!(
-                    Argument,
-                    "the label {label:?} is ambiguous: {count} nodes have it, among them {first} and {second}"
-                )
+                Label::ambiguous(label, ids.len(), [first, second].map(|id| self.describe(id)))
             }
             (only, _) => Ok(only),
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::{IdList, Operation};
-use crate::Name;
+use crate::{Name, Result};
 
 pub type NodeId = u32;
 pub type NodeIds = SmallVec<[NodeId; 4]>;
@@ -45,6 +45,12 @@ pub enum NodeRef {
     /// The graph's identity and the node's id.
     Node(u64, NodeId),
     Label(Arc<str>),
+}
+
+impl Label {
+    pub(crate) fn ambiguous<T>(label: &str, count: usize, [first, second]: [String; 2]) -> Result<T> {
+        bail!(Argument, "the label {label:?} is ambiguous: {count} nodes have it, among them {first} and {second}")
+    }
 }
 
 impl NodeMeta {

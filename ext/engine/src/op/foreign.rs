@@ -24,7 +24,7 @@ pub struct GraphShape {
 }
 
 pub struct Foreign {
-    id: u64,
+    pub id: u64,
     device: Device,
     shape: GraphShape,
     /// `None` if nothing was queued, or once a back end has moved it into a graph of its own.
@@ -48,10 +48,6 @@ impl Foreign {
             device.expect("the stream", buffer.device(), "the buffer")?;
             buffer.expose().map(drop)
         })
-    }
-
-    pub fn id(&self) -> u64 {
-        self.id
     }
 
     pub fn kinds(&self) -> &[&'static str] {
@@ -136,11 +132,5 @@ impl Op for Foreign {
 impl Drop for Foreign {
     fn drop(&mut self) {
         drop(self.graph.get_mut().map(|graph| Owned(self.device, Resource::Graph(graph))));
-    }
-}
-
-impl From<Foreign> for Work {
-    fn from(foreign: Foreign) -> Self {
-        Self::Foreign(foreign.into())
     }
 }

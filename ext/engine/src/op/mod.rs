@@ -32,13 +32,14 @@ use crate::{Buffer, Caller, Device, Name, Number, Result};
 /// The kinds that a verb makes from its keywords alone.
 static KINDS: [&Kind; 5] = [&memcpy::KIND, &memset::KIND, &gemm::KIND, &event::RECORD, &event::WAIT];
 
-#[derive(Clone)]
+#[derive(Clone, derive_more::From)]
 pub enum Work {
     Launch(Arc<Launch>),
     Memcpy(Arc<Memcpy>),
     Memset(Arc<Memset>),
     Gemm(Arc<Gemm>),
     Host(crate::host::Call),
+    #[from(Foreign)]
     Foreign(Arc<Foreign>),
     Event(EventOp),
 }

@@ -64,19 +64,17 @@ fn fold<'a>(steps: usize, order: &[u32], after: impl Fn(u32) -> &'a [u32]) -> Ve
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::graph::reachability::{Order, Search};
 
     fn fan(width: u32) -> Vec<Vec<u32>> {
         [vec![]].into_iter().chain((0..width).map(|_| vec![0])).chain([(1..=width).collect()]).collect()
     }
 
     /// Each step depends on up to three earlier ones, and the last on a third of them.
-    fn tangle(steps: u32, mut seed: u64) -> Vec<Vec<u32>> {
-        let mut below = |limit: u32| {
-            seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-            (seed >> 33) as u32 % limit
-        };
+    fn tangle(steps: u32, seed: u64) -> Vec<Vec<u32>> {
+        let mut random = fastrand::Rng::with_seed(seed);
         let mut subplan = vec![vec![]];
-        subplan.extend((1..steps).map(|index| (0..below(4)).map(|_| below(index)).collect()));
+        subplan.extend((1..steps).map(|index| (0..random.u32(..4)).map(|_| random.u32(..index)).collect()));
         subplan.push((0..steps).step_by(3).collect());
         subplan
     }
@@ -85,15 +83,8 @@ mod tests {
         (0..subplan.len() as u32).collect()
     }
 
-    fn comes_after(folded: &[After], step: u32) -> Vec<bool> {
-        let mut reached = vec![false; folded.len()];
-        reached[step as usize] = true;
-        for index in (0..=step as usize).rev() {
-            if reached[index] {
-                folded[index].iter().for_each(|earlier| reached[*earlier as usize] = true);
-            }
-        }
-        reached
+    fn comes_after(folded: &[After], step: u32) -> rustc_hash::FxHashSet<u32> {
+        Search::new(Order::DepthFirst, &[step], |index| Some(folded[index as usize].iter())).finish()
     }
 
     #[test]
@@ -111,7 +102,7 @@ mod tests {
             let mut dependents = vec![0; subplan.len()];
             for (step, (wanted, edges)) in (0..).zip(subplan.iter().zip(&folded)) {
                 let reached = comes_after(&folded, step);
-                assert!(wanted.iter().all(|earlier| reached[*earlier as usize]), "step {step} lost a dependency");
+                assert!(wanted.iter().all(|earlier| reached.contains(earlier)), "step {step} lost a dependency");
                 assert!(edges.len() <= CHAINS && edges.iter().all(|earlier| *earlier < step));
                 edges.iter().for_each(|earlier| dependents[*earlier as usize] += 1);
             }
@@ -124,6 +115,6 @@ mod tests {
         let subplan = fan(1280);
         let folded = fold(subplan.len(), &in_order(&subplan), |index| &subplan[index as usize]);
         assert_eq!(folded[1281].len(), CHAINS);
-        assert!(folded[1281].iter().all(|end| comes_after(&folded, *end).iter().filter(|is| **is).count() == 11));
+        assert!(folded[1281].iter().all(|end| comes_after(&folded, *end).len() == 11));
     }
 }

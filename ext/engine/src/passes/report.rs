@@ -16,7 +16,6 @@ pub struct Report {
 
 pub struct Entry {
     pub trace: Trace,
-    pub kernel: Option<String>,
     /// False for a join that is left out.
     pub is_kept: bool,
     /// The positions of its nested subplans' reports.
@@ -44,7 +43,7 @@ impl Schedule {
         for (index, step) in (0..).zip(&plan.subplans[subplan as usize].steps) {
             let to = StepId { subplan, index };
             let (trace, nested, place) = (Trace::new(plan, to), step.action.nested().to_vec(), self.place(to));
-            report.nodes.push(Entry { trace, kernel: kernel_name(plan, to), is_kept: place.is_some(), nested });
+            report.nodes.push(Entry { trace, is_kept: place.is_some(), nested });
 
             let is_kept = |earlier: &&u32| place.is_some_and(|place| place.after.binary_search(earlier).is_ok());
             report.dropped.extend(step.after.iter().filter(|earlier| !is_kept(earlier)).map(|from| [*from, index]));
@@ -71,7 +70,7 @@ impl Schedule {
             return describe_conflict(plan, analysis, ids, conflict);
         }
         if let Some((barrier, id)) = first.barrier.as_ref().or(second.barrier.as_ref()) {
-            let kernel = kernel_name(plan, *id).map(|name| format!(" ({name})")).unwrap_or_default();
+            let kernel = Trace::new(plan, *id).kernel.map(|name| format!(" ({name})")).unwrap_or_default();
             let holders = plan.lineage(*id).skip(1).take_while(|holder| holder.subplan >= ids[0].subplan);
             let holders: String = holders.map(|holder| format!(" in {}", name(plan, holder))).collect();
             return (barrier.into(), format!("{}{kernel}{holders} {barrier}", name(plan, *id)));
@@ -113,8 +112,4 @@ fn describe_conflict(
 fn name(plan: &Plan, id: StepId) -> String {
     let label = plan[id].meta.label.as_ref().map(|label| format!(" {:?}", label.text)).unwrap_or_default();
     format!("node {}{label}", plan[id].node)
-}
-
-fn kernel_name(plan: &Plan, id: StepId) -> Option<String> {
-    Some(plan[id].action.launch()?.kernel().name().to_owned())
 }

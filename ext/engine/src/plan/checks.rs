@@ -47,7 +47,7 @@ impl Plan {
         for (step, foreign) in foreign_work.filter(|(_, foreign)| foreign.allocates()) {
             let problem = if !may_take {
                 "it cannot be shown through a handle"
-            } else if !seen.insert(foreign.id()) {
+            } else if !seen.insert(foreign.id) {
                 "it cannot be embedded twice"
             } else if foreign.graph().is_none() {
                 "it cannot be instantiated again, profiled, or changed in a way that needs a new instantiation"

@@ -177,10 +177,7 @@ impl Plan {
 
     /// The program of each launch.
     pub fn programs(&self) -> impl Iterator<Item = &crate::Program> {
-        self.subplans
-            .iter()
-            .flat_map(|subplan| &subplan.steps)
-            .filter_map(|step| Some(step.action.launch()?.kernel().program()))
+        self.steps().filter_map(|(_, step)| Some(step.action.launch()?.kernel().program()))
     }
 
     pub fn step_count(&self) -> usize {

@@ -13,6 +13,8 @@ pub struct Trace {
     pub node: NodeId,
     pub kind: &'static Kind,
     pub meta: NodeMeta,
+    /// The kernel's name, for a kernel.
+    pub kernel: Option<String>,
 }
 
 impl Trace {
@@ -22,14 +24,9 @@ impl Trace {
         };
         let mut path: Vec<_> = plan.lineage(id).zip(plan.lineage(id).skip(1)).map(entry).collect();
         path.reverse();
-        let step = &plan[id];
-        Self {
-            path,
-            graph: plan.subplans[id.subplan as usize].graph,
-            node: step.node,
-            kind: step.kind,
-            meta: step.meta.clone(),
-        }
+        let (step, graph) = (&plan[id], plan.subplans[id.subplan as usize].graph);
+        let kernel = step.action.launch().map(|launch| launch.kernel().name().to_owned());
+        Self { path, graph, node: step.node, kind: step.kind, meta: step.meta.clone(), kernel }
     }
 
     /// The graph within `outermost` that has the node, if edits have left it there.

@@ -150,11 +150,8 @@ mod tests {
 
     #[test]
     fn it_agrees_with_the_table_of_all_pairs() {
-        let mut seed = 1_u64;
-        let mut below = |limit: u32| {
-            seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-            (seed >> 33) as u32 % limit
-        };
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut below = |limit| random.u32(..limit);
         for span in [3, 30, 300] {
             let (graph, order) = (tangle(span, &mut below), Vec::from_iter((0..NODES).rev()));
             let mut ancestors = vec![FixedBitSet::with_capacity(NODES as usize); NODES as usize];

@@ -1,24 +1,19 @@
 use super::*;
 use crate::analysis::Region;
 
-struct Random(u64);
+struct Random(fastrand::Rng);
 
 impl Random {
-    fn below(&mut self, limit: usize) -> usize {
-        self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-        (self.0 >> 33) as usize % limit
-    }
-
     fn footprint(&mut self, regions: usize) -> Option<Footprint> {
-        let region = |random: &mut Self| match random.below(80) {
+        let region = |random: &mut Self| match random.0.usize(..80) {
             0 => Region::Borrowed,
-            _ => Region::Allocation(random.below(regions) as u64),
+            _ => Region::Allocation(random.0.usize(..regions) as u64),
         };
-        match self.below(60) {
+        match self.0.usize(..60) {
             0 => Some(Footprint::barrier()),
             1..=4 => None,
             _ => {
-                let regions = (0..=self.below(2)).map(|_| (region(self), self.below(2) == 0)).collect();
+                let regions = (0..=self.0.usize(..2)).map(|_| (region(self), self.0.usize(..2) == 0)).collect();
                 Some(Footprint { regions, is_barrier: false })
             }
         }
@@ -26,10 +21,10 @@ impl Random {
 
     /// Mostly a chain, with `forks` in a hundred tasks placed at random.
     fn after(&mut self, position: usize, forks: usize) -> Positions {
-        if position == 0 || self.below(100) >= forks {
+        if position == 0 || self.0.usize(..100) >= forks {
             return (position as u32).checked_sub(1).into_iter().collect();
         }
-        let mut after: Positions = (0..self.below(4)).map(|_| self.below(position) as u32).collect();
+        let mut after: Positions = (0..self.0.usize(..4)).map(|_| self.0.usize(..position) as u32).collect();
         after.sort_unstable();
         after.dedup();
         after
@@ -68,16 +63,17 @@ fn paths(edges: &[Positions]) -> Vec<Vec<bool>> {
 fn keeps_conflicting_tasks_in_order_and_orders_nothing_new() {
     let mut freed = 0;
     for seed in 0..600 {
-        let random = &mut Random(seed);
-        let (count, regions, forks) = (1 + random.below(90), 2 + random.below(40), [0, 5, 60][random.below(3)]);
+        let random = &mut Random(fastrand::Rng::with_seed(seed));
+        let (count, regions, forks) =
+            (1 + random.0.usize(..90), 2 + random.0.usize(..40), [0, 5, 60][random.0.usize(..3)]);
         let footprints: Vec<_> = (0..count).map(|_| random.footprint(regions)).collect();
         let edges: Vec<_> = (0..count).map(|position| random.after(position, forks)).collect();
         let tasks = edges.iter().zip(&footprints).map(|(after, footprint)| Task {
             after: after.clone(),
             footprint: footprint.as_ref(),
-            cost: if footprint.is_some() { 1 + random.below(20) as u32 } else { 0 },
+            cost: if footprint.is_some() { 1 + random.0.usize(..20) as u32 } else { 0 },
         });
-        let placed = relax(&tasks.collect::<Vec<_>>(), [7, 32, WINDOW][random.below(3)]);
+        let placed = relax(&tasks.collect::<Vec<_>>(), [7, 32, WINDOW][random.0.usize(..3)]);
         let relaxed: Vec<_> = placed.iter().map(|it| it.clone().map(|it| it.after).unwrap_or_default()).collect();
         assert!(relaxed.iter().flatten().all(|earlier| placed[*earlier as usize].is_some()), "seed {seed}");
 
