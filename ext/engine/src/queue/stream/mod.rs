@@ -2,7 +2,8 @@
 
 mod submit;
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock, OnceLock, Weak};
 
 use parking_lot::Mutex;
@@ -13,8 +14,11 @@ use crate::backend::{Handle, PER_THREAD_STREAM, Resource};
 use crate::release::Owned;
 use crate::{Buffer, Caller, Device, Result, failures};
 
-/// Streams with unfinished work. The list keeps them, and so all that the work uses, alive.
-static BUSY: Mutex<Vec<Stream>> = Mutex::new(Vec::new());
+/// A poll stops at this many unfinished streams, so its cost does not grow with their number.
+const POLLED_STREAMS: usize = 16;
+
+/// Streams with unfinished work, by address. The list keeps them, and so all that the work uses, alive.
+static BUSY: Mutex<BTreeMap<usize, Stream>> = Mutex::new(BTreeMap::new());
 /// Streams that other libraries can queue work on.
 static SHARED: Mutex<Vec<Weak<Inner>>> = Mutex::new(Vec::new());
 /// By device. The back end has started before anything asks for one.
@@ -173,7 +177,7 @@ impl Stream {
     }
 
     pub(super) fn busy() -> Vec<Self> {
-        BUSY.lock().clone()
+        BUSY.lock().values().cloned().collect()
     }
 
     pub(super) fn shared() -> Vec<Self> {
@@ -186,7 +190,7 @@ impl Stream {
             timeline.retire(number);
             let is_finished = timeline.completed == timeline.submitted;
             if is_finished && std::mem::take(&mut timeline.is_listed) {
-                BUSY.lock().retain(|stream| !stream.is(self));
+                BUSY.lock().remove(&Arc::as_ptr(&self.0).addr());
             }
             is_finished
         })
@@ -194,13 +198,24 @@ impl Stream {
 }
 
 /// Lets go of what finished work was holding, without waiting. Returns whether all has finished.
+/// Each call goes on from the stream at which the last one stopped.
 pub(super) fn retire_finished_work() -> bool {
-    let unfinished = Stream::busy().into_iter().filter(|stream| {
+    static RESUME_AT: AtomicUsize = AtomicUsize::new(0);
+    let (mut at, count) = (RESUME_AT.load(Ordering::Relaxed), BUSY.lock().len());
+    let in_turn = std::iter::from_fn(|| {
+        let busy = BUSY.lock();
+        let (address, stream) = busy.range(at..).next().or(busy.first_key_value())?;
+        at = address + 1;
+        Some(stream.clone())
+    });
+    let unfinished = in_turn.take(count).filter(|stream| {
         // An error is a fault, which the next wait reports.
         if !(stream.is_owned() && stream.is_idle().unwrap_or(false)) {
             let _ = stream.with_timeline(Timeline::poll);
         }
         !stream.retire(0)
     });
-    unfinished.count() == 0
+    unfinished.take(POLLED_STREAMS).for_each(drop);
+    RESUME_AT.store(at, Ordering::Relaxed);
+    BUSY.lock().is_empty()
 }

@@ -134,7 +134,7 @@ impl Stream {
     }
     fn do_upkeep(&self, timeline: &mut Timeline) {
         if !std::mem::replace(&mut timeline.is_listed, true) {
-            BUSY.lock().push(self.clone());
+            BUSY.lock().insert(Arc::as_ptr(&self.0).addr(), self.clone());
         }
         // Another library's stream may be gone by the time a marker is needed.
         if timeline.submitted >= timeline.next_marker() || !self.is_owned() {
