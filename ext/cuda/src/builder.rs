@@ -145,6 +145,7 @@ impl DriverGraph {
             union(ends.iter().zip(is_leaf).filter_map(|(ends, is_leaf)| is_leaf.then_some(ends)))
         })
     }
+
     /// If it `is_dependent`, its one edge is programmatic.
     fn add_launch(
         &self,

@@ -66,6 +66,7 @@ impl<'a> Call<'a> {
         // SAFETY: live handles, and pointers to locals that the driver copies from during the call.
         self.with_extra(|extra| unsafe { driver!(cuLaunchKernelEx(&config, self.function as _, null_mut(), extra)) })
     }
+
     pub fn add_to(self, graph: CUgraph, after: &[CUgraphNode]) -> Result<CUgraphNode> {
         let (mut node, (after, count)) = (null_mut(), dependencies(after));
         // SAFETY: live handles, and pointers to locals that the driver copies from during the call.
@@ -91,6 +92,7 @@ impl<'a> Call<'a> {
         ];
         using(if size == 0 { null_mut() } else { list.as_mut_ptr() })
     }
+
     fn with_params<T>(self, using: impl FnOnce(&sys::CUDA_KERNEL_NODE_PARAMS) -> T) -> T {
         let LaunchDims { grid, block, shared_bytes } = self.dims;
         self.with_extra(|extra| {

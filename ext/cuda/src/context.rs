@@ -42,9 +42,11 @@ impl Context {
             blas: Blas::default(),
         })
     }
+
     pub fn raw(&self) -> CUcontext {
         self.handle as CUcontext
     }
+
     pub fn enter(&'static self) -> Result<Current> {
         Ok(Current { context: self, switch: Switch::to(self.raw())? })
     }

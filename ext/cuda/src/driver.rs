@@ -41,6 +41,7 @@ impl Symbol {
     pub const fn new(name: &'static str) -> Self {
         Self { name, address: OnceLock::new() }
     }
+
     pub fn address(&self) -> Option<usize> {
         // SAFETY: the symbol is only looked up, and the library stays loaded.
         let find = || unsafe { probe::library()?.get::<*const c_void>(self.name.as_bytes()) }.ok();

@@ -26,9 +26,11 @@ impl DriverInstance {
         unsafe { driver!(cuGraphInstantiateWithFlags(&mut instance, graph.handle() as _, flags))? };
         Ok(Self { instance: instance as Handle, graph })
     }
+
     fn raw(&self) -> CUgraphExec {
         self.instance as CUgraphExec
     }
+
     /// The context must be current: without one, the driver crashes in these calls.
     fn try_change(&self, lowered: &Lowered, step: &Step, was_active: bool) -> Result<bool> {
         let context = self.graph.context;

@@ -48,6 +48,7 @@ impl Cuda {
         let cards = probe::cards()?;
         Ok(Self { contexts: cards.iter().map(|_| OnceLock::new()).collect(), cards, driver_version })
     }
+
     fn enter(&self, device: Device) -> Result<Current> {
         let slot = &self.contexts[device.index()];
         let retain = || Context::retain(device.index()).map(|new| slot.get_or_init(|| Box::leak(Box::new(new))));

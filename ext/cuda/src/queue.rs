@@ -74,6 +74,7 @@ impl Current {
         let status = unsafe { driver_status!(cuStreamIsCapturing(stream as _, &mut capture)) };
         status == IMPLICIT_CAPTURE || capture != CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE
     }
+
     pub fn enqueue(&self, stream: Handle, work: &Work) -> Result<()> {
         let stream = stream as sys::CUstream;
         // SAFETY: live handles. The host function reads its pointer only as a number.

@@ -15,6 +15,7 @@ const KERNEL_FAULTS: [u32; 10] = [700, 702, 710, 714, 715, 716, 717, 718, 719, 7
 const OUTSIDE_FAULTS: [u32; 3] = [226, 810, 911];
 /// Something done, or not done, during a driver capture.
 const CAPTURE_ERRORS: std::ops::RangeInclusive<u32> = 900..=908;
+
 pub fn check(status: u32, function: &str) -> Result<()> {
     if status == 0 { Ok(()) } else { Err(error(status, function)) }
 }

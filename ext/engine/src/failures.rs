@@ -24,6 +24,7 @@ thread_local! {
 pub fn act_for(caller: u64) {
     CALLER.set(caller);
 }
+
 fn is_any_waiting() -> bool {
     ANY.load(Ordering::Acquire)
 }

@@ -40,6 +40,7 @@ impl Number {
             Err(other) => Err(other.about(what)),
         }
     }
+
     pub(crate) fn float64(self) -> Result<f64> {
         match self {
             Self::Signed(value) => Ok(value as f64),
@@ -48,6 +49,7 @@ impl Number {
             Self::Bool(_) => bail!(Type, "must be a Float or an Integer, not {self}"),
         }
     }
+
     pub(crate) fn float32(self) -> Result<f32> {
         match self {
             Self::Signed(value) => Ok(value as f32),

@@ -52,6 +52,7 @@ fn defer(release: Release, class: Class) {
     }
     IS_PENDING.store(true, Ordering::Relaxed);
 }
+
 pub fn is_pending() -> bool {
     IS_PENDING.load(Ordering::Relaxed)
 }
@@ -124,6 +125,7 @@ impl<T: Send> Deferred<T> {
 
 impl<T: Send> Deref for Deferred<T> {
     type Target = T;
+
     fn deref(&self) -> &T {
         self.0.as_ref().expect("the value is taken only on drop")
     }

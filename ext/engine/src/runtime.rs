@@ -19,9 +19,11 @@ pub fn start(backend: Box<dyn Backend>) {
 pub fn note_fork() {
     FORKED.store(true, Ordering::Relaxed);
 }
+
 pub fn is_forked() -> bool {
     FORKED.load(Ordering::Relaxed)
 }
+
 pub fn check_process() -> Result<()> {
     if is_forked() { Err(Error::Forked) } else { Ok(()) }
 }
@@ -48,9 +50,11 @@ impl Device {
             _ => bail!(NoDevice, "there is no device {index}: this machine has {}, numbered from 0", Self::count()),
         }
     }
+
     pub fn index(self) -> usize {
         self.0 as usize
     }
+
     pub(crate) fn backend(self) -> &'static dyn Backend {
         BACKEND.get().expect("a Device is made only after the back end has started").as_ref()
     }

@@ -51,6 +51,7 @@ impl Position {
         self.frontier.extend_from_slice(nodes);
         self.unmerged += nodes.len();
     }
+
     fn merged_frontier(&mut self, graph: &Graph) -> NodeIds {
         if self.unmerged > 0 {
             self.merge(graph);
@@ -151,6 +152,7 @@ impl Cursor {
         open.iter().try_for_each(|open| open.graph.check_recordable())?;
         self.enter(&mut open).map(|(graph, position)| using(graph, position))
     }
+
     fn enter<'a>(&self, open: &'a mut Option<Open>) -> Result<(&'a Graph, &'a mut Position)> {
         let Some(Open { graph, positions, .. }) = open else { bail!(Capture, "this stream's capture has ended") };
         let position = &mut positions[self.index];

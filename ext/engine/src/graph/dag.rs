@@ -43,6 +43,7 @@ impl Dag {
     pub(super) fn next_id(&self) -> NodeId {
         self.nodes.next_id()
     }
+
     pub fn get(&self, id: NodeId) -> Option<&Node> {
         self.nodes.get(id)
     }

@@ -17,18 +17,22 @@ impl Table {
     pub fn len(&self) -> usize {
         self.count
     }
+
     pub fn next_id(&self) -> NodeId {
         self.first_consecutive + (self.slots.len() - self.survivors.len()) as NodeId
     }
+
     fn slot(&self, id: NodeId) -> Option<usize> {
         match id.checked_sub(self.first_consecutive) {
             Some(offset) => Some(self.survivors.len() + offset as usize),
             None => self.survivors.binary_search(&id).ok(),
         }
     }
+
     pub fn get(&self, id: NodeId) -> Option<&Node> {
         self.slots.get(self.slot(id)?)?.as_ref()
     }
+
     pub fn get_mut(&mut self, id: NodeId) -> Option<&mut Node> {
         let slot = self.slot(id)?;
         self.slots.get_mut(slot)?.as_mut()
@@ -50,6 +54,7 @@ impl Table {
         let by_slot: Vec<_> = self.slots.iter().scan(0, before).collect();
         move |id| by_slot[self.slot(id).expect("the id is of a node in this graph")]
     }
+
     pub fn push(&mut self, node: Node) {
         self.slots.push(Some(node));
         self.count += 1;

@@ -59,6 +59,7 @@ impl Size {
             _ => nodes(1),
         }
     }
+
     pub fn check(self) -> Result<()> {
         let (most, what, advice) = if self.nodes > MAX_NODES {
             (MAX_NODES, "nodes", "repeat work with a loop instead")
@@ -94,6 +95,7 @@ impl Tally {
         body.0.tally.lock().conditions.iter().for_each(|id| _ = self.conditions.remove(id));
     }
 }
+
 fn each_block(operation: &Operation, mut visit: impl FnMut(Block)) {
     match operation {
         Operation::Work(Work::Host(call)) => visit(call.block),

@@ -155,21 +155,27 @@ impl Buffer {
         let allocation = Allocation { id: unique_id(), device, placement, bytes, storage, exposed };
         Self { allocation: Arc::new(allocation), offset: 0, length, dtype }
     }
+
     pub fn length(&self) -> usize {
         self.length
     }
+
     pub fn bytesize(&self) -> usize {
         self.length * self.dtype.size()
     }
+
     pub fn dtype(&self) -> DType {
         self.dtype
     }
+
     pub fn device(&self) -> Device {
         self.allocation.device
     }
+
     pub fn placement(&self) -> Placement {
         self.allocation.placement
     }
+
     pub(crate) fn is_scratch(&self) -> bool {
         matches!(self.allocation.storage, Storage::Scratch(_))
     }

@@ -128,6 +128,7 @@ impl Action {
         let scalars = self.work().map(|work| work.op().scalars()).unwrap_or_default();
         scalars.into_iter().filter_map(|scalar| Some((scalar.param?, scalar.number)))
     }
+
     pub fn work(&self) -> Option<&Work> {
         if let Self::Work(work) = self { Some(work) } else { None }
     }
@@ -238,6 +239,7 @@ impl Topology for Subplan {
 
 impl Index<StepId> for Plan {
     type Output = Step;
+
     fn index(&self, id: StepId) -> &Step {
         &self.subplans[id.subplan as usize].steps[id.index as usize]
     }

@@ -105,9 +105,11 @@ impl Program {
         }
         Ok(Build::new(self.0.build.input.clone(), &destination)?.signatures)
     }
+
     pub(crate) fn id(&self) -> u64 {
         self.0.id
     }
+
     pub fn device(&self) -> Device {
         self.0.device
     }
@@ -201,6 +203,7 @@ impl Kernel {
     pub fn signature(&self) -> &Signature {
         &self.program.0.kernels[self.index].0
     }
+
     pub fn function(&self) -> Function {
         self.program.0.kernels[self.index].1
     }

@@ -91,9 +91,11 @@ impl Stream {
         let timeline = Mutex::new(Timeline::new(device, handle));
         Self(Arc::new(Inner { device, handle, owned, is_shared, is_full, timeline, workspace }))
     }
+
     pub fn device(&self) -> Device {
         self.0.device
     }
+
     pub fn handle(&self) -> Handle {
         self.0.handle
     }
@@ -114,12 +116,15 @@ impl Stream {
             self.0.is_shared.store(false, Ordering::Relaxed);
         }
     }
+
     pub fn is_shared(&self) -> bool {
         self.0.is_shared.load(Ordering::Relaxed)
     }
+
     fn is_owned(&self) -> bool {
         self.0.owned.is_some()
     }
+
     pub(crate) fn is(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }
@@ -145,6 +150,7 @@ impl Stream {
             Ok(is_idle)
         })
     }
+
     pub(super) fn is_driver_capturing(&self) -> bool {
         self.is_shared() && self.device().backend().is_stream_capturing(self.device(), self.handle())
     }
@@ -170,6 +176,7 @@ impl Stream {
         self.update_limits(&mut timeline);
         result
     }
+
     fn update_limits(&self, timeline: &mut Timeline) {
         self.0.is_full.store(timeline.submitted >= timeline.limit(), Ordering::Relaxed);
         let is_routine = timeline.is_listed && self.is_owned();

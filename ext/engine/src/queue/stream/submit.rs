@@ -109,6 +109,7 @@ impl Stream {
             None => Ok(()),
         }
     }
+
     /// Has `queue` put something on the stream, which makes `calls`, and returns the number that it took.
     fn sequence(&self, calls: &[host::Call], queue: impl FnOnce(&mut Timeline) -> Result<()>) -> Result<u64> {
         let timeline = &mut self.0.timeline.lock();
@@ -121,6 +122,7 @@ impl Stream {
         }
         Ok(timeline.submitted)
     }
+
     fn prepare(&self, calls: &[host::Call], timeline: &mut Timeline) -> Result<()> {
         if self.is_driver_capturing() {
             bail!(Capture, "this stream is being captured elsewhere, so work queued on it here would not run");
@@ -132,6 +134,7 @@ impl Stream {
         }
         Ok(())
     }
+
     fn do_upkeep(&self, timeline: &mut Timeline) {
         if !std::mem::replace(&mut timeline.is_listed, true) {
             BUSY.lock().insert(Arc::as_ptr(&self.0).addr(), self.clone());
