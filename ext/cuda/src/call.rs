@@ -41,7 +41,7 @@ impl<'a> Call<'a> {
 
     /// A kernel node's call. Behind a programmatic edge it runs the kernel's PDL variant.
     pub fn of_node(launch: &Launch, bytes: &'a [u8], is_dependent: bool) -> Result<Self> {
-        let call = Self::new(launch.configured(), bytes);
+        let call = Self::new(&launch.configured, bytes);
         match is_dependent.then(|| launch.kernel().pdl_function()) {
             None => Ok(call),
             Some(Some(variant)) => Ok(Self { function: variant.handle, ..call }),

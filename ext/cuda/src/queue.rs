@@ -80,7 +80,7 @@ impl Current {
         // SAFETY: live handles. The host function reads its pointer only as a number.
         unsafe {
             match work {
-                Work::Launch(launch) => Call::new(launch.configured(), &launch.parameter_bytes(&[])).enqueue(stream),
+                Work::Launch(launch) => Call::new(&launch.configured, &launch.parameter_bytes(&[])).enqueue(stream),
                 Work::Host(call) => driver!(cuLaunchHostFunc(stream, Some(run_host_block), call.id as _)),
                 Work::Event(EventOp::Record(event)) => driver!(cuEventRecord(event.handle() as _, stream)),
                 Work::Event(EventOp::Wait(event)) => driver!(cuStreamWaitEvent(stream, event.handle() as _, 0)),

@@ -69,7 +69,8 @@ pub(super) fn load_pdl_variants<'a, C: Caller>(
 ) -> Result<(), C::Error> {
     programs.filter(|program| program.lacks_pdl_variants()).cloned().try_for_each(|program| {
         caller.on_worker(move || {
-            program.load_pdl_variants();
+            // A failure is kept, as the reason why its edges stay ordinary.
+            let _ = program.load_pdl_variants();
             Ok(())
         })
     })
@@ -78,7 +79,7 @@ pub(super) fn load_pdl_variants<'a, C: Caller>(
 impl Built {
     /// For building it again.
     pub fn restrictions(&self) -> Option<Restrictions> {
-        self.schedule.as_ref().map(Schedule::restrictions)
+        self.schedule.as_ref().map(|schedule| schedule.restrictions.clone())
     }
 
     /// Whether its edges are right for `plan`, which has the shape of the one that it was built from.

@@ -105,7 +105,7 @@ impl Graph {
     }
 
     /// Rises with every edit to the family.
-    pub fn revision(&self) -> u64 {
+    pub(crate) fn revision(&self) -> u64 {
         self.0.family.lock().revision
     }
 

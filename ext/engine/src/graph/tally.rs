@@ -47,7 +47,7 @@ impl Size {
         match operation {
             Operation::Work(Work::Launch(launch)) => {
                 let bytes = launch.kernel().signature().parameter_bytes;
-                Self { argument_bytes: bytes + ARGUMENT_OVERHEAD * launch.args().len(), ..nodes(1) }
+                Self { argument_bytes: bytes + ARGUMENT_OVERHEAD * launch.args.len(), ..nodes(1) }
             }
             Operation::Work(Work::Foreign(foreign)) => {
                 Self { edges: foreign.edge_count(), ..nodes(foreign.kinds().len().max(1)) }

@@ -14,7 +14,6 @@ use parking_lot::{Condvar, Mutex};
 
 use crate::Error;
 use crate::failures::{self, Sender};
-use crate::runtime::unique_id;
 
 static STATE: Mutex<State> =
     Mutex::new(State { expected: BTreeMap::new(), requests: VecDeque::new(), is_open: false, is_woken: false });
@@ -41,12 +40,6 @@ pub struct Block(pub usize);
 pub struct Call {
     pub id: u64,
     pub block: Block,
-}
-
-impl Call {
-    pub(crate) fn new(block: Block) -> Self {
-        Self { id: unique_id(), block }
-    }
 }
 
 /// A block that the device is waiting for. Dropping it lets the device go on.

@@ -64,16 +64,12 @@ impl Foreign {
 
     /// The driver cannot copy such a graph, so a back end has to take it out of [`Self::graph`].
     pub fn allocates(&self) -> bool {
-        self.has("alloc") || self.has("free")
+        ["alloc", "free"].iter().any(|kind| self.shape.all_kinds.contains(kind))
     }
 
     /// The driver's graphs are not safe to use from two threads at once.
     pub fn graph(&self) -> MutexGuard<'_, Option<Handle>> {
         self.graph.lock()
-    }
-
-    fn has(&self, kind: &str) -> bool {
-        self.shape.all_kinds.contains(kind)
     }
 
     /// The work may use any buffer whose address has been read, and has that address built in.

@@ -2,6 +2,7 @@
 
 use super::{Kind, Op, Work};
 use crate::host::{Block, Call};
+use crate::runtime::unique_id;
 use crate::{Buffer, Device};
 
 static KIND: Kind = Kind::new("host", &[]);
@@ -27,6 +28,6 @@ impl Op for Call {
 
 impl From<Block> for Work {
     fn from(block: Block) -> Self {
-        Self::Host(Call::new(block))
+        Self::Host(Call { id: unique_id(), block })
     }
 }

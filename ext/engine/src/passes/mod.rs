@@ -22,7 +22,7 @@ pub(crate) struct Schedule {
     subplans: Vec<Vec<Option<Place>>>,
     /// See [`Subplan::has_launch_order`].
     has_launch_order: bool,
-    restrictions: Restrictions,
+    pub restrictions: Restrictions,
 }
 
 /// What an executable has learnt from its earlier schedules.
@@ -58,14 +58,10 @@ impl Schedule {
         schedule
     }
 
-    pub fn restrictions(&self) -> Restrictions {
-        self.restrictions.clone()
-    }
-
     /// The same with only ordinary edges; `None` if it has no others.
     pub fn ordinary(&self, plan: &Plan) -> Option<Self> {
         let has_any = self.has_launch_order || self.subplans.iter().flatten().flatten().any(|place| place.is_dependent);
-        has_any.then(|| Self::derive(plan, Restrictions { is_refused: true, ..self.restrictions() }))
+        has_any.then(|| Self::derive(plan, Restrictions { is_refused: true, ..self.restrictions.clone() }))
     }
 
     /// Whether `plan`, of the same shape, would get the same edges.
@@ -77,7 +73,7 @@ impl Schedule {
                 .flatten()
                 .map(|place| place.as_ref().map(|place| (&place.after, place.is_dependent)))
         }
-        let derived = Self::derive(plan, self.restrictions());
+        let derived = Self::derive(plan, self.restrictions.clone());
         self.has_launch_order == derived.has_launch_order && edges(self).eq(edges(&derived))
     }
 
@@ -113,7 +109,7 @@ impl Schedule {
 pub(crate) fn touches_the_same(old: &Step, new: &Step) -> bool {
     let is_same_kernel = match (&old.action, &new.action) {
         (Action::Work(Work::Launch(old)), Action::Work(Work::Launch(new))) => {
-            let kinds = [old, new].map(|launch| launch.args().iter().map(std::mem::discriminant::<Argument>));
+            let kinds = [old, new].map(|launch| launch.args.iter().map(std::mem::discriminant::<Argument>));
             let [old_kinds, new_kinds] = kinds;
             old.kernel().identity() == new.kernel().identity() && old_kinds.eq(new_kinds)
         }

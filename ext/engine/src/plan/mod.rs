@@ -181,7 +181,7 @@ impl Plan {
         self.steps().filter_map(|(_, step)| Some(step.action.launch()?.kernel().program()))
     }
 
-    pub fn step_count(&self) -> usize {
+    pub(crate) fn step_count(&self) -> usize {
         self.subplans.iter().map(|subplan| subplan.steps.len()).sum()
     }
 

@@ -9,7 +9,7 @@ use crate::{Kernel, Program};
 /// The first compute capability that has programmatic dependent launch.
 pub(crate) const FIRST_PDL_MAJOR: u32 = 9;
 
-pub(super) struct PdlProgram {
+pub(crate) struct PdlProgram {
     /// For each of the original's kernels.
     kernels: Vec<Option<PdlVariant>>,
     _program: Program,
@@ -30,11 +30,7 @@ impl Program {
     }
 
     /// Compiles and loads them, once. That can take long, and the driver waits for all running work.
-    pub(crate) fn load_pdl_variants(&self) {
-        self.pdl_program();
-    }
-
-    fn pdl_program(&self) -> &Result<PdlProgram, String> {
+    pub(crate) fn load_pdl_variants(&self) -> &Result<PdlProgram, String> {
         self.0.pdl.get_or_init(|| PdlProgram::new(self))
     }
 }
@@ -47,7 +43,7 @@ impl Kernel {
     }
 
     pub(crate) fn pdl_variant(&self) -> Result<PdlVariant, &str> {
-        let pdl = self.program().pdl_program().as_ref().map_err(String::as_str)?;
+        let pdl = self.program().load_pdl_variants().as_ref().map_err(String::as_str)?;
         pdl.kernels[self.identity().1]
             .ok_or("has a variant for programmatic dependent launch that needs more of the card than the original")
     }

@@ -14,7 +14,7 @@ const SLOTS_WITH_HOST_BLOCK: u64 = 40;
 const SLOTS_WITH_CONDITIONAL: u64 = 2;
 
 pub(crate) struct PlanResources {
-    allocations: FxHashSet<u64>,
+    pub allocations: FxHashSet<u64>,
     pub recorded: Vec<Event>,
     pub calls: Vec<host::Call>,
     /// How much of a stream's backlog one replay counts as.
@@ -42,9 +42,5 @@ impl PlanResources {
 
     pub fn blocks(&self) -> impl Iterator<Item = host::Block> {
         self.calls.iter().map(|call| call.block)
-    }
-
-    pub fn uses(&self, allocation: u64) -> bool {
-        self.allocations.contains(&allocation)
     }
 }

@@ -35,7 +35,9 @@ impl KeepAlive {
             Self::Work(Work::Host(_)) => is_pinned,
             Self::Work(work) => work.op().buffers().iter().any(|buffer| buffer.allocation.id == allocation.id),
             Self::Launch(_, used) => used.iter().any(|used| used.id == allocation.id),
-            Self::Plan(resources) => resources.uses(allocation.id) || (is_pinned && !resources.calls.is_empty()),
+            Self::Plan(resources) => {
+                resources.allocations.contains(&allocation.id) || (is_pinned && !resources.calls.is_empty())
+            }
         }
     }
 }

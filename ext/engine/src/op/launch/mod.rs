@@ -32,8 +32,8 @@ static KIND: Kind = Kind { is_plain: true, ..Kind::new("kernel", &KEYWORDS) };
 
 #[derive(Clone)]
 pub struct Launch {
-    configured: Arc<ConfiguredKernel>,
-    args: Arguments,
+    pub configured: Arc<ConfiguredKernel>,
+    pub(crate) args: Arguments,
     layout: Layout,
 }
 
@@ -67,20 +67,12 @@ impl<'a> LaunchRef<'a> {
 }
 
 impl Launch {
-    pub fn configured(&self) -> &ConfiguredKernel {
-        &self.configured
-    }
-
     pub fn kernel(&self) -> &Kernel {
         &self.configured.kernel
     }
 
     pub fn dims(&self) -> LaunchDims {
         self.configured.dims
-    }
-
-    pub(crate) fn args(&self) -> &[Argument] {
-        &self.args
     }
 
     /// The memory that an Integer or a packed String among its arguments points at. The launch holds it, but cannot

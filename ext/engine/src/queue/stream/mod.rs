@@ -117,7 +117,7 @@ impl Stream {
         }
     }
 
-    pub fn is_shared(&self) -> bool {
+    pub(crate) fn is_shared(&self) -> bool {
         self.0.is_shared.load(Ordering::Relaxed)
     }
 
