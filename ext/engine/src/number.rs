@@ -32,7 +32,7 @@ impl Number {
         }
     }
 
-    /// Like [`Self::integer`] for sizes and counts, where a value out of range is a bad argument.
+    /// Like `Self::integer` for sizes and counts, where a value out of range is a bad argument.
     pub fn count(self, what: &str, range: RangeInclusive<u64>) -> Result<u64> {
         match self.integer((*range.start()).into()..=(*range.end()).into()) {
             Ok(value) => Ok(value as u64),

@@ -121,7 +121,7 @@ impl Buffer {
         buffer.expose().map(|_| buffer)
     }
 
-    /// Like [`Self::borrowed`] for an address from the user, which must lie in one allocation on `device`.
+    /// Like `Self::borrowed` for an address from the user, which must lie in one allocation on `device`.
     pub fn wrap(
         device: Device,
         address: u64,

@@ -1,6 +1,6 @@
 //! The kinds of work: what a stream can run, and a node of a graph can hold. Every value here has been validated.
 //!
-//! All that is particular to a kind is in its file, behind [`Op`]. The rest of the engine, and the binding, see its
+//! All that is particular to a kind is in its file, behind `Op`. The rest of the engine, and the binding, see its
 //! keywords only as [`Settings`].
 
 mod effects;

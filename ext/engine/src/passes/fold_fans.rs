@@ -14,7 +14,7 @@ const WIDE: usize = 1024;
 type After = SmallVec<[u32; 4]>;
 
 impl Subplan {
-    /// For a wide subplan, other dependencies for each step, in which none has over [`CHAINS`] edges on either side.
+    /// For a wide subplan, other dependencies for each step, in which none has over `CHAINS` edges on either side.
     pub fn folded(&self) -> Option<Vec<After>> {
         let after = |index: u32| &self.steps[index as usize].after[..];
         is_wide(self.steps.len(), &self.order, after).then(|| fold(self.steps.len(), &self.order, after))

@@ -1,6 +1,6 @@
 //! `instantiate(optimize: true)`: dropping the edges that order nothing, and making others programmatic.
 //!
-//! An executable keeps its plan as it was captured. A [`Schedule`] is derived from that, and only the back end sees
+//! An executable keeps its plan as it was captured. A `Schedule` is derived from that, and only the back end sees
 //! the two combined. So a change is checked and made as for any executable, and then derives the schedule again.
 
 mod dependent_launch;

@@ -7,7 +7,7 @@ use crate::op::{Predicate, Work};
 use crate::{Buffer, DType, Device, Graph, Name, Number, Result};
 
 impl Plan {
-    /// Touches no device. Scratch has no memory until [`Plan::allocate_scratch`].
+    /// Touches no device. Scratch has no memory until `Plan::allocate_scratch`.
     pub fn lower(graph: &Graph) -> Result<Self> {
         let plan = Self { device: graph.device(), revision: graph.revision(), ..Self::default() };
         let mut lowering = Lowering { plan, lifetimes: Vec::new() };

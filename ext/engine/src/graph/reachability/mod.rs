@@ -1,7 +1,7 @@
 //! Whether a path leads from one node to another, and what lies before a node.
 //!
-//! [`Search`] is the one traversal, and suits a graph that is being edited. For a graph that stays as it is, three
-//! structures answer many questions: [`Reachability`] in a batch, [`Chains`] one at a time, and `Closure` as sets.
+//! `Search` is the one traversal, and suits a graph that is being edited. For a graph that stays as it is, three
+//! structures answer many questions: `Reachability` in a batch, [`Chains`] one at a time, and `Closure` as sets.
 
 mod chains;
 mod closure;

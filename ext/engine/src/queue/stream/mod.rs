@@ -129,7 +129,7 @@ impl Stream {
         Arc::ptr_eq(&self.0, &other.0)
     }
 
-    /// Whether the caller should [`Self::wait_for_room`] before queueing more.
+    /// Whether the caller should `Self::wait_for_room` before queueing more.
     pub fn is_full(&self) -> bool {
         self.0.is_full.load(Ordering::Relaxed)
     }
