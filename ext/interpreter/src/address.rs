@@ -5,6 +5,8 @@
 
 use ptx::FunctionId;
 
+/// The workspace of a cooperative launch. It counts as global memory.
+pub const WORKSPACE: u64 = 0x6c << 32;
 pub const SHARED_WINDOW: u64 = 0x70 << 32;
 pub const LOCAL_WINDOW: u64 = 0x74 << 32;
 pub const PARAMETER_WINDOW: u64 = 0x78 << 32;
@@ -17,6 +19,22 @@ pub const STACK_START: u64 = 1 << 24;
 
 /// Shared variables lie this far apart, so that overrunning one does not land in the next.
 pub const SHARED_STRIDE: u64 = 1 << 20;
+
+pub const MAX_CLUSTER_BLOCKS: usize = 16;
+/// In a kernel that uses `mapa`, the shared window is cut into parts of this many strides. The first part is the running
+/// block's, and then comes one for each block of the cluster, by rank.
+pub const STRIDES_PER_BLOCK: u64 = 224;
+const BLOCK_SPAN: u64 = STRIDES_PER_BLOCK * SHARED_STRIDE;
+
+/// The rank of the block that a shared address names, if it names one, and the address within that block.
+pub fn split_shared(address: u64) -> (Option<usize>, u64) {
+    (((within_window(address) / BLOCK_SPAN) as usize).checked_sub(1), within_window(address) % BLOCK_SPAN)
+}
+
+/// The shared address of the same place in block `rank`. A rank that no cluster has stays one that none has.
+pub fn in_block(address: u64, rank: usize) -> u64 {
+    (rank.min(MAX_CLUSTER_BLOCKS) as u64 + 1) * BLOCK_SPAN + split_shared(address).1
+}
 
 pub fn window(address: u64) -> u64 {
     address & !0xffff_ffff

@@ -27,6 +27,9 @@ pub struct Kernel {
     /// The last region is the dynamic one, whose size the launch gives.
     pub shared: Vec<SharedRegion>,
     pub static_shared_bytes: u64,
+    /// Whether it uses `mapa`, so that a shared address may name a block.
+    pub maps_shared: bool,
+    pub may_sync_grid: bool,
     /// The `.file` number of the kernel's own source.
     pub file: Option<u32>,
 }

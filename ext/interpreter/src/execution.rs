@@ -1,9 +1,10 @@
-//! One launch, and the scheduling of its blocks.
+//! One launch, and the scheduling of its clusters.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use crate::machine::{Block, Grid, Progress};
+use crate::address::MAX_CLUSTER_BLOCKS;
+use crate::machine::{Cluster, Grid, Progress};
 use crate::{Fault, Footprint, Memory, Module};
 
 const MAX_BLOCK_THREADS: u64 = 1024;
@@ -18,6 +19,10 @@ pub struct Launch {
     pub symbol: String,
     pub grid: [u32; 3],
     pub block: [u32; 3],
+    /// The blocks of a cluster, if the launch or the kernel gives any.
+    pub cluster: Option<[u32; 3]>,
+    /// Whether it has a workspace for `grid.sync()`. All its blocks can then be resident.
+    pub is_cooperative: bool,
     pub dynamic_shared_bytes: u32,
     /// The arguments, laid out as the kernel's signature says.
     pub parameters: Vec<u8>,
@@ -36,15 +41,17 @@ pub trait Host {
 
 /// A launch in progress.
 ///
-/// Blocks run one after another. Only when a block spins on global memory does another start
-/// beside it, up to as many as the card could hold.
+/// Clusters, which are most often single blocks, run one after another. Only when one spins on global memory or waits
+/// in `grid.sync()` does another start beside it, up to as many as the card could hold.
 pub struct Execution {
     grid: Grid,
     /// The front one is running.
-    resident: VecDeque<Block>,
+    resident: VecDeque<Cluster>,
     max_resident: usize,
-    /// The first block that has not started.
+    /// The first block of the first cluster that has not started.
     next: Option<[u32; 3]>,
+    /// How many clusters in a row have had a turn, and could not run at all.
+    blocked_turns: usize,
     fault: Option<Fault>,
 }
 
@@ -65,12 +72,21 @@ impl Execution {
         if shared > crate::address::SHARED_STRIDE / 2 {
             return refuse(format!("cannot have {shared} bytes of shared memory"));
         }
+        let cluster = launch.cluster.unwrap_or([1; 3]);
+        let blocks = cluster.iter().fold(1usize, |all, &n| all.saturating_mul(n as usize));
+        if !(1..=MAX_CLUSTER_BLOCKS).contains(&blocks)
+            || (0..3).any(|axis| !launch.grid[axis].is_multiple_of(cluster[axis]))
+        {
+            return refuse(format!("cannot run a grid of {:?} in clusters of {cluster:?}", launch.grid));
+        }
         let per_sm = (THREADS_PER_SM / threads as usize)
             .min(BLOCKS_PER_SM)
             .min((SHARED_BYTES_PER_SM / shared.max(1)).max(1) as usize);
+        let room = (per_sm * launch.sm_count as usize / blocks).max(1);
         Ok(Execution {
             resident: VecDeque::new(),
-            max_resident: per_sm * launch.sm_count.max(1) as usize,
+            max_resident: if launch.is_cooperative { usize::MAX } else { room },
+            blocked_turns: 0,
             next: (!launch.grid.contains(&0)).then_some([0; 3]),
             fault: None,
             grid: Grid::new(kernel, launch),
@@ -101,15 +117,20 @@ impl Execution {
         if self.resident.is_empty() {
             self.admit();
         }
-        while let Some(block) = self.resident.front_mut() {
-            match block.run(&mut self.grid, memory, host)? {
+        while let Some(cluster) = self.resident.front_mut() {
+            let before = self.grid.executed;
+            let progress = cluster.run(&mut self.grid, memory, host)?;
+            let is_stuck = matches!(progress, Progress::Blocked) && self.grid.executed == before;
+            self.blocked_turns = if is_stuck { self.blocked_turns + 1 } else { 0 };
+            match progress {
                 Progress::Paused => return Ok(false),
-                Progress::Stalled => {
+                Progress::Stalled | Progress::Blocked => {
                     self.resident.rotate_left(1);
                     self.admit();
+                    self.check_grid_barrier()?;
                 }
-                Progress::Finished => match take_next(&mut self.next, self.grid.launch.grid) {
-                    Some(index) => block.start(&self.grid, index),
+                Progress::Finished => match take_next(&mut self.next, &self.grid) {
+                    Some(origin) => cluster.start(&self.grid, origin),
                     None => drop(self.resident.pop_front()),
                 },
             }
@@ -119,23 +140,31 @@ impl Execution {
 
     fn admit(&mut self) {
         if self.resident.len() < self.max_resident
-            && let Some(index) = take_next(&mut self.next, self.grid.launch.grid)
+            && let Some(origin) = take_next(&mut self.next, &self.grid)
         {
-            let mut block = Block::new(&self.grid);
-            block.start(&self.grid, index);
-            self.resident.push_front(block);
+            let mut cluster = Cluster::new(&self.grid);
+            cluster.start(&self.grid, origin);
+            self.resident.push_front(cluster);
         }
+    }
+
+    fn check_grid_barrier(&self) -> Result<(), Fault> {
+        if self.blocked_turns < self.resident.len() {
+            return Ok(());
+        }
+        let arrived = self.resident.iter().map(Cluster::blocks_at_grid_barrier).sum();
+        self.resident.iter().find_map(|cluster| cluster.grid_deadlock(&self.grid, arrived)).map_or(Ok(()), Err)
     }
 }
 
-fn take_next(next: &mut Option<[u32; 3]>, [width, height, depth]: [u32; 3]) -> Option<[u32; 3]> {
-    let index @ [x, y, z] = (*next)?;
-    *next = if x + 1 < width {
-        Some([x + 1, y, z])
-    } else if y + 1 < height {
-        Some([0, y + 1, z])
+fn take_next(next: &mut Option<[u32; 3]>, grid: &Grid) -> Option<[u32; 3]> {
+    let (origin @ [x, y, z], [width, height, depth], step) = ((*next)?, grid.launch.grid, grid.cluster);
+    *next = if x + step[0] < width {
+        Some([x + step[0], y, z])
+    } else if y + step[1] < height {
+        Some([0, y + step[1], z])
     } else {
-        (z + 1 < depth).then_some([0, 0, z + 1])
+        (z + step[2] < depth).then_some([0, 0, z + step[2]])
     };
-    Some(index)
+    Some(origin)
 }

@@ -107,6 +107,8 @@ impl Processor {
             symbol: kernel.signature().symbol.clone(),
             grid: dims.grid,
             block: dims.block,
+            cluster: kernel.signature().clustering.required,
+            is_cooperative: false,
             dynamic_shared_bytes: dims.shared_bytes,
             parameters: launch.parameter_bytes(&script.condition_handles).into_owned(),
             sm_count: kernel.program().device().card().sm_count,

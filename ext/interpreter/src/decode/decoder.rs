@@ -189,7 +189,13 @@ impl<'a> Decoder<'a> {
             Operand::Integer(value) => Ok(Predicate::TRUE.negated_if(*value == 0)),
             Operand::Not(inner) => Ok(Predicate::of(self.target_of(inner)?).negated_if(true)),
             Operand::Name(Symbol::Special(name)) if name == "%is_explicit_cluster" => {
-                Ok(Predicate::TRUE.negated_if(true))
+                let target = self.temporary();
+                self.effect(move |context, mask| {
+                    let is_explicit = context.grid.launch.cluster.is_some();
+                    context.warp.registers.set(target, mask, if is_explicit { mask } else { 0 });
+                    Ok(())
+                })?;
+                Ok(Predicate::of(target))
             }
             operand => self.target_of(operand).map(Predicate::of),
         }

@@ -12,7 +12,10 @@ use std::collections::HashMap;
 
 pub use decoder::{DecodeError, Decoded, Decoder};
 use ptx::syntax::TargetKind;
-use ptx::{BlockId, EntityRef, Function, FunctionId, Instruction, RegisterId, SecondaryMap, StaticId, Symbol, Usage};
+use ptx::{
+    BlockId, EntityRef, Function, FunctionId, GridSync, Instruction, Opcode, RegisterId, SecondaryMap, StaticId,
+    Symbol, Usage,
+};
 use speculation::Speculation;
 pub use storage::Place;
 use storage::Storage;
@@ -23,6 +26,8 @@ use crate::{Fault, FaultKind, Module, address, instructions};
 
 /// Shared addresses must fit in 32 bits.
 const MAX_SHARED_VARIABLES: usize = 4000;
+/// So must those of all the blocks of a cluster.
+const MAX_MAPPED_VARIABLES: usize = address::STRIDES_PER_BLOCK as usize - 4;
 /// CUDA keeps this much of a block's shared memory for its own libraries.
 const RESERVED_SHARED_BYTES: usize = 1024;
 const RESERVED_REGISTERS: &str = "%reserved_smem_offset";
@@ -31,6 +36,7 @@ const RESERVED_REGISTERS: &str = "%reserved_smem_offset";
 pub struct Environment<'a> {
     pub module: &'a Module,
     pub parameter_bytes: usize,
+    pub maps_shared: bool,
     /// The address of each shared variable.
     shared: HashMap<StaticId, u64>,
 }
@@ -50,6 +56,8 @@ pub fn kernel(module: &Module, entry: FunctionId) -> Result<Kernel, Fault> {
     let source = &module.source;
     let function = &source.functions[entry];
     let usage = module.calls.usage(source, entry);
+    let mut instructions = usage.functions.iter().flat_map(|&id| source.functions[id].instructions());
+    let maps_shared = instructions.any(|instruction| instruction.opcode == Opcode::Mapa);
     let mut kernel = Kernel {
         name: ptx::demangle(&function.name),
         source: source.clone(),
@@ -61,20 +69,20 @@ pub fn kernel(module: &Module, entry: FunctionId) -> Result<Kernel, Fault> {
         parameters: function.parameter_ranges(),
         shared: Vec::new(),
         static_shared_bytes: usage.shared.static_bytes,
+        maps_shared,
+        may_sync_grid: GridSync::of(source, &usage) != GridSync::Never,
         file: function.locations.values().next().map(|location| location.position.file),
     };
     let unsupported = |what: &str| {
         let message = format!("kernel {} has {what}, which the simulator does not support", kernel.name);
         Err(Fault { kind: FaultKind::Unsupported, message })
     };
-    if usage.shared.fixed.len() + usage.shared.dynamic.len() > MAX_SHARED_VARIABLES {
-        return unsupported(&format!("over {MAX_SHARED_VARIABLES} shared variables"));
-    }
-    if function.required_cluster().is_some_and(|blocks| blocks != [1; 3]) {
-        return unsupported("clusters of several blocks");
+    let most = if maps_shared { MAX_MAPPED_VARIABLES } else { MAX_SHARED_VARIABLES };
+    if usage.shared.fixed.len() + usage.shared.dynamic.len() > most {
+        return unsupported(&format!("over {most} shared variables"));
     }
     let shared = lay_out_shared(&mut kernel, source, &usage);
-    let environment = Environment { module, parameter_bytes: kernel.parameter_bytes(), shared };
+    let environment = Environment { module, parameter_bytes: kernel.parameter_bytes(), maps_shared, shared };
     for &id in usage.functions.iter().filter(|&&id| source.functions[id].is_defined()) {
         let decoded = decode_function(&mut kernel, &environment, id)
             .map_err(|why| Fault::invalid(format!("kernel {} {why}", kernel.name)))?;

@@ -23,6 +23,10 @@ fn multiprocessor(context: &Context) -> u64 {
     (((z * height + y) * width + x) % u128::from(context.grid.launch.sm_count.max(1))) as u64
 }
 
+fn workspace(context: &Context) -> u64 {
+    if context.grid.launch.is_cooperative { address::WORKSPACE } else { 0 }
+}
+
 impl Decoder<'_> {
     /// Emits a step that copies a special register to `target`.
     pub(super) fn read_special(&mut self, name: &str, component: Option<&str>, target: Register) -> Decoded {
@@ -36,11 +40,19 @@ impl Decoder<'_> {
                 });
             }
             ("%ntid", Some(_)) => |context, axis| context.grid.launch.block[axis].into(),
-            // A launch without clusters has clusters of one block.
-            ("%ctaid" | "%clusterid", Some(_)) => |context, axis| context.block.index[axis].into(),
-            ("%nctaid" | "%nclusterid", Some(_)) => |context, axis| context.grid.launch.grid[axis].into(),
-            ("%cluster_ctaid", Some(_)) | ("%cluster_ctarank", None) => |_, _| 0,
-            ("%cluster_nctaid", Some(_)) | ("%cluster_nctarank" | "%gridid", None) => |_, _| 1,
+            ("%ctaid", Some(_)) => |context, axis| context.block.index[axis].into(),
+            ("%nctaid", Some(_)) => |context, axis| context.grid.launch.grid[axis].into(),
+            ("%clusterid", Some(_)) => |context, axis| (context.block.index[axis] / context.grid.cluster[axis]).into(),
+            ("%nclusterid", Some(_)) => {
+                |context, axis| (context.grid.launch.grid[axis] / context.grid.cluster[axis]).into()
+            }
+            ("%cluster_ctaid", Some(_)) => {
+                |context, axis| (context.block.index[axis] % context.grid.cluster[axis]).into()
+            }
+            ("%cluster_nctaid", Some(_)) => |context, axis| context.grid.cluster[axis].into(),
+            ("%cluster_ctarank", None) => |context, _| context.block.rank as u64,
+            ("%cluster_nctarank", None) => |context, _| context.grid.cluster_blocks() as u64,
+            ("%gridid", None) => |_, _| 1,
             ("%tid" | "%ntid" | "%ctaid" | "%nctaid", None) if component == Some("w") => |_, _| 0,
             ("%tid" | "%ntid" | "%ctaid" | "%nctaid", None) => return Err(DecodeError::Unsupported),
             ("%warpid", _) => |context, _| context.warp.index as u64,
@@ -58,7 +70,8 @@ impl Decoder<'_> {
                 bytes.next_multiple_of(128)
             },
             // Cooperative groups look here for the workspace of a cooperative launch.
-            ("%envreg1" | "%envreg2", _) => |_, _| 0,
+            ("%envreg1", _) => |context, _| workspace(context) >> 32,
+            ("%envreg2", _) => |context, _| address::within_window(workspace(context)),
             _ => return self.read_fixed_special(name, target),
         };
         let axis = axis.unwrap_or(0);

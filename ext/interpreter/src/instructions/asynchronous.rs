@@ -61,7 +61,7 @@ fn small_copy(d: &mut Decoder, spaces: [Space; 2], pointers: [Pointer; 2]) -> De
 
 fn bulk_copy(d: &mut Decoder, spaces: [Space; 2], pointers: [Pointer; 2]) -> Decoded {
     let size = d.source(Type::U32)?;
-    let barrier = d.flag("mbarrier::complete_tx::bytes").then(|| pointer(d, Space::Shared)).transpose()?;
+    let barrier = d.flag("mbarrier::complete_tx::bytes").then(|| pointer(d, Space::Cluster)).transpose()?;
     require(barrier.is_some() || d.flag("bulk_group"))?;
     ignore_caching(d)?;
     let bytes = size.clone();
@@ -83,10 +83,19 @@ fn bulk_copy(d: &mut Decoder, spaces: [Space; 2], pointers: [Pointer; 2]) -> Dec
     })?;
     match barrier {
         Some(barrier) => {
-            change(d, Space::Shared, barrier, Register::SINK, size, |state, bytes| state.transact(-i64::from(bytes)))
+            change(d, Space::Cluster, barrier, Register::SINK, size, |state, bytes| state.transact(-i64::from(bytes)))
         }
         None => Ok(()),
     }
+}
+
+/// What `st.async` and `red.async` do after their access: count its bytes as complete on an mbarrier.
+pub fn signal_completion(d: &mut Decoder, access: &Request) -> Decoded {
+    if !d.flag("async") || !d.flag("mbarrier::complete_tx::bytes") {
+        return Ok(());
+    }
+    let (barrier, bytes) = (pointer(d, access.space)?, d.constant(access.size as u64));
+    change(d, access.space, barrier, Register::SINK, bytes, |state, bytes| state.transact(-i64::from(bytes)))
 }
 
 /// Copies `length` bytes for one lane, and zeroes the rest of `size`.

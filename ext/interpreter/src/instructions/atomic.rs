@@ -63,7 +63,8 @@ pub fn update(d: &mut Decoder) -> Decoded {
             }
             span.lanes
         })
-    })
+    })?;
+    super::asynchronous::signal_completion(d, &request)
 }
 
 fn integer_update(operation: &str, int: Integer) -> Update {

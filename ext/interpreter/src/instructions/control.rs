@@ -88,7 +88,12 @@ pub fn leave(d: &mut Decoder) -> Decoded {
             context.exit(mask);
             Ok(())
         }),
-        Opcode::Trap => d.effect(|_, mask| fail(FaultKind::Trap, first(mask), "executed a trap")),
+        Opcode::Trap => d.effect(|context, mask| {
+            let is_suspect = context.grid.kernel.may_sync_grid && !context.grid.launch.is_cooperative;
+            let hint =
+                if is_suspect { ", as its grid.sync() does unless it is launched with cooperative: true" } else { "" };
+            fail(FaultKind::Trap, first(mask), format!("executed a trap{hint}"))
+        }),
         _ => d.effect(|_, mask| fail(FaultKind::Trap, first(mask), "reached a breakpoint")),
     }
 }

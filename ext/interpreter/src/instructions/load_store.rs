@@ -19,7 +19,8 @@ pub fn vector_length(d: &mut Decoder) -> usize {
 pub fn space(d: &mut Decoder) -> Space {
     let named = d.claim(|word| match word {
         "global" | "const" => Some(Space::Global),
-        "shared" | "shared::cta" | "shared::cluster" => Some(Space::Shared),
+        "shared" | "shared::cta" => Some(Space::Shared),
+        "shared::cluster" => Some(Space::Cluster),
         "local" => Some(Space::Local),
         "param" | "param::entry" | "param::func" => Some(Space::Parameter),
         _ => None,
@@ -171,7 +172,8 @@ pub fn store(d: &mut Decoder) -> Decoded {
         4 => emit_store::<4>,
         _ => emit_store::<8>,
     };
-    emit(d, request, pointer, sources)
+    emit(d, request, pointer, sources)?;
+    super::asynchronous::signal_completion(d, &request)
 }
 
 fn emit_store<const SIZE: usize>(d: &mut Decoder, request: Request, pointer: Pointer, sources: Vec<Source>) -> Decoded {

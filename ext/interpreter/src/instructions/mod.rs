@@ -3,6 +3,7 @@
 mod asynchronous;
 mod atomic;
 mod bits;
+mod cluster;
 mod compare;
 mod control;
 mod convert;
@@ -46,6 +47,8 @@ pub fn decode(d: &mut Decoder) -> Decoded {
         Mov => movement::copy(d),
         Cvta => movement::convert_address(d),
         Isspacep => movement::test_space(d),
+        Mapa => cluster::map_address(d),
+        Getctarank => cluster::rank_of_address(d),
         Ld | Ldu => load_store::load(d),
         St => load_store::store(d),
         Prefetch | Prefetchu | Applypriority | Discard | Createpolicy => load_store::cache_hint(d),

@@ -71,17 +71,21 @@ fn pack(d: &mut Decoder, ty: Type, to: &Operand, count: usize, from: &Operand) -
     }
 }
 
-/// Claims a state space, without any `::cta` or the like.
+/// Claims a state space. Of the qualifiers it keeps only `::cluster`.
 fn space<'a>(d: &mut Decoder<'a>) -> Decoded<&'a str> {
     let names = ["global", "const", "local", "shared", "shared::cta", "shared::cluster", "param", "param::entry"];
-    d.one_of(&names).and_then(|name| name.split("::").next()).ok_or(DecodeError::Unsupported)
+    let name = d.one_of(&names).ok_or(DecodeError::Unsupported)?;
+    Ok(name.trim_end_matches("::cta").trim_end_matches("::entry"))
 }
 
 pub fn convert_address(d: &mut Decoder) -> Decoded {
     let (ty, leaves_generic) = (d.ty()?, d.flag("to"));
     require(ty == Type::U64)?;
     let window = match space(d)? {
-        "shared" => SHARED_WINDOW,
+        name @ ("shared" | "shared::cluster") if d.environment.maps_shared => {
+            return super::cluster::convert_address(d, leaves_generic, name != "shared");
+        }
+        "shared" | "shared::cluster" => SHARED_WINDOW,
         "local" => LOCAL_WINDOW,
         _ => return d.map(ty, |[a]: [u64; 1]| a),
     };
@@ -96,6 +100,9 @@ pub fn test_space(d: &mut Decoder) -> Decoded {
         let inside = select(mask, |lane| {
             let address = addresses[lane];
             let found = match window(address) {
+                SHARED_WINDOW if space == "shared::cluster" || context.owner_of(address) != context.block.rank => {
+                    "shared::cluster"
+                }
                 SHARED_WINDOW => "shared",
                 LOCAL_WINDOW => "local",
                 PARAMETER_WINDOW => "param",

@@ -15,7 +15,9 @@ pub fn barrier(d: &mut Decoder) -> Decoded {
         require(d.flag("sync"))?;
         return join(d, Collective::Synchronize, Vec::new(), Predicate::TRUE, true);
     }
-    require(!d.flag("cluster"))?;
+    if d.flag("cluster") {
+        return super::cluster::barrier(d);
+    }
     d.ignore(&["cta"]);
     let is_aligned = d.flag("aligned") || *d.opcode() == Opcode::Bar;
     let mode = d.one_of(&["sync", "arrive", "red"]).ok_or(DecodeError::Unsupported)?;
@@ -65,11 +67,12 @@ fn read_reduction(d: &mut Decoder, target: Register) -> Decoded {
 pub fn fence(d: &mut Decoder) -> Decoded {
     d.ignore(&SCOPES);
     d.ignore(&["gl", "sc", "acq_rel", "acquire", "release", "mbarrier_init"]);
+    d.ignore(&["sync_restrict::shared::cta", "sync_restrict::shared::cluster"]);
     if d.flag("proxy") {
         d.ignore(&["alias", "async", "global", "shared::cta", "shared::cluster"]);
     }
     d.effect(|context, mask| {
-        context.block.races.fence(context.warp.index, mask);
+        context.cluster.races.fence(context.warp.id, mask);
         Ok(())
     })
 }

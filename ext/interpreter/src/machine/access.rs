@@ -5,7 +5,8 @@ use std::ops::Range;
 use super::Context;
 use crate::Access;
 use crate::address::{
-    GLOBAL_START, LOCAL_WINDOW, PARAMETER_WINDOW, SHARED_STRIDE, SHARED_WINDOW, STACK_START, window, within_window,
+    GLOBAL_START, LOCAL_WINDOW, PARAMETER_WINDOW, SHARED_STRIDE, SHARED_WINDOW, STACK_START, WORKSPACE, split_shared,
+    window, within_window,
 };
 use crate::fault::Outcome;
 use crate::memory::Class;
@@ -20,6 +21,8 @@ pub enum Space {
     Generic,
     Global,
     Shared,
+    /// The shared memory of any block of the cluster.
+    Cluster,
     Local,
     Parameter,
 }
@@ -83,7 +86,7 @@ impl Space {
     /// The space that `address` really lies in.
     pub fn resolve(self, address: u64) -> Space {
         match (self, window(address)) {
-            (Space::Generic, SHARED_WINDOW) => Space::Shared,
+            (Space::Generic, SHARED_WINDOW) | (Space::Cluster, _) => Space::Shared,
             (Space::Generic | Space::Parameter, PARAMETER_WINDOW) => Space::Parameter,
             // A device function's parameters are on its stack.
             (Space::Generic, LOCAL_WINDOW) | (Space::Parameter, _) => Space::Local,
@@ -165,23 +168,35 @@ impl Context<'_> {
         let (size, writes) = (request.size as u64, request.kind.writes());
 
         // The region is `length` bytes at `start` within its space, and at `position` in `bytes`.
-        let (mut recorder, mut position) = (None, 0);
+        let (mut recorder, mut position, mut owner) = (None, 0, self.block.rank);
         let (bytes, start, length): (&mut [u8], u64, usize) = match space {
             Space::Shared => {
                 let index = (within_window(address) / SHARED_STRIDE) as usize;
                 let regions = &self.grid.kernel.shared;
-                let Some(region) = regions.get(index.wrapping_sub(1)) else {
+                let mut number = index;
+                if index > regions.len() {
+                    (owner, number) = self.reach_block(request, address, leader)?;
+                }
+                let Some(region) = regions.get(number.wrapping_sub(1)) else {
                     return self.refuse(request, address, leader);
                 };
-                position = region.offset as u64;
+                position = (owner * self.grid.block_shared_bytes + region.offset) as u64;
                 let length =
-                    if index == regions.len() { self.grid.launch.dynamic_shared_bytes as usize } else { region.size };
-                (&mut self.block.shared, index as u64 * SHARED_STRIDE, length)
+                    if number == regions.len() { self.grid.launch.dynamic_shared_bytes as usize } else { region.size };
+                (&mut self.cluster.shared, index as u64 * SHARED_STRIDE, length)
             }
             Space::Local => (&mut self.warp.stack.bytes, STACK_START, self.frame.stack_top),
             Space::Parameter if !writes => {
                 let length = self.grid.launch.parameters.len();
                 (&mut self.grid.launch.parameters, PARAMETER_WINDOW, length)
+            }
+            Space::Global if window(address) == WORKSPACE && self.grid.launch.is_cooperative => {
+                self.warp.grid_barrier.note_access(&self.grid.workspace, request.kind, mask);
+                if self.warp.grid_barrier.waiting != 0 {
+                    self.warp.spin_detector.give_up();
+                }
+                let length = self.grid.workspace.0.len();
+                (&mut self.grid.workspace.0, WORKSPACE, length)
             }
             _ => match self.grid.allocations.find(self.memory, address, request.access) {
                 Some((allocation, found)) if !(writes && allocation.class == Class::Constant) => {
@@ -257,7 +272,7 @@ impl Context<'_> {
         let span = Span { bytes, offsets: &offsets, lanes: served, is_shared };
         let changed = transfer(&mut self.warp.registers, span);
 
-        let (races, warp) = (&mut self.block.races, self.warp.index);
+        let (races, warp) = (&mut self.cluster.races, self.warp.id);
         if request.kind.is_strong() && request.kind != Kind::StrongWrite {
             races.record_strong_read(warp, served, origin, &offsets);
         }
@@ -274,11 +289,38 @@ impl Context<'_> {
             if let Err(conflict) = races.check(&access, &offsets) {
                 return self.report_race(request, &conflict);
             }
+            races.note_visit(owner, &access);
         }
         if request.kind.is_strong() && writes {
             races.record_strong_write(warp, served, request.releases, origin, &offsets);
         }
         Ok(served)
+    }
+
+    /// The rank of the block whose memory a shared address is in.
+    pub fn owner_of(&self, address: u64) -> usize {
+        split_shared(address).0.filter(|_| self.grid.kernel.maps_shared).unwrap_or(self.block.rank)
+    }
+
+    /// The block and the number of the region that a shared address from `mapa` names, if `request` can reach it.
+    fn reach_block(&self, request: &Request, address: u64, lane: usize) -> Outcome<(usize, usize)> {
+        match split_shared(address) {
+            (Some(rank), local) if self.grid.kernel.maps_shared && self.unreachable(request, rank).is_none() => {
+                Ok((rank, (local / SHARED_STRIDE) as usize))
+            }
+            _ => self.refuse(request, address, lane),
+        }
+    }
+
+    /// Why `request` cannot reach the shared memory of block `rank`, as the end of a sentence.
+    pub(super) fn unreachable(&self, request: &Request, rank: usize) -> Option<&'static str> {
+        if rank >= self.grid.cluster_blocks() {
+            Some(", of a block that is not in its cluster")
+        } else if request.space == Space::Shared && rank != self.block.rank {
+            Some(", with an instruction that reaches only its own block's shared memory")
+        } else {
+            (self.cluster.exited >> rank & 1 == 1).then_some(", which has exited")
+        }
     }
 
     /// Has `visit` read or write the bytes at one address, on behalf of one lane.

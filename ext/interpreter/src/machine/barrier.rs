@@ -112,10 +112,10 @@ impl Barriers {
             }
             match clock {
                 Some(clock) if waiters != live => {
-                    lanes(waiters).for_each(|warp| races.acquire(warp, warps[warp].live, &clock));
+                    lanes(waiters).for_each(|warp| races.acquire(warps[warp].id, warps[warp].live, &clock));
                 }
                 None if waiters != live => {}
-                _ => races.synchronize_block(),
+                _ => races.synchronize_block(warps[turn].id),
             }
         }
     }
@@ -130,7 +130,7 @@ impl Barriers {
         barrier.result.true_count += arrival.votes.count_ones();
         barrier.result.thread_count += warp.live.count_ones();
         if arrival.threads.is_some() {
-            races.release(warp.index, crate::registers::ALL, &mut barrier.clock);
+            races.release(warp.id, crate::registers::ALL, &mut barrier.clock);
         }
         warp.barrier.lanes = waiting;
         warp.barrier.has_arrived = waiting != 0;

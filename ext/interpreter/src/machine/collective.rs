@@ -107,7 +107,7 @@ impl Context<'_> {
                 let present = if is_together { converged } else { group };
                 exchange.evaluate(operation, group, members & live, present);
                 exchange.waiting &= !group;
-                self.block.races.synchronize_lanes(self.warp.index, group | members & live, live);
+                self.cluster.races.synchronize_lanes(self.warp.id, group | members & live, live);
             }
         }
     }

@@ -2,10 +2,10 @@
 
 use super::access::little_endian;
 use super::{Context, Grid, Request, Space};
-use crate::address::{SHARED_STRIDE, STACK_START, within_window};
+use crate::address::{SHARED_STRIDE, STACK_START, split_shared, within_window};
 use crate::fault::{Failure, Outcome, byte_count, fail};
 use crate::memory::{Class, Extent};
-use crate::race::{Conflict, Kind};
+use crate::race::{Conflict, Kind, Visit};
 use crate::registers::LANES;
 use crate::{Fault, FaultKind};
 
@@ -17,15 +17,31 @@ const INDEX_REACH: u64 = 1 << 36;
 /// Adds the kernel, line, block and thread to a failure.
 pub fn explain(
     grid: &Grid,
-    [x, y, z]: [u32; 3],
+    block: [u32; 3],
     warp: usize,
     failure: &Failure,
     stack: impl Iterator<Item = usize>,
 ) -> Fault {
     let (name, place) = (&grid.kernel.name, grid.kernel.locate(stack));
     let thread = grid.name_thread(warp * LANES + failure.lane);
-    let message = format!("kernel {name} {}\n  {place}, block ({x},{y},{z}), {thread}", failure.what);
+    let message = format!("kernel {name} {}\n  {place}, {}, {thread}", failure.what, name_block(block));
     Fault { kind: failure.kind, message }
+}
+
+/// The fault of an access to the shared memory of block `rank`, which could have exited by then.
+pub fn outlived(grid: &Grid, origin: [u32; 3], rank: usize, visit: &Visit) -> Fault {
+    let (warp, warps) = (visit.thread / LANES, grid.thread_indexes.len());
+    let what = format!(
+        "{} the shared memory of {}, which may have exited by then: no cluster barrier comes between them",
+        verb(visit.kind),
+        name_block(grid.block_index(origin, rank))
+    );
+    let failure = Failure { kind: FaultKind::SharedRace, lane: visit.thread % LANES, what };
+    explain(grid, grid.block_index(origin, warp / warps), warp % warps, &failure, [visit.pc].into_iter())
+}
+
+fn name_block([x, y, z]: [u32; 3]) -> String {
+    format!("block ({x},{y},{z})")
 }
 
 fn verb(kind: Kind) -> &'static str {
@@ -51,7 +67,11 @@ impl Context<'_> {
         let narrow = within_window(address);
         let space = request.space.resolve(address);
         let place = match space {
-            Space::Shared => self.place_in_shared(narrow),
+            Space::Shared | Space::Cluster => {
+                let (rank, local) = (self.owner_of(narrow), split_shared(narrow).1);
+                let place = self.place_in_shared(if self.grid.kernel.maps_shared { local } else { narrow });
+                place + &self.of_block(rank) + self.unreachable(request, rank).unwrap_or_default()
+            }
             Space::Local => {
                 offset_in(narrow as i64 - STACK_START as i64, self.frame.stack_top, "stack of local variables")
             }
@@ -75,18 +95,28 @@ impl Context<'_> {
     #[cold]
     pub(super) fn report_race<T>(&self, request: &Request, conflict: &Conflict) -> Outcome<T> {
         let regions = &self.grid.kernel.shared;
-        let index = regions.iter().rposition(|region| region.offset <= conflict.offset).unwrap_or(0);
-        let offset = (conflict.offset - regions[index].offset) as u64;
+        let (bytes, threads) = (self.grid.block_shared_bytes, self.grid.thread_indexes.len() * LANES);
+        let index = regions.iter().rposition(|region| region.offset <= conflict.offset % bytes).unwrap_or(0);
+        let offset = (conflict.offset % bytes - regions[index].offset) as u64;
         let what = format!(
             "{} {} {}, which {} {} at {} with no barrier between them",
             verb(request.kind),
             byte_count(request.size),
-            self.place_in_shared(crate::address::of_shared_region(index) + offset),
-            self.grid.name_thread(conflict.other_thread),
+            self.place_in_shared(crate::address::of_shared_region(index) + offset)
+                + &self.of_block(conflict.offset / bytes),
+            self.grid.name_thread(conflict.other_thread % threads) + &self.of_block(conflict.other_thread / threads),
             verb(conflict.other_kind),
             self.grid.kernel.locate([conflict.other_pc].into_iter()),
         );
         fail(FaultKind::SharedRace, conflict.lane, what)
+    }
+
+    /// Names block `rank` if it is another block of the cluster.
+    fn of_block(&self, rank: usize) -> String {
+        if rank == self.block.rank || rank >= self.grid.cluster_blocks() {
+            return String::new();
+        }
+        format!(" of {}", name_block(self.grid.block_index(self.cluster.origin, rank)))
     }
 
     fn place_in_shared(&self, address: u64) -> String {

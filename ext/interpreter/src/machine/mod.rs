@@ -5,8 +5,11 @@ mod allocation_cache;
 mod barrier;
 mod block;
 mod call;
+mod cluster;
+mod cluster_barrier;
 mod collective;
 mod diagnosis;
+mod grid_barrier;
 mod paths;
 mod printf;
 mod run;
@@ -18,7 +21,7 @@ use std::sync::Arc;
 
 pub use access::{Pointer, Request, Space, little_endian};
 pub use barrier::{Arrival, BARRIERS};
-pub use block::{Block, Progress};
+pub use cluster::{Cluster, Progress};
 pub use collective::{Collective, Reduction, Shuffle};
 pub use runtime::RuntimeFunction;
 pub use speculative::SpeculativeRead;
@@ -31,7 +34,8 @@ use crate::{Host, Launch, Memory};
 /// Everything that an instruction can reach.
 pub struct Context<'a> {
     pub warp: &'a mut warp::Warp,
-    pub block: &'a mut BlockState,
+    pub block: &'a BlockPlace,
+    pub cluster: &'a mut ClusterState,
     pub grid: &'a mut Grid,
     pub memory: &'a mut Memory,
     pub host: &'a mut dyn Host,
@@ -44,6 +48,11 @@ pub struct Context<'a> {
 pub struct Grid {
     pub kernel: Arc<Kernel>,
     pub launch: Launch,
+    /// The blocks of a cluster. A launch without clusters has clusters of one block.
+    pub cluster: [u32; 3],
+    /// How much of a cluster's storage each block has.
+    pub block_shared_bytes: usize,
+    pub workspace: grid_barrier::Workspace,
     /// `%tid` for each warp of a block.
     pub thread_indexes: Vec<[Row; 3]>,
     pub allocations: allocation_cache::AllocationCache,
@@ -54,11 +63,23 @@ pub struct Grid {
     pub slept: u64,
 }
 
-/// What all the warps of a block share.
-pub struct BlockState {
+#[derive(Clone, Copy)]
+pub struct BlockPlace {
     pub index: [u32; 3],
+    /// Its number within its cluster.
+    pub rank: usize,
+}
+
+/// What all the warps of a cluster share.
+pub struct ClusterState {
+    /// The index of its first block.
+    pub origin: [u32; 3],
+    /// The shared memory of each block, by rank.
     pub shared: Vec<u8>,
     pub races: RaceDetector,
+    pub barrier: cluster_barrier::ClusterBarrier,
+    /// One bit for each block that has exited.
+    pub exited: u32,
 }
 
 impl Grid {
@@ -76,7 +97,29 @@ impl Grid {
                 }
             }
         }
-        Grid { kernel, launch, thread_indexes, allocations: Default::default(), executed: 0, pause_at: 0, slept: 0 }
+        let dynamic_start = kernel.shared.last().map_or(0, |region| region.offset);
+        Grid {
+            cluster: launch.cluster.unwrap_or([1; 3]),
+            block_shared_bytes: (dynamic_start + launch.dynamic_shared_bytes as usize).next_multiple_of(32),
+            kernel,
+            launch,
+            workspace: Default::default(),
+            thread_indexes,
+            allocations: Default::default(),
+            executed: 0,
+            pause_at: 0,
+            slept: 0,
+        }
+    }
+
+    pub fn cluster_blocks(&self) -> usize {
+        self.cluster.iter().product::<u32>() as usize
+    }
+
+    /// The index of block `rank` of the cluster whose first block is `origin`.
+    pub fn block_index(&self, [x, y, z]: [u32; 3], rank: usize) -> [u32; 3] {
+        let (rank, [width, height, _]) = (rank as u32, self.cluster);
+        if rank == 0 { [x, y, z] } else { [x + rank % width, y + rank / width % height, z + rank / width / height] }
     }
 
     pub fn block_threads(&self) -> usize {

@@ -25,7 +25,7 @@ pub struct PendingRead {
 
 impl Context<'_> {
     pub fn note_reads(&mut self, reads: &[SpeculativeRead], lanes: Mask) {
-        let (time, function) = (self.block.races.note_access(), self.frame.function);
+        let (time, function) = (self.cluster.races.note_access(), self.frame.function);
         for &read in reads {
             if self.warp.unconfirmed.len() <= read.number {
                 self.warp.unconfirmed.resize(read.number + 1, PendingRead::default());
@@ -40,27 +40,20 @@ impl Context<'_> {
             let Some(entry) = self.warp.unconfirmed.get_mut(numbers.trailing_zeros() as usize) else { break };
             numbers &= numbers - 1;
             let (lanes, SpeculativeRead { address, size, .. }) = (entry.lanes & mask, entry.read);
-            if lanes == 0 || entry.function != self.frame.function || entry.time != self.block.races.now() {
+            if lanes == 0 || entry.function != self.frame.function || entry.time != self.cluster.races.now() {
                 continue;
             }
             entry.lanes &= !lanes;
             let region = self.grid.kernel.shared.get(((address / SHARED_STRIDE) as usize).wrapping_sub(1));
             let offset = region.map(|region| region.offset as u64 + address % SHARED_STRIDE);
             // Only a load through a register that was never set can have been elsewhere.
-            let Some(offset) = offset.filter(|&offset| offset as usize + size <= self.block.shared.len()) else {
+            let Some(offset) = offset.filter(|&offset| offset as usize + size <= self.grid.block_shared_bytes) else {
                 continue;
             };
-            let offsets = [offset; LANES];
-            let access = WarpAccess {
-                warp: self.warp.index,
-                lanes,
-                changed: 0,
-                size,
-                ignored: 0,
-                kind: Kind::Read,
-                pc: self.pc,
-            };
-            if let Err(conflict) = self.block.races.check(&access, &offsets) {
+            let offsets = [(self.block.rank * self.grid.block_shared_bytes) as u64 + offset; LANES];
+            let access =
+                WarpAccess { warp: self.warp.id, lanes, changed: 0, size, ignored: 0, kind: Kind::Read, pc: self.pc };
+            if let Err(conflict) = self.cluster.races.check(&access, &offsets) {
                 return self.report_race(&Request::plain(Space::Shared, size, Kind::Read), &conflict);
             }
         }

@@ -1,7 +1,9 @@
 //! The state of one warp.
 
 use super::barrier::WarpBarrier;
+use super::cluster_barrier::WarpClusterBarrier;
 use super::collective::Exchange;
+use super::grid_barrier::WarpGridBarrier;
 use super::paths::{Frame, Path, Paths};
 use super::speculative::PendingRead;
 use crate::code::{DecodedFunction, Kernel};
@@ -15,6 +17,8 @@ const MAX_REGISTERS: usize = 1 << 18;
 pub struct Warp {
     /// Its number within the block.
     pub index: usize,
+    /// Its number within the cluster.
+    pub id: usize,
     pub registers: Registers,
     pub stack: Stack,
     pub paths: Paths,
@@ -24,6 +28,8 @@ pub struct Warp {
     /// Lanes that were spinning, and now let all others run.
     pub yielded: Mask,
     pub barrier: WarpBarrier,
+    pub cluster_barrier: WarpClusterBarrier,
+    pub grid_barrier: WarpGridBarrier,
     pub exchange: Exchange,
     pub spin_detector: SpinDetector,
     pub unconfirmed: Vec<PendingRead>,
@@ -51,7 +57,8 @@ impl Warp {
 
     /// Lanes that can run.
     pub fn ready(&self) -> Mask {
-        self.live & !(self.yielded | self.barrier.lanes | self.exchange.waiting)
+        let at_barriers = self.barrier.lanes | self.cluster_barrier.waiting | self.grid_barrier.waiting;
+        self.live & !(self.yielded | at_barriers | self.exchange.waiting)
     }
 }
 
@@ -109,6 +116,11 @@ impl SpinDetector {
     pub fn observe(&mut self, address: u64, value: u64) {
         let mixed = self.seen.rotate_left(23) ^ address.rotate_left(32) ^ value;
         self.seen = mixed.wrapping_mul(0x9e37_79b9_7f4a_7c15).wrapping_add(1);
+    }
+
+    /// Makes the next backward branch yield.
+    pub fn give_up(&mut self) {
+        self.turns = Self::MAX_TURNS;
     }
 
     /// Counts a backward branch, and returns whether the lanes that took it should yield.

@@ -1,15 +1,19 @@
-//! Finds races in a block's shared memory.
+//! Finds races in the shared memory of a cluster, which is most often one block. Warps and threads are numbered
+//! within the cluster.
 //!
 //! Each cell of memory remembers a few recent accesses. A new access races with one of them if
 //! the two conflict and no chain of synchronization (`order`) leads from the old to the new.
 //! Forgetting an access can hide a race, but can never invent one.
 
 mod order;
+mod visits;
 
 use std::sync::Arc;
 
 use order::Order;
 pub use order::VectorClock;
+pub use visits::Visit;
+use visits::Visits;
 
 use crate::registers::{LANES, Mask, Row, contains, lanes};
 
@@ -79,26 +83,26 @@ struct Record(u64);
 
 impl Record {
     const MAX_PC: usize = (1 << 22) - 1;
-    const MAX_TIME: u32 = (1 << 29) - 1;
+    const MAX_TIME: u32 = (1 << 25) - 1;
 
     fn new(time: u32, pc: usize, kind: Kind, thread: usize) -> Record {
-        Record(u64::from(time) << 35 | (pc.min(Self::MAX_PC) as u64) << 13 | (kind as u64) << 10 | thread as u64)
+        Record(u64::from(time) << 39 | (pc.min(Self::MAX_PC) as u64) << 17 | (kind as u64) << 14 | thread as u64)
     }
 
     fn time(self) -> u32 {
-        (self.0 >> 35) as u32
+        (self.0 >> 39) as u32
     }
 
     fn pc(self) -> usize {
-        (self.0 >> 13) as usize & Self::MAX_PC
+        (self.0 >> 17) as usize & Self::MAX_PC
     }
 
     fn kind(self) -> Kind {
-        Kind::ALL[(self.0 >> 10 & 7) as usize]
+        Kind::ALL[(self.0 >> 14 & 7) as usize]
     }
 
     fn thread(self) -> usize {
-        self.0 as usize & 1023
+        self.0 as usize & ((1 << 14) - 1)
     }
 }
 
@@ -120,7 +124,8 @@ pub struct RaceDetector {
     /// Log2 of the bytes in a cell. It falls when a kernel first makes a narrower access.
     shift: u32,
     order: Order,
-    /// Whether any thread has accessed, or written, shared memory since the block's last barrier.
+    visits: Visits,
+    /// Whether any thread has accessed, or written, shared memory since all last synchronized.
     is_accessed: bool,
     is_written: bool,
     /// Between two barriers most kernels only read, and then no cell need be looked at.
@@ -128,13 +133,14 @@ pub struct RaceDetector {
 }
 
 impl RaceDetector {
-    pub fn new(bytes: usize, warps: usize) -> RaceDetector {
-        let order = Order::new(warps);
+    pub fn new(bytes: usize, blocks: usize, block_warps: usize) -> RaceDetector {
+        let order = Order::new(blocks, block_warps);
         RaceDetector {
             bytes,
             cells: Vec::new(),
             shift: 2,
             order,
+            visits: Visits::default(),
             is_accessed: false,
             is_written: false,
             deferred: Vec::new(),
@@ -155,7 +161,7 @@ impl RaceDetector {
     #[inline(always)]
     pub fn check(&mut self, access: &WarpAccess, offsets: &Row) -> Result<(), Conflict> {
         if self.order.now >= Record::MAX_TIME {
-            *self = RaceDetector::new(self.bytes, self.order.warps());
+            *self = RaceDetector::new(self.bytes, self.order.blocks, self.order.block_warps);
         }
         self.is_accessed = true;
         let mut narrow = [0; LANES];
@@ -231,16 +237,45 @@ impl RaceDetector {
         }
     }
 
-    /// Orders everything that the block has done before everything that it will do.
-    pub fn synchronize_block(&mut self) {
+    /// Gives back the memory of records that can no longer race, for a cluster that will wait for many others.
+    pub fn shrink(&mut self) {
+        if !self.is_accessed {
+            (self.cells, self.deferred) = Default::default();
+        }
+    }
+
+    /// Notes an access that has been checked, to the memory of block `owner`.
+    #[inline]
+    pub fn note_visit(&mut self, owner: usize, access: &WarpAccess) {
+        if self.order.blocks > 1 {
+            self.visits.note(owner, access, &self.order);
+        }
+    }
+
+    /// An access to the memory of block `rank` by another block, which is not ordered before the exit of any thread.
+    pub fn exit_block(&mut self, rank: usize) -> Option<Visit> {
+        self.visits.take_unordered(rank, &mut self.order)
+    }
+
+    /// Orders everything that the block of `warp` has done before everything that it will do.
+    pub fn synchronize_block(&mut self, warp: usize) {
+        if self.order.blocks == 1 {
+            self.synchronize_all();
+        } else if self.is_accessed {
+            self.order.synchronize_block(warp);
+        }
+    }
+
+    /// The same for the whole cluster.
+    pub fn synchronize_all(&mut self) {
         if self.is_accessed {
-            self.order.synchronize_block();
+            self.order.synchronize_all();
             self.deferred.clear();
             (self.is_accessed, self.is_written) = (false, false);
         }
     }
 
-    /// The same, among `members` of a warp whose `live` lanes have not exited.
+    /// The same among `members` of a warp whose `live` lanes have not exited.
     pub fn synchronize_lanes(&mut self, warp: usize, members: Mask, live: Mask) {
         if self.is_accessed {
             self.order.synchronize_lanes(warp, members, live);
@@ -256,7 +291,7 @@ impl RaceDetector {
 
     /// Orders all that `clock` covers before whatever these lanes do next.
     pub fn acquire(&mut self, warp: usize, mask: Mask, clock: &Arc<VectorClock>) {
-        if self.is_accessed {
+        if self.is_accessed && mask != 0 {
             self.order.acquire(warp, mask, clock);
         }
     }
@@ -266,6 +301,11 @@ impl RaceDetector {
         if self.is_accessed {
             self.order.fence(warp, mask);
         }
+    }
+
+    /// The lanes that have executed a fence.
+    pub fn fenced(&self, warp: usize) -> Mask {
+        self.order.fenced(warp)
     }
 
     /// Notes strong writes at `origin + offsets`, in any space.

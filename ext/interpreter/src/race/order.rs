@@ -1,24 +1,36 @@
-//! The happens-before order among the threads of a block.
+//! The happens-before order among the threads of a cluster.
 //!
 //! Time ticks at each synchronization. A thread "has seen" another up to some time, and is ordered
-//! after that thread's earlier accesses. This is kept at three levels, so that the common cases
-//! stay cheap: one time for the block, a table for each warp, and full vector clocks for threads
-//! that use named barriers, locks or flags.
+//! after that thread's earlier accesses. This is kept at several levels, so that the common cases
+//! stay cheap: one time for the cluster, one for each block, a table for each warp, and full vector
+//! clocks for threads that use named or cluster barriers, locks or flags.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 
-use crate::registers::{LANES, Mask, Row, lanes};
+use crate::registers::{ALL, LANES, Mask, Row, lanes};
 
 /// Addresses share this many clocks. A collision adds order, so it can only hide a race.
 const MAX_SIGNALS: u64 = 2039;
 
-/// How far each thread of the block has been seen.
+/// How far each thread of the cluster has been seen.
 #[derive(Clone)]
 pub struct VectorClock(Vec<u32>);
 
+impl VectorClock {
+    /// Whether it has seen what `thread` did at `time`.
+    pub fn covers(&self, thread: usize, time: u32) -> bool {
+        time < self.0[thread]
+    }
+}
+
 #[derive(Clone, Default)]
 struct WarpOrder {
+    /// The first warp of its block.
+    block_start: usize,
+    /// When its block last synchronized without the rest of the cluster.
+    block_floor: u32,
     /// When all its lanes last synchronized.
     floor: u32,
     /// How far each lane has seen each other, once some have synchronized without the rest.
@@ -28,8 +40,10 @@ struct WarpOrder {
 
 pub struct Order {
     pub now: u32,
-    /// When the whole block last synchronized.
+    /// When the whole cluster last synchronized.
     pub floor: u32,
+    pub blocks: usize,
+    pub block_warps: usize,
     warps: Vec<WarpOrder>,
     /// One for each thread, or empty if no thread has any.
     clocks: Vec<Option<Arc<VectorClock>>>,
@@ -38,13 +52,10 @@ pub struct Order {
 }
 
 impl Order {
-    pub fn new(warps: usize) -> Order {
-        let warps = vec![WarpOrder::default(); warps];
-        Order { now: 1, floor: 1, warps, clocks: Vec::new(), signals: HashMap::new() }
-    }
-
-    pub fn warps(&self) -> usize {
-        self.warps.len()
+    pub fn new(blocks: usize, block_warps: usize) -> Order {
+        let warp = |id| WarpOrder { block_start: id - id % block_warps, ..WarpOrder::default() };
+        let warps = (0..blocks * block_warps).map(warp).collect();
+        Order { now: 1, floor: 1, blocks, block_warps, warps, clocks: Vec::new(), signals: HashMap::new() }
     }
 
     /// Whether what `earlier` did at `time`, since the floor, is ordered before `thread`'s present.
@@ -57,7 +68,13 @@ impl Order {
                 return true;
             }
         }
-        matches!(self.clocks.get(thread), Some(Some(clock)) if time < clock.0[earlier])
+        if self.blocks > 1 {
+            let [theirs, ours] = [earlier, thread].map(|thread| &self.warps[thread / LANES]);
+            if theirs.block_start == ours.block_start && time < ours.block_floor {
+                return true;
+            }
+        }
+        matches!(self.clocks.get(thread), Some(Some(clock)) if clock.covers(earlier, time))
     }
 
     fn tick(&mut self) -> u32 {
@@ -65,11 +82,26 @@ impl Order {
         self.now
     }
 
-    pub fn synchronize_block(&mut self) {
+    pub fn synchronize_all(&mut self) {
         self.floor = self.tick();
         self.clocks.clear();
         self.signals.clear();
         self.warps.iter_mut().for_each(|warp| warp.fenced = 0);
+    }
+
+    /// The warps of the block that has `warp`.
+    pub fn block_of(&self, warp: usize) -> Range<usize> {
+        self.warps[warp].block_start..self.warps[warp].block_start + self.block_warps
+    }
+
+    pub fn synchronize_block(&mut self, warp: usize) {
+        let (now, block) = (self.tick(), self.block_of(warp));
+        self.warps[block.clone()].iter_mut().for_each(|warp| warp.block_floor = now);
+        if !self.clocks.is_empty() {
+            let mut joined = None;
+            block.clone().for_each(|warp| self.gather(warp, ALL, &mut joined));
+            self.clocks[block.start * LANES..block.end * LANES].fill(joined);
+        }
     }
 
     pub fn synchronize_lanes(&mut self, warp: usize, members: Mask, live: Mask) {
@@ -104,8 +136,13 @@ impl Order {
         let now = self.tick();
         self.gather(warp, mask, target);
         let clock = target.get_or_insert_with(|| Arc::new(VectorClock(vec![0; self.warps.len() * LANES])));
-        let own = &mut Arc::make_mut(clock).0[warp * LANES..][..LANES];
-        let WarpOrder { floor, seen, .. } = &self.warps[warp];
+        let (times, WarpOrder { block_start, block_floor, floor, seen, .. }) =
+            (&mut Arc::make_mut(clock).0, &self.warps[warp]);
+        if self.blocks > 1 {
+            let block = &mut times[block_start * LANES..][..self.block_warps * LANES];
+            block.iter_mut().for_each(|time| *time = (*time).max(*block_floor));
+        }
+        let own = &mut times[warp * LANES..][..LANES];
         join(own, &[*floor; LANES]);
         for lane in lanes(mask) {
             seen.iter().for_each(|seen| join(own, &seen[lane]));
@@ -134,6 +171,10 @@ impl Order {
 
     pub fn fence(&mut self, warp: usize, mask: Mask) {
         self.warps[warp].fenced |= mask;
+    }
+
+    pub fn fenced(&self, warp: usize) -> Mask {
+        self.warps[warp].fenced
     }
 
     pub fn record_strong_write(&mut self, warp: usize, mask: Mask, releases: bool, origin: u64, offsets: &Row) {

@@ -74,13 +74,6 @@ fn an_unsupported_instruction_matters_only_when_reached() {
 }
 
 #[test]
-fn clusters_are_refused_before_anything_runs() {
-    let mut clustered = kernel("");
-    clustered.text = clustered.text.replace("buffer) {", "buffer) .reqnctapercluster 2 {");
-    clustered.faults(Unsupported, "clusters of several blocks");
-}
-
-#[test]
 fn malformed_code_and_launches_are_invalid() {
     kernel("ret; add.s32 r, missing, 1;").faults(Invalid, "uses missing, which is not declared");
     kernel(".reg .b32 %r<2>; mov.b32 %r2, 0;").faults(Invalid, "uses %r2");

@@ -60,6 +60,8 @@ pub fn kernel_with(declarations: &str, body: &str) -> Kernel {
         symbol: "k".into(),
         grid: [1; 3],
         block: [32, 1, 1],
+        cluster: None,
+        is_cooperative: false,
         dynamic_shared_bytes: 0,
         parameters: Vec::new(),
         sm_count: 4,
@@ -76,6 +78,16 @@ impl Kernel {
 
     pub fn blocks(mut self, count: u32) -> Self {
         self.launch.grid[0] = count;
+        self
+    }
+
+    pub fn cluster(mut self, blocks: u32) -> Self {
+        self.launch.cluster = Some([blocks, 1, 1]);
+        self
+    }
+
+    pub fn cooperative(mut self) -> Self {
+        self.launch.is_cooperative = true;
         self
     }
 

@@ -1,7 +1,9 @@
 //! Runs small kernels through the public interface. One binary, so that it links once.
 
 mod arithmetic;
+mod clusters;
 mod control;
+mod cooperative;
 mod faults;
 mod harness;
 mod memory;

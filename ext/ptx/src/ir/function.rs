@@ -71,6 +71,19 @@ pub struct CallSequence {
     pub parameters: Vec<LocalId>,
 }
 
+/// What a kernel declares of the clusters that it runs in.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Clustering {
+    /// `.reqnctapercluster`
+    pub required: Option<[u32; 3]>,
+    /// `.maxclusterrank`
+    pub max_blocks: Option<u32>,
+    /// `.explicitcluster`: every launch must have a cluster size.
+    pub is_explicit: bool,
+    /// `.blocksareclusters`
+    pub grid_counts_clusters: bool,
+}
+
 impl Block {
     /// Its last instruction, if that may branch or end the function.
     pub fn terminator(&self) -> Option<&Instruction> {
@@ -146,9 +159,13 @@ impl Function {
         self.extent("reqntid")
     }
 
-    /// `.reqnctapercluster`
-    pub fn required_cluster(&self) -> Option<[u32; 3]> {
-        self.extent("reqnctapercluster")
+    pub fn clustering(&self) -> Clustering {
+        Clustering {
+            required: self.extent("reqnctapercluster"),
+            max_blocks: self.extent("maxclusterrank").map(|[blocks, ..]| blocks),
+            is_explicit: self.extent("explicitcluster").is_some(),
+            grid_counts_clusters: self.extent("blocksareclusters").is_some(),
+        }
     }
 
     fn extent(&self, name: &str) -> Option<[u32; 3]> {

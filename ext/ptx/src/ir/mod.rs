@@ -18,7 +18,7 @@ use std::collections::BTreeMap;
 
 pub use cfg::ControlFlowGraph;
 use cranelift_entity::{PrimaryMap, entity_impl};
-pub use function::{Block, CallSequence, Function, Location, Register};
+pub use function::{Block, CallSequence, Clustering, Function, Location, Register};
 pub use instruction::{Annotation, Call, Instruction};
 pub use opcode::{Class, Opcode};
 pub(crate) use resolve::resolve;

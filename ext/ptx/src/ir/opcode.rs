@@ -103,11 +103,13 @@ opcodes! {
     Ex2 "ex2" Arithmetic ALWAYS_WRITES;
     Fma "fma" Arithmetic ALWAYS_WRITES SPECULATED;
     Fns "fns" Arithmetic;
+    Getctarank "getctarank" Arithmetic;
     Lg2 "lg2" Arithmetic ALWAYS_WRITES;
     Lop3 "lop3" Arithmetic;
     Mad "mad" Arithmetic ALWAYS_WRITES SPECULATED;
     Mad24 "mad24" Arithmetic;
     Madc "madc" Arithmetic;
+    Mapa "mapa" Arithmetic;
     Max "max" Arithmetic ALWAYS_WRITES SPECULATED;
     Min "min" Arithmetic ALWAYS_WRITES SPECULATED;
     Mov "mov" Arithmetic ALWAYS_WRITES SPECULATED;

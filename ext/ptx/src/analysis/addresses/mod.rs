@@ -113,7 +113,8 @@ impl<'a> Tracer<'a> {
             }
             (_, Opcode::Cvta) if has("global") || has("const") => return self.compute(instruction),
             (_, Opcode::Cvta) if has("to") => Input::NUMBER,
-            (_, Opcode::Cvta | Opcode::Alloca | Opcode::Stacksave) => Input::PRIVATE,
+            (_, Opcode::Getctarank) => Input::NUMBER,
+            (_, Opcode::Cvta | Opcode::Mapa | Opcode::Alloca | Opcode::Stacksave) => Input::PRIVATE,
             (Class::Arithmetic | Class::Video | Class::Collective | Class::SharedMemory, _) | (_, Opcode::Mbarrier) => {
                 return self.compute(instruction);
             }

@@ -5,7 +5,7 @@ mod inference;
 
 pub use cpp::demangle;
 
-use crate::{CallGraph, Function, Module};
+use crate::{CallGraph, Clustering, Function, GridSync, Module, Usage};
 
 /// How to call one kernel.
 #[derive(Clone, Debug)]
@@ -23,6 +23,9 @@ pub struct Signature {
     pub max_threads: Option<u32>,
     /// `.reqntid`
     pub required_block: Option<[u32; 3]>,
+    pub clustering: Clustering,
+    /// Known only from PTX.
+    pub grid_sync: GridSync,
 }
 
 /// One kernel parameter.
@@ -74,6 +77,8 @@ impl Signature {
             static_shared_bytes: 0,
             max_threads: None,
             required_block: None,
+            clustering: Clustering::default(),
+            grid_sync: GridSync::Never,
         }
     }
 }
@@ -82,7 +87,7 @@ impl Module {
     /// One signature for each kernel, in source order.
     pub fn signatures(&self) -> Vec<Signature> {
         let calls = CallGraph::new(self);
-        self.kernels().map(|(id, kernel)| signature(kernel, calls.usage(self, id).shared.static_bytes)).collect()
+        self.kernels().map(|(id, kernel)| signature(self, kernel, &calls.usage(self, id))).collect()
     }
 }
 
@@ -99,7 +104,7 @@ impl Function {
     }
 }
 
-fn signature(function: &Function, shared_bytes: u64) -> Signature {
+fn signature(module: &Module, function: &Function, usage: &Usage) -> Signature {
     let ranges = function.parameter_ranges();
     let variables: Vec<_> = function.parameter_variables().collect();
     let parameters = variables.iter().zip(&ranges).map(|(&(id, variable), range)| {
@@ -119,8 +124,10 @@ fn signature(function: &Function, shared_bytes: u64) -> Signature {
         name: demangle(&function.name),
         parameters: cpp::refine(&function.name, &parameters, is_float).unwrap_or(parameters),
         parameter_bytes: ranges.last().map_or(0, |range| range.end),
-        static_shared_bytes: shared_bytes.try_into().unwrap_or(u32::MAX),
+        static_shared_bytes: usage.shared.static_bytes.try_into().unwrap_or(u32::MAX),
         max_threads: function.max_block().map(|block| block.into_iter().fold(1, u32::saturating_mul)),
         required_block: function.required_block(),
+        clustering: function.clustering(),
+        grid_sync: GridSync::of(module, usage),
     }
 }

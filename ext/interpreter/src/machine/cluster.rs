@@ -1,0 +1,153 @@
+//! One cluster: blocks that run side by side, and can reach one another's shared memory.
+
+use std::sync::Arc;
+
+use super::block::Block;
+use super::diagnosis::outlived;
+use super::warp::Warp;
+use super::{ClusterState, Grid, cluster_barrier};
+use crate::race::RaceDetector;
+use crate::registers::poison;
+use crate::{Fault, Host, Memory};
+
+/// Rounds in which warps spin and no thread exits before other clusters get a turn.
+const PATIENCE: u32 = 2;
+
+pub enum Progress {
+    Finished,
+    /// The slice has ended.
+    Paused,
+    /// The cluster may be waiting for another.
+    Stalled,
+    /// No thread can run until the rest of the grid reaches its `grid.sync()`.
+    Blocked,
+}
+
+/// A cluster's state. The same storage serves one cluster after another.
+pub struct Cluster {
+    state: ClusterState,
+    blocks: Vec<Block>,
+    /// The block whose turn it is in this round.
+    turn: usize,
+    idle_rounds: u32,
+    live_threads: u32,
+}
+
+impl Cluster {
+    pub fn new(grid: &Grid) -> Cluster {
+        let blocks = grid.cluster_blocks();
+        let bytes = blocks * grid.block_shared_bytes;
+        let races = RaceDetector::new(bytes, blocks, grid.thread_indexes.len());
+        Cluster {
+            state: ClusterState {
+                origin: [0; 3],
+                shared: vec![0; bytes],
+                races,
+                barrier: Default::default(),
+                exited: 0,
+            },
+            blocks: (0..blocks).map(|rank| Block::new(grid, rank)).collect(),
+            turn: 0,
+            idle_rounds: 0,
+            live_threads: 0,
+        }
+    }
+
+    /// `origin` is the index of its first block.
+    pub fn start(&mut self, grid: &Grid, origin: [u32; 3]) {
+        (self.state.origin, self.state.barrier, self.state.exited) = (origin, Default::default(), 0);
+        poison(&mut self.state.shared);
+        self.state.races.synchronize_all();
+        (self.turn, self.idle_rounds) = (0, 0);
+        self.blocks.iter_mut().for_each(|block| block.start(grid, origin));
+    }
+
+    pub fn run(&mut self, grid: &mut Grid, memory: &mut Memory, host: &mut dyn Host) -> Result<Progress, Fault> {
+        let kernel = Arc::clone(&grid.kernel);
+        loop {
+            while let Some(block) = self.blocks.get_mut(self.turn) {
+                if !block.run_round(&kernel, &mut self.state, grid, memory, host)? {
+                    return Ok(Progress::Paused);
+                }
+                if self.blocks.len() > 1 {
+                    self.note_exit(grid)?;
+                }
+                self.turn += 1;
+            }
+            self.turn = 0;
+            if let Some(progress) = self.end_round(grid)? {
+                return Ok(progress);
+            }
+        }
+    }
+
+    fn warps(&self) -> impl Iterator<Item = &Warp> {
+        self.blocks.iter().flat_map(|block| &block.warps)
+    }
+
+    /// A block's shared memory goes with it, so all that others did there must come before.
+    fn note_exit(&mut self, grid: &Grid) -> Result<(), Fault> {
+        let rank = self.turn;
+        if self.state.exited >> rank & 1 == 1 || self.blocks[rank].warps.iter().any(|warp| warp.live != 0) {
+            return Ok(());
+        }
+        self.state.exited |= 1 << rank;
+        self.state.races.exit_block(rank).map_or(Ok(()), |visit| Err(outlived(grid, self.state.origin, rank, &visit)))
+    }
+
+    fn end_round(&mut self, grid: &Grid) -> Result<Option<Progress>, Fault> {
+        self.state.barrier.settle(&mut self.blocks, &mut self.state.races);
+        let mut polled_global = false;
+        for block in &mut self.blocks {
+            polled_global |= std::mem::take(&mut block.polled_global);
+            if grid.launch.is_cooperative {
+                block.warps.iter_mut().for_each(|warp| warp.grid_barrier.settle(&grid.workspace));
+            }
+        }
+        if self.warps().all(|warp| warp.ready() == 0) {
+            return self.come_to_rest(grid).map(Some);
+        }
+        if !polled_global {
+            return Ok(None);
+        }
+        let live_threads = self.warps().map(|warp| warp.live.count_ones()).sum();
+        let is_idle = std::mem::replace(&mut self.live_threads, live_threads) == live_threads;
+        self.idle_rounds = if is_idle { self.idle_rounds.saturating_add(1) } else { 0 };
+        Ok((self.idle_rounds >= PATIENCE).then_some(Progress::Stalled))
+    }
+
+    /// Says why no thread can run.
+    fn come_to_rest(&mut self, grid: &Grid) -> Result<Progress, Fault> {
+        if self.warps().all(|warp| warp.live == 0) {
+            return Ok(Progress::Finished);
+        }
+        if self.blocks_at_grid_barrier() > 0 {
+            self.state.races.shrink();
+            return Ok(Progress::Blocked);
+        }
+        // A stuck warp-wide operation holds up every barrier, and a block's barrier the cluster's, so each is the
+        // likelier cause.
+        let in_warp = |block: &Block| {
+            block.deadlock(grid, |warp| warp.exchange.waiting, |warp| warp.exchange.describe_wait(warp.live))
+        };
+        let in_block = |block: &Block| {
+            block.deadlock(grid, |warp| warp.barrier.lanes, |warp| block.barriers.describe_wait(warp, &block.warps))
+        };
+        let in_cluster =
+            |block: &Block| block.deadlock(grid, |warp| warp.live, |_| cluster_barrier::describe_wait(&self.blocks));
+        let causes: [&dyn Fn(&Block) -> Option<Fault>; 3] = [&in_warp, &in_block, &in_cluster];
+        causes.into_iter().find_map(|cause| self.blocks.iter().find_map(cause)).map_or(Ok(Progress::Finished), Err)
+    }
+
+    pub fn blocks_at_grid_barrier(&self) -> usize {
+        self.blocks.iter().filter(|block| block.warps.iter().any(|warp| warp.grid_barrier.waiting != 0)).count()
+    }
+
+    /// The fault of a `grid.sync()` that only `arrived` blocks will ever reach, if this cluster waits there.
+    pub fn grid_deadlock(&self, grid: &Grid, arrived: usize) -> Option<Fault> {
+        let blocks: u128 = grid.launch.grid.into_iter().map(u128::from).product();
+        let what =
+            |_: &Warp| format!("waits in grid.sync(), which cannot complete: {arrived} of {blocks} blocks reached it");
+        self.blocks.iter().find_map(|block| block.deadlock(grid, |warp| warp.grid_barrier.waiting, what))
+    }
+}
