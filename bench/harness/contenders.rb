@@ -30,15 +30,19 @@ module Bench
 
       private
 
-      # The stub stands in for libcuda only while linking; the driver's own is loaded at run time.
       def build_cpp(folder, home)
         program, ptx = %w[worker kernels.ptx].map { |name| File.join(folder, name) }
-        stubs = Dir.glob("{lib64,lib,targets/*/lib}/stubs", base: home).map { |path| "-L#{File.join(home, path)}" }
         Subprocess.run([File.join(home, "bin", "nvcc"), "--ptx", "-o", ptx, File.join(WORKERS, "kernels.cu")],
                        seconds: BUILD_SECONDS)
         Subprocess.run([ENV.fetch("CXX", "g++"), "-std=c++17", "-O2", "-I#{home}/include", "-o", program,
-                        File.join(WORKERS, "cpp", "main.cpp"), *stubs, "-lcuda"], seconds: BUILD_SECONDS)
+                        File.join(WORKERS, "cpp", "main.cpp"), *libraries(home)], seconds: BUILD_SECONDS)
         [program, ptx]
+      end
+
+      # The stub stands in for libcuda only while linking; the driver's own is loaded at run time.
+      def libraries(home)
+        folders = Dir.glob("{lib64,lib,targets/*/lib}", base: home).map { |path| File.join(home, path) }
+        [*folders.flat_map { |it| ["-L#{it}", "-L#{it}/stubs", "-Wl,-rpath,#{it}"] }, "-lcuda", "-lcublas"]
       end
 
       def cuda_home

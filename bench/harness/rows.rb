@@ -12,6 +12,8 @@ module Bench
   #   untimed, to show that the last one arrived.
   # - `round_trip` copies `elements` bytes from pageable memory to new device memory, and from there to new pageable
   #   memory. Its count is the number of bytes that came back, or -1 if any differs.
+  # - `gemm` adds the scores of `buffers` heads of 64, for `elements` tokens, to a `float32` result, from `float16`
+  #   queries and keys that hold the heads side by side. Its count is the number of products that arrived.
   # - `chains` and `chains_queued`: the nodes form one chain for each of `buffers` arrays of `elements` integers, and
   #   are captured on one stream, chain after chain. Each adds a shared array of ones to its own array.
   module Rows
@@ -40,6 +42,8 @@ module Bench
               job: :set, nodes: 10_000, calls: 1000, turn: TWICE),
       Row.new(:recapture_one, "recapture 1,000 nodes, one differs", nodes: 1000),
       Row.new(:recapture_all, "recapture 1,000 nodes, all differ", nodes: 1000),
+      Row.new(:gemm, "a batched, strided gemm: 12 heads of 512 tokens, one wait for 100",
+              calls: 100, buffers: 12, elements: 512, turn: TWICE),
       Row.new(:objects, "replay of 10 nodes on 10 buffers", nodes: 10, calls: 500, table: OBJECTS)
     ].freeze
 

@@ -21,6 +21,7 @@ module Bench
       *%i[launch instantiate].map { |row| Target.faster_than(row, %w[CuPy PyTorch]) },
       *[*HOST_COSTS.keys, :recapture_one, :recapture_all].map { |row| Target.at_most(row, 1.1, rival: "cuda.core") },
       Target.no_objects(:objects),
+      Target.at_most(:gemm, 1.05),
       Target.at_most(:round_trip, 1.1),
       Target.no_growth(:set_10000, from: :set_100, noise: 1.1),
       *Rows::CHAINS.map(&:name).map do |row|

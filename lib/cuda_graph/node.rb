@@ -32,7 +32,13 @@ module CudaGraph
     def buffer = setting(:buffer)
 
     # @return [Integer, nil] of a copy, memset, alloc or free
-    def bytesize = (to || buffer)&.bytesize
+    def bytesize = setting(:bytesize)
+
+    # @return [Integer, nil] of a copy or memset of a rectangle
+    def rows = setting(:rows)
+
+    # @return [Integer, nil] of a copy or memset of a rectangle
+    def width = setting(:width)
 
     # @return [Array<Buffer>, nil] those that a foreign node holds
     def buffers = setting(:buffers)

@@ -44,7 +44,9 @@ RSpec.describe "rake bench" do
     let(:chains) { %i[chains chains_queued].map { |job| small(job, nodes: 6, buffers: 2, elements: 300, calls: 3) } }
 
     it "gets the right count for every job" do
-      expect_figures([Bench::Contenders.ruby], [*Bench::Rows::CALLS, small(:round_trip, elements: 200_000), *chains])
+      shrunk = [small(:gemm, calls: 2, buffers: 3, elements: 4), small(:round_trip, elements: 200_000), *chains]
+
+      expect_figures([Bench::Contenders.ruby], Bench::Rows::CALLS.reject { _1.job == :gemm } + shrunk)
     end
 
     it "gets the right answers from the examples, as a graph and kernel by kernel" do

@@ -1,8 +1,9 @@
-// The baseline: the jobs done with the CUDA driver API and nothing else. Its argument is kernels.cu as PTX.
+// The baseline: the jobs done with the CUDA driver API, and cuBLAS for the gemm. Its argument is kernels.cu as PTX.
 // harness/worker.rb describes the protocol, and harness/rows.rb the jobs.
 
 #include <iostream>
 
+#include "attention.h"
 #include "chains.h"
 #include "jobs.h"
 #include "round_trip.h"
@@ -27,6 +28,7 @@ int main(int argc, char** argv) {
   CUmodule module = load(argv[1]);
   Jobs jobs(module);
   Chains chains(module);
+  Attention attention(module);
   RoundTrip round_trip(module);
   int version = 0;
   CHECK(cuDriverGetVersion(&version));
@@ -37,6 +39,7 @@ int main(int argc, char** argv) {
     std::optional<Sample> sample = jobs.sample(r);
     if (!sample) sample = chains.sample(r);
     if (!sample) sample = round_trip.sample(r);
+    if (!sample) sample = attention.sample(r);
     if (sample) {
       std::cout << "sample " << sample->nanoseconds << " " << sample->count << std::endl;
     } else {

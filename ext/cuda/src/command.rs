@@ -5,8 +5,8 @@ use std::ptr::{null, null_mut};
 
 use cudarc::driver::sys::{self, CUgraph, CUgraphExec, CUgraphNode, CUmemorytype, CUstream};
 use engine::backend::Handle;
-use engine::op::{Direction, LaunchDims, Work};
-use engine::{Buffer, Result, bail};
+use engine::op::{Direction, LaunchDims, Memcpy, Memset, Work};
+use engine::{Buffer, Result, StridedView, bail};
 
 use crate::call::Call;
 use crate::context::Context;
@@ -14,8 +14,8 @@ use crate::module;
 
 /// The kernels of `builtins.ptx`.
 pub struct Builtins {
-    fill64: Handle,
-    copy_bytes: Handle,
+    fill_rows: Handle,
+    copy_rows: Handle,
     set_condition: Handle,
     add_clock: Handle,
 }
@@ -29,7 +29,7 @@ pub enum Command {
 pub struct Kernel {
     function: Handle,
     dims: LaunchDims,
-    arguments: [[u8; 8]; 3],
+    arguments: Vec<u8>,
 }
 
 impl Builtins {
@@ -37,54 +37,77 @@ impl Builtins {
         let module = module::load("the gem's own kernels", include_str!("builtins.ptx"), &[])?;
         let find = |name| module::find(module, name);
         Ok(Self {
-            fill64: find("fill64")?,
-            copy_bytes: find("copy_bytes")?,
+            fill_rows: find("fill_rows")?,
+            copy_rows: find("copy_rows")?,
             set_condition: find("set_condition")?,
             add_clock: find("add_clock")?,
         })
     }
 
     pub fn set_condition(&self, condition: u64, from: &Buffer) -> Command {
-        builtin(self.set_condition, 1, [condition, from.address(), 0])
+        builtin(self.set_condition, 1, &[condition, from.address()])
     }
 
     pub fn add_clock(&self, total: &Buffer, subtract: bool) -> Command {
-        builtin(self.add_clock, 1, [total.address(), if subtract { u64::MAX } else { 1 }, 0])
+        builtin(self.add_clock, 1, &[total.address(), if subtract { u64::MAX } else { 1 }])
     }
 
     /// For a copy or a fill.
     pub fn command(&self, work: &Work) -> Result<Command> {
-        Ok(match work {
-            Work::Memcpy(copy) => {
-                match (copy.to.address(), copy.from.address(), copy.to.bytesize(), copy.direction()) {
-                    (to, from, bytes, Direction::HostToHost) => {
-                        builtin(self.copy_bytes, bytes, [to, from, bytes as u64])
-                    }
-                    (to, from, bytes, direction) => Command::Copy(copy_params(to, from, bytes, direction)),
-                }
-            }
-            Work::Memset(fill) => {
-                match (fill.buffer.address(), fill.bits, fill.buffer.dtype().size(), fill.buffer.length()) {
-                    (to, 0, 8, count) => Command::Fill(fill_params(to, 0, 4, count * 2)),
-                    (to, bits, 8, count) => builtin(self.fill64, count, [to, bits, count as u64]),
-                    (to, bits, width, count) => Command::Fill(fill_params(to, bits as u32, width as u32, count)),
-                }
-            }
+        match work {
+            Work::Memcpy(copy) => Ok(self.copy(copy)),
+            Work::Memset(fill) => Ok(self.fill(fill)),
             _ => bail!(Unsupported, "only a copy or a fill is a command"),
-        })
+        }
+    }
+
+    fn copy(&self, copy: &Memcpy) -> Command {
+        let (to, from, direction) = (copy.to.span(), copy.from.span(), copy.direction());
+        if copy.to.is_contiguous() && copy.from.is_contiguous() && direction != Direction::HostToHost {
+            return Command::Copy(copy_params(to.address(), from.address(), to.bytesize(), direction));
+        }
+        let [to_pitch, from_pitch] = [&copy.to, &copy.from].map(pitch_bytes);
+        let [count, unit, row_units] = units(&copy.to, from.address() | from_pitch);
+        builtin(self.copy_rows, count, &[to.address(), from.address(), count, unit, row_units, to_pitch, from_pitch])
+    }
+
+    fn fill(&self, fill: &Memset) -> Command {
+        let span = fill.to.span();
+        match (span.address(), fill.bits, span.dtype().size() as u32, fill.to.is_contiguous()) {
+            (to, 0, 8, true) => Command::Fill(fill_params(to, 0, 4, span.length() * 2)),
+            (to, bits, width @ ..8, true) => Command::Fill(fill_params(to, bits as u32, width, span.length())),
+            (to, bits, width, _) => {
+                let pattern = (0..8).step_by(width as usize).fold(0, |pattern, byte| pattern | bits << (8 * byte));
+                let [count, unit, row_units] = units(&fill.to, 0);
+                builtin(self.fill_rows, count, &[to, pattern, count, unit, row_units, pitch_bytes(&fill.to)])
+            }
+        }
     }
 }
 
+/// That of a single row does not matter, and may be any number.
+fn pitch_bytes(view: &StridedView) -> u64 {
+    if view.strides.rows > 1 { (view.strides.pitch * view.buffer.dtype().size()) as u64 } else { 0 }
+}
+
+/// Cuts a rectangle into the widest units that a thread can move: how many there are, their bytes, and how many make a
+/// row. A unit also divides `other`.
+fn units(view: &StridedView, other: u64) -> [u64; 3] {
+    let row_bytes = (view.strides.width * view.buffer.dtype().size()) as u64;
+    let unit = 1 << (view.buffer.address() | pitch_bytes(view) | row_bytes | other | 16).trailing_zeros();
+    [view.strides.rows as u64 * (row_bytes / unit), unit, row_bytes / unit]
+}
+
 /// The built-in kernels stride over their items, so any grid covers them.
-fn builtin(function: Handle, items: usize, arguments: [u64; 3]) -> Command {
+fn builtin(function: Handle, items: u64, arguments: &[u64]) -> Command {
     let (blocks, threads) = (items.div_ceil(256).min(1 << 16) as u32, items.min(256) as u32);
     let dims = LaunchDims { grid: [blocks, 1, 1], block: [threads, 1, 1], ..LaunchDims::default() };
-    Command::Kernel(Kernel { function, dims, arguments: arguments.map(u64::to_le_bytes) })
+    Command::Kernel(Kernel { function, dims, arguments: arguments.iter().flat_map(|it| it.to_le_bytes()).collect() })
 }
 
 impl Kernel {
     fn call(&self) -> Call<'_> {
-        Call { function: self.function, dims: self.dims, bytes: self.arguments.as_flattened() }
+        Call { function: self.function, dims: self.dims, bytes: &self.arguments }
     }
 }
 

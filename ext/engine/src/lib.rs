@@ -41,7 +41,7 @@ pub use error::{Error, Refusal, Result};
 pub use event::Event;
 pub use executable::Executable;
 pub use graph::Graph;
-pub use memory::{Buffer, Placement, WeakBuffer};
+pub use memory::{Buffer, Placement, StridedView, Strides, WeakBuffer};
 pub use name::Name;
 pub use number::Number;
 pub use nvrtc::Source;

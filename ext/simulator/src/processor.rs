@@ -2,8 +2,8 @@
 
 use std::io::Write;
 
-use engine::op::{ConditionalKind, Launch, Predicate, Work};
-use engine::{Buffer, Error, Result};
+use engine::op::{ConditionalKind, Launch, Predicate, Product, Work};
+use engine::{Error, Result, StridedView};
 use interpreter::{Access, Execution, FaultKind, Footprint};
 use parking_lot::MutexGuard;
 
@@ -76,24 +76,37 @@ impl Processor {
         match work {
             Work::Launch(launch) => self.resume(self.start_kernel(launch, script, machine)?, machine),
             Work::Memcpy(copy) => {
-                let bytes = machine.with_bytes(copy.from.address(), copy.from.bytesize(), |bytes| bytes.to_vec())?;
-                machine.with_bytes(copy.to.address(), bytes.len(), |to| to.copy_from_slice(&bytes))?;
+                let (from, to) = (copy.from.span(), copy.to.span());
+                let gather = |bytes: &mut [u8]| copy.from.runs().map(|run| &bytes[run]).collect::<Vec<_>>().concat();
+                let mut rest = &machine.with_bytes(from.address(), from.bytesize(), gather)?[..];
+                machine.with_bytes(to.address(), to.bytesize(), |bytes| {
+                    for run in copy.to.runs() {
+                        let (first, others) = rest.split_at(run.len());
+                        bytes[run].copy_from_slice(first);
+                        rest = others;
+                    }
+                })?;
                 Ok(Outcome::Done(footprint([(Access::Read, &copy.from), (Access::Write, &copy.to)])))
             }
             Work::Memset(fill) => {
-                let (buffer, bits) = (&fill.buffer, fill.bits.to_le_bytes());
-                let element = &bits[..buffer.dtype().size()];
-                machine.with_bytes(buffer.address(), buffer.bytesize(), |bytes| {
-                    bytes.chunks_exact_mut(element.len()).for_each(|place| place.copy_from_slice(element));
+                let (to, bits) = (fill.to.span(), fill.bits.to_le_bytes());
+                let element = &bits[..to.dtype().size()];
+                machine.with_bytes(to.address(), to.bytesize(), |bytes| {
+                    for run in fill.to.runs() {
+                        bytes[run].chunks_exact_mut(element.len()).for_each(|place| place.copy_from_slice(element));
+                    }
                 })?;
-                Ok(Outcome::Done(footprint([(Access::Write, buffer)])))
+                Ok(Outcome::Done(footprint([(Access::Write, &fill.to)])))
             }
             Work::Gemm(gemm) => {
                 crate::gemm::multiply(gemm, machine)?;
-                let [a, b, c] = gemm.used();
-                self.executed += (c.length() as u64).saturating_mul(gemm.product.k.into()) / PRODUCTS_PER_INSTRUCTION;
-                let written = gemm.workspace.iter().chain([&c]).map(|buffer| (Access::Write, buffer));
-                Ok(Outcome::Done(footprint(written.chain([(Access::Read, &a), (Access::Read, &b)]))))
+                let Product { m, n, k, batch, .. } = gemm.product;
+                self.executed +=
+                    [m, n, k, batch].map(u64::from).into_iter().fold(1, u64::saturating_mul) / PRODUCTS_PER_INSTRUCTION;
+                let [a, b, c] = &gemm.matrices;
+                let [bias, workspace] = [&gemm.bias, &gemm.workspace].map(|it| it.clone().map(StridedView::whole));
+                let written = workspace.iter().chain([c]).map(|view| (Access::Write, view));
+                Ok(Outcome::Done(footprint(written.chain(bias.iter().chain([a, b]).map(|view| (Access::Read, view))))))
             }
             // The job handles these, and they touch no memory.
             Work::Host(_) | Work::Event(_) | Work::Foreign(_) => Ok(Outcome::Done(Footprint::default())),
@@ -139,7 +152,8 @@ impl Processor {
         predicate: &Predicate,
         machine: &Machine,
     ) -> Result<(Option<usize>, Footprint)> {
-        let mut read = footprint(predicate.buffer().map(|buffer| (Access::Read, buffer)));
+        let flag = predicate.buffer().cloned().map(StridedView::whole);
+        let mut read = footprint(flag.iter().map(|view| (Access::Read, view)));
         let value = match predicate {
             Predicate::Buffer(buffer) => machine.with_bytes(buffer.address(), 4, |bytes| {
                 u32::from_le_bytes(std::array::from_fn(|index| bytes[index]))
@@ -182,10 +196,11 @@ impl Processor {
     }
 }
 
-fn footprint<'a>(accesses: impl IntoIterator<Item = (Access, &'a Buffer)>) -> Footprint {
+fn footprint<'a>(accesses: impl IntoIterator<Item = (Access, &'a StridedView)>) -> Footprint {
     let mut footprint = Footprint::default();
-    for (access, buffer) in accesses {
-        footprint.add(access, buffer.address()..buffer.address() + buffer.bytesize() as u64);
+    for (access, view) in accesses {
+        let address = view.buffer.address();
+        view.runs().for_each(|run| footprint.add(access, address + run.start as u64..address + run.end as u64));
     }
     footprint
 }

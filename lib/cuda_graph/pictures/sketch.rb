@@ -45,6 +45,15 @@ module CudaGraph
 
     def free_details(node) = size(node.buffer)
 
+    def area(node, buffer)
+      return size(buffer) unless node.rows
+
+      pitches = Native.node_settings(node).slice(:from_pitch, :to_pitch, :pitch)
+      ["#{node.rows}x#{node.width} #{buffer.dtype} (#{node.bytesize} bytes)", *words(pitches)].join(", ")
+    end
+
+    def words(settings) = settings.map { |name, value| "#{name} #{value}" }
+
     def size(buffer) = "#{buffer.length} #{buffer.dtype} (#{buffer.bytesize} bytes)"
 
     def relative(path) = path.b.delete_prefix(@folder).force_encoding(path.encoding)

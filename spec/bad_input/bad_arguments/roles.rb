@@ -23,13 +23,19 @@ module BadArguments
 
     role(:label, :name, :other, :owner, "device_id= ", "with key", fine: :anything) { :anything }
     role(:blocking, :disable_timing, :non_blocking, :external, :transpose_a, :transpose_b, fine: :anything) { false }
-    role(:optimize, fine: :anything) { false }
+    role(:optimize, :tf32, fine: :anything) { false }
     role("add_if otherwise", fine: %i[nil boolean]) { true }
     role("if_then otherwise", fine: %i[nil boolean]) { true }
 
-    role(:length, :count, :max, :m, :n, :k, :runs, "Stream#scratch length") { 1 }
+    role(:length, :count, :max, :m, :n, :k, :batch, :runs, "Stream#scratch length") { 1 }
     role("Cache.new max", fine: %i[huge enormous]) { 1 }
     role(:times, :runs, :repeat, fine: :endless) { 1 }
+    role(:rows) { 1 }
+    role(:width) { 2 }
+    role(:from_pitch, :to_pitch, :pitch, fine: %i[nil huge]) { 2 }
+    role(:lda, :ldb, :ldc, fine: :nil) { 1 }
+    role(:stride_a, :stride_b, :stride_c, fine: %i[nil huge]) { 1 }
+    role(:bias, fine: :nil) { matrix }
     role(:offset, :flags, "Device.new index") { 0 }
     role(:shared_memory, fine: :nil) { 0 }
     role(:grid, :block, :threads, fine: :nil) { nil }

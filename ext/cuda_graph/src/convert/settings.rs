@@ -63,17 +63,21 @@ pub(super) fn setting(keyword: &Keyword, value: Value) -> Result<Option<Setting>
     let what = keyword.role;
     Ok(Some(match keyword.type_ {
         Type::Extent | Type::Length | Type::OptionalScalar if value.is_nil() => return Ok(None),
+        Type::OptionalCount { .. } | Type::OptionalBuffer if value.is_nil() => Setting::Nil,
         Type::Length if RArray::from_value(value).is_some() => {
             bail!(Type, "{what} covers one dimension, so it cannot be an Array; for more, give grid: and block:")
         }
         Type::Scalar | Type::Length | Type::OptionalScalar => Setting::Scalar(scalar(value, what)?),
         Type::Extent => Setting::Extent(extent(value, what)?),
         Type::Count { max } => Setting::Scalar(Number::Signed(count(value, what, 0..=max.into())? as i64).into()),
+        Type::OptionalCount { max } => Setting::Scalar(Number::Signed(count(value, what, 0..=max)? as i64).into()),
         Type::Flag => match try_flag(value) {
             Some(flag) => Setting::Scalar(Number::Bool(flag).into()),
             None => bail!(Type, "{what} must be true or false, not {}", class_name(value)),
         },
-        Type::Buffer | Type::Source { .. } => Setting::Buffer(InUse::<Buffer>::expect(value, what)?.clone()),
+        Type::Buffer | Type::OptionalBuffer | Type::Source { .. } => {
+            Setting::Buffer(InUse::<Buffer>::expect(value, what)?.clone())
+        }
         Type::Kernel => Setting::Kernel(InUse::<Kernel>::expect(value, what)?.clone()),
         Type::Event => Setting::Event(InUse::<Event>::expect(value, what)?.clone()),
         Type::Arguments => Setting::Arguments(arguments(value)?),
@@ -83,6 +87,7 @@ pub(super) fn setting(keyword: &Keyword, value: Value) -> Result<Option<Setting>
 
 pub fn from_setting(ruby: &Ruby, setting: Setting) -> Result<Value> {
     Ok(match setting {
+        Setting::Nil => ruby.qnil().as_value(),
         Setting::Scalar(scalar) => from_scalar(ruby, scalar),
         Setting::Extent(sizes) => array(ruby, sizes, |size| Ok(from_scalar(ruby, size)))?.as_value(),
         Setting::Buffer(buffer) | Setting::Predicate(Predicate::Buffer(buffer)) => buffer.into_ruby(ruby),

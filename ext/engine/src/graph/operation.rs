@@ -112,7 +112,9 @@ impl Operation {
         match self {
             Self::Work(work) => work.op().report(),
             Self::Conditional(it) => [("condition", Setting::Predicate(it.predicate.clone()))].into(),
-            Self::Alloc(buffer) | Self::Free(buffer) => [("buffer", Setting::Buffer(buffer.clone()))].into(),
+            Self::Alloc(buffer) | Self::Free(buffer) => {
+                [("buffer", Setting::Buffer(buffer.clone())), ("bytesize", Setting::count(buffer.bytesize()))].into()
+            }
             Self::Empty | Self::Child(_) => Settings::default(),
         }
     }

@@ -1,12 +1,15 @@
 //! Buffers: typed views of allocations.
 
 pub(crate) mod exposed;
+mod strided;
 
 use std::any::Any;
 use std::fmt;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
+
+pub use strided::{StridedView, Strides};
 
 use crate::backend::Resource;
 use crate::release::Owned;

@@ -31,6 +31,7 @@ pub(crate) enum Barrier {
     Frozen,
 }
 
-pub(super) fn are_large<'a>(buffers: impl IntoIterator<Item = &'a Buffer>) -> bool {
-    buffers.into_iter().map(Buffer::bytesize).fold(0, usize::saturating_add) > LARGE_BYTES
+/// `bytes` has the size of each piece of memory that some work touches.
+pub(super) fn is_large(bytes: impl IntoIterator<Item = usize>) -> bool {
+    bytes.into_iter().fold(0, usize::saturating_add) > LARGE_BYTES
 }

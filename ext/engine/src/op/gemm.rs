@@ -1,13 +1,17 @@
-//! Matrix products: `c = alpha * a * b + beta * c`, all row-major.
+//! Matrix products: `c = alpha * a * b + beta * c + bias`, all row-major.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::effects::are_large;
+use super::effects::is_large;
 use super::{Barrier, Buffers, Effects, Keyword, Kind, Op, Scalar, Scalars, Setting, Settings, Setup, Type, Work};
-use crate::{Buffer, DType, Device, Number, Result};
+use crate::{Buffer, DType, Device, Result, StridedView, Strides};
 
 /// The largest is cuBLAS's.
 const SIZE: Type = Type::Count { max: i32::MAX as u32 };
+const LEADING: Type = Type::OptionalCount { max: i32::MAX as u64 };
+const STRIDE: Type = Type::OptionalCount { max: i64::MAX as u64 };
+/// For each matrix, its own keyword and those of its leading dimension and its stride.
+const OPERANDS: [[&str; 3]; 3] = [["a", "lda", "stride_a"], ["b", "ldb", "stride_b"], ["c", "ldc", "stride_c"]];
 
 pub static KIND: Kind = Kind {
     name: "gemm",
@@ -22,6 +26,15 @@ pub static KIND: Kind = Kind {
         Keyword::new("beta", Type::Scalar, "gemm's beta"),
         Keyword::new("transpose_a", Type::Flag, "gemm's transpose_a"),
         Keyword::new("transpose_b", Type::Flag, "gemm's transpose_b"),
+        Keyword::new("batch", SIZE, "gemm's batch"),
+        Keyword::new("lda", LEADING, "gemm's lda"),
+        Keyword::new("ldb", LEADING, "gemm's ldb"),
+        Keyword::new("ldc", LEADING, "gemm's ldc"),
+        Keyword::new("stride_a", STRIDE, "gemm's stride_a"),
+        Keyword::new("stride_b", STRIDE, "gemm's stride_b"),
+        Keyword::new("stride_c", STRIDE, "gemm's stride_c"),
+        Keyword::new("bias", Type::OptionalBuffer, "gemm's bias"),
+        Keyword::new("tf32", Type::Flag, "gemm's tf32"),
     ],
     is_plain: false,
     build: |settings| Gemm::build(settings, None),
@@ -35,12 +48,18 @@ pub struct Product {
     pub k: u32,
     pub transpose_a: bool,
     pub transpose_b: bool,
+    pub batch: u32,
+    /// Whether `float32` inputs may be rounded to TF32.
+    pub tf32: bool,
 }
 
 #[derive(Clone)]
 pub struct Gemm {
-    /// `a`, `b` and `c`, as they were given.
-    pub matrices: [Buffer; 3],
+    /// `a`, `b` and `c`, as they are stored.
+    pub matrices: [StridedView; 3],
+    /// Their leading dimensions and strides as they were given, so that a default follows a change of size.
+    layouts: [[Option<usize>; 2]; 3],
+    pub bias: Option<Buffer>,
     pub product: Product,
     /// `alpha` and `beta`.
     pub factors: [f64; 2],
@@ -49,41 +68,121 @@ pub struct Gemm {
     pub workspace: Option<Buffer>,
 }
 
+impl Product {
+    fn take_from(settings: &mut Settings) -> Result<Self> {
+        Ok(Self {
+            m: settings.count("m")?,
+            n: settings.count("n")?,
+            k: settings.count("k")?,
+            transpose_a: settings.flag("transpose_a")?,
+            transpose_b: settings.flag("transpose_b")?,
+            batch: settings.count("batch")?,
+            tf32: settings.flag("tf32")?,
+        })
+    }
+
+    /// The elements of `buffer` that the operand at `index` in [`OPERANDS`] has.
+    fn view(self, index: usize, buffer: Buffer, [leading, stride]: [Option<usize>; 2]) -> Result<StridedView> {
+        let ([name, leading_name, _], Self { m, n, k, batch, .. }) = (OPERANDS[index], self);
+        let [rows, width] = [[m, k], [k, n], [m, n]][index].map(|size| size as usize);
+        let (rows, width) =
+            if [self.transpose_a, self.transpose_b, false][index] { (width, rows) } else { (rows, width) };
+        let pitch = leading.unwrap_or(width);
+        if pitch < width {
+            bail!(Argument, "gemm's {leading_name} is {pitch}, but each row of {name} has {width} elements");
+        }
+        let strides = Strides { width, rows, pitch, batch: batch as usize, stride: stride.unwrap_or(rows * pitch) };
+        let Some(view) = StridedView::new(buffer.clone(), strides) else {
+            let needed = strides.span();
+            if needed == rows as u128 * width as u128 {
+                bail!(Argument, "gemm needs {rows} × {width} = {needed} elements in {name}, but that is {buffer}");
+            }
+            bail!(
+                Argument,
+                "gemm needs {needed} elements in {name}, for a batch of {batch} matrices {} apart, each of {rows} rows of \
+                 {width} that are {pitch} apart; but that is {buffer}",
+                strides.stride
+            )
+        };
+        Ok(view)
+    }
+}
+
 impl Gemm {
     fn build(mut settings: Settings, workspace: Option<Buffer>) -> Result<Work> {
         let (a, b, c) = (settings.buffer("a")?, settings.buffer("b")?, settings.buffer("c")?);
-        let (m, n, k) = (settings.count("m")?, settings.count("n")?, settings.count("k")?);
-        let (transpose_a, transpose_b) = (settings.flag("transpose_a")?, settings.flag("transpose_b")?);
+        let (product, bias) = (Product::take_from(&mut settings)?, settings.buffer("bias").ok());
+        check_types([&a, &b, &c], bias.as_ref())?;
+        if let Some(bias) = bias.as_ref().filter(|bias| bias.length() != product.n as usize) {
+            bail!(Argument, "gemm's bias must have n = {} elements, but it is {bias}", product.n);
+        }
+        let mut layouts = [[None; 2]; 3];
+        for (layout, [_, leading, stride]) in layouts.iter_mut().zip(OPERANDS) {
+            *layout = [settings.optional_count(leading)?, settings.optional_count(stride)?];
+        }
+        let matrices =
+            [product.view(0, a, layouts[0])?, product.view(1, b, layouts[1])?, product.view(2, c, layouts[2])?];
+        check_apart(&matrices, bias.as_ref())?;
         let (alpha, beta) = (settings.scalar("alpha")?, settings.scalar("beta")?);
-        if !matches!(c.dtype(), DType::F16 | DType::BF16 | DType::F32 | DType::F64) {
-            bail!(Type, "gemm multiplies float16, bfloat16, float32 or float64, but c is {c}");
-        }
-        for (name, matrix, rows, columns) in [("a", &a, m, k), ("b", &b, k, n), ("c", &c, m, n)] {
-            c.device().expect("c", matrix.device(), name)?;
-            if matrix.dtype() != c.dtype() {
-                bail!(Type, "gemm does not convert, but {name} is {matrix} and c is {c}");
-            }
-            let needed = rows as usize * columns as usize;
-            if matrix.length() < needed {
-                bail!(Argument, "gemm needs {rows} × {columns} = {needed} elements in {name}, but that is {matrix}");
-            }
-        }
         let factor = |name: &str, scalar: Scalar| scalar.number.float64().map_err(|error| error.about(name));
         let factors = [factor("alpha:", alpha)?, factor("beta:", beta)?];
-        let product = Product { m, n, k, transpose_a, transpose_b };
-        let gemm = Self { matrices: [a, b, c], product, factors, scalars: [alpha, beta], workspace };
-        let [a, b, c] = gemm.used();
-        if let Some((name, _)) = [("a", a), ("b", b)].iter().find(|(_, input)| input.overlaps(&c)) {
-            bail!(Argument, "gemm's c overlaps {name}, which a GPU leaves undefined; write to another buffer");
-        }
-        Ok(Work::Gemm(gemm.into()))
+        Ok(Work::Gemm(Self { matrices, layouts, bias, product, factors, scalars: [alpha, beta], workspace }.into()))
     }
 
-    /// The elements of `a`, `b` and `c` that the product covers.
-    pub fn used(&self) -> [Buffer; 3] {
-        let [m, n, k] = [self.product.m, self.product.n, self.product.k].map(|size| size as usize);
-        let [a, b, c] = &self.matrices;
-        [a.first(m * k), b.first(k * n), c.first(m * n)]
+    fn result(&self) -> &Buffer {
+        &self.matrices[2].buffer
+    }
+
+    /// `layouts` has a leading dimension and a stride for each operand.
+    fn settings_with(&self, layouts: [[Option<usize>; 2]; 3]) -> Settings {
+        let Product { m, n, k, transpose_a, transpose_b, batch, tf32 } = self.product;
+        let mut settings = Settings::from([
+            ("alpha", Setting::Scalar(self.scalars[0])),
+            ("beta", Setting::Scalar(self.scalars[1])),
+            ("bias", self.bias.clone().map_or(Setting::Nil, Setting::Buffer)),
+        ]);
+        settings.extend(
+            [("m", m), ("n", n), ("k", k), ("batch", batch)].map(|(name, it)| (name, Setting::count(it as usize))),
+        );
+        let flags = [("transpose_a", transpose_a), ("transpose_b", transpose_b), ("tf32", tf32)];
+        settings.extend(flags.map(|(name, flag)| (name, Setting::flag(flag))));
+        for ((names, view), [leading, stride]) in OPERANDS.into_iter().zip(&self.matrices).zip(layouts) {
+            let values = [Setting::Buffer(view.buffer.clone()), Setting::count(leading), Setting::count(stride)];
+            settings.extend(names.into_iter().zip(values));
+        }
+        settings
+    }
+}
+
+fn check_types([a, b, c]: [&Buffer; 3], bias: Option<&Buffer>) -> Result<()> {
+    if !matches!(c.dtype(), DType::F16 | DType::BF16 | DType::F32 | DType::F64) {
+        bail!(Type, "gemm multiplies float16, bfloat16, float32 or float64, but c is {c}");
+    }
+    let widens = c.dtype() == DType::F32 && a.dtype() == b.dtype() && matches!(a.dtype(), DType::F16 | DType::BF16);
+    for (name, input) in [("a", a), ("b", b)].into_iter().chain(bias.map(|bias| ("bias", bias))) {
+        c.device().expect("c", input.device(), name)?;
+        if input.dtype() != c.dtype() && (name == "bias" || !widens) {
+            bail!(
+                Type,
+                "gemm does not convert, but {name} is {input} and c is {c}; only a and b of one 16-bit dtype can go with a \
+                 float32 c"
+            );
+        }
+    }
+    Ok(())
+}
+
+fn check_apart([a, b, c]: &[StridedView; 3], bias: Option<&Buffer>) -> Result<()> {
+    if c.overlaps_itself() {
+        bail!(Argument, "with stride_c: {}, the matrices of gemm's c overlap one another", c.strides.stride);
+    }
+    let bias = bias.cloned().map(StridedView::whole);
+    let mut inputs = [("a", a), ("b", b)].into_iter().chain(bias.iter().map(|bias| ("bias", bias)));
+    match inputs.find(|(_, input)| input.overlaps(c)) {
+        Some((name, _)) => {
+            bail!(Argument, "gemm's c overlaps {name}, which a GPU leaves undefined; write to another buffer")
+        }
+        None => Ok(()),
     }
 }
 
@@ -93,16 +192,15 @@ impl Op for Gemm {
     }
 
     fn device(&self) -> Option<Device> {
-        Some(self.matrices[2].device())
+        Some(self.result().device())
     }
 
     fn settings(&self) -> Settings {
-        let Product { m, n, k, transpose_a, transpose_b } = self.product;
-        let sizes = [m, n, k].map(|size| Number::Signed(size.into()).into());
-        let flags = [transpose_a, transpose_b].map(|flag| Number::Bool(flag).into());
-        let scalars = sizes.into_iter().chain(self.scalars).chain(flags).map(Setting::Scalar);
-        let values = self.matrices.iter().cloned().map(Setting::Buffer).chain(scalars);
-        Settings::default().merged(KIND.keywords.iter().map(|keyword| keyword.name).zip(values))
+        self.settings_with(self.layouts)
+    }
+
+    fn report(&self) -> Settings {
+        self.settings_with(self.matrices.each_ref().map(|view| [Some(view.strides.pitch), Some(view.strides.stride)]))
     }
 
     fn changed(&self, changes: Settings) -> Result<Work> {
@@ -110,7 +208,8 @@ impl Op for Gemm {
     }
 
     fn buffers(&self) -> Buffers<'_> {
-        self.matrices.iter().chain(&self.workspace).collect()
+        let [a, b, c] = self.matrices.each_ref().map(|view| &view.buffer);
+        [a, b].into_iter().chain(&self.bias).chain([c]).chain(&self.workspace).collect()
     }
 
     fn scalars(&self) -> Scalars {
@@ -118,12 +217,12 @@ impl Op for Gemm {
     }
 
     fn is_empty(&self) -> bool {
-        self.product.m == 0 || self.product.n == 0
+        self.matrices[2].strides.is_empty()
     }
 
     fn setup(&self) -> Option<Setup> {
         static IS_LOADED: AtomicBool = AtomicBool::new(false);
-        let backend = self.matrices[2].device().backend();
+        let backend = self.result().device().backend();
         let load = || backend.prepare_gemm().map(|()| IS_LOADED.store(true, Ordering::Relaxed));
         (!IS_LOADED.load(Ordering::Relaxed)).then(|| Box::new(load) as Setup)
     }
@@ -139,16 +238,20 @@ impl Op for Gemm {
     fn runs_as(&self, other: &Work) -> bool {
         let Work::Gemm(other) = other else { return false };
         self.matrices == other.matrices
+            && self.bias == other.bias
             && self.workspace.as_ref().map(Buffer::address) == other.workspace.as_ref().map(Buffer::address)
             && self.product == other.product
             && self.factors.map(f64::to_bits) == other.factors.map(f64::to_bits)
     }
 
     fn effects(&self) -> Result<Effects<'_>, Barrier> {
-        Ok(Effects { accesses: self.buffers().into_iter().zip([false, false, true, true]).collect(), cost: 1 })
+        let inputs = 2 + usize::from(self.bias.is_some());
+        let accesses =
+            self.buffers().into_iter().enumerate().map(|(index, buffer)| (buffer, index >= inputs)).collect();
+        Ok(Effects { accesses, cost: 1 })
     }
 
     fn is_large(&self) -> bool {
-        are_large(&self.used())
+        is_large(self.matrices.iter().map(StridedView::bytesize))
     }
 }

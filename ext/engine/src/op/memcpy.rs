@@ -1,13 +1,22 @@
-//! Copies.
+//! Copies, of whole buffers or of rectangles.
 
 use smallvec::smallvec;
 
+use super::effects::is_large;
+use super::rectangle::{self, Rectangle};
 use super::{Barrier, Buffers, Difference, Effects, Keyword, Kind, Op, Reason, Setting, Settings, Type, Work};
-use crate::{Buffer, Device, Placement, Result};
+use crate::{Device, Placement, Result, StridedView};
 
 pub static KIND: Kind = Kind {
     name: "memcpy",
-    keywords: &[Keyword::new("from", Type::Source { like: "to" }, "from:"), Keyword::new("to", Type::Buffer, "to:")],
+    keywords: &[
+        Keyword::new("from", Type::Source { like: "to" }, "from:"),
+        Keyword::new("to", Type::Buffer, "to:"),
+        rectangle::keyword("rows", "rows:"),
+        rectangle::keyword("width", "width:"),
+        rectangle::keyword("from_pitch", "from_pitch:"),
+        rectangle::keyword("to_pitch", "to_pitch:"),
+    ],
     is_plain: true,
     build: Memcpy::build,
 };
@@ -22,8 +31,11 @@ pub enum Direction {
 }
 
 pub struct Memcpy {
-    pub from: Buffer,
-    pub to: Buffer,
+    pub from: StridedView,
+    pub to: StridedView,
+    /// These two are as they were given, so that a default follows a change of width.
+    rectangle: Option<Rectangle>,
+    pitches: [Option<usize>; 2],
 }
 
 impl Memcpy {
@@ -33,20 +45,24 @@ impl Memcpy {
         if from.dtype() != to.dtype() {
             bail!(Type, "memcpy does not convert, but from: is {from} and to: is {to}");
         }
-        if from.length() != to.length() {
+        let rectangle = Rectangle::take_from(&mut settings)?;
+        let pitches = [settings.optional_count("from_pitch")?, settings.optional_count("to_pitch")?];
+        if rectangle.is_none() && pitches == [None; 2] && from.length() != to.length() {
             bail!(
                 Argument,
                 "memcpy needs equal lengths, but from: is {from} and to: is {to}; use slice to copy a part"
             );
         }
+        let from = Rectangle::view(rectangle, from, ("from_pitch", pitches[0]))?;
+        let to = Rectangle::view(rectangle, to, ("to_pitch", pitches[1]))?;
         if from.overlaps(&to) {
             bail!(Argument, "memcpy from: and to: overlap, which a GPU leaves undefined; copy through another buffer");
         }
-        Ok(Work::Memcpy(Self { from, to }.into()))
+        Ok(Work::Memcpy(Self { from, to, rectangle, pitches }.into()))
     }
 
     pub fn direction(&self) -> Direction {
-        match (self.from.placement(), self.to.placement()) {
+        match (self.from.buffer.placement(), self.to.buffer.placement()) {
             (Placement::Pinned, Placement::Device) => Direction::HostToDevice,
             (Placement::Device, Placement::Pinned) => Direction::DeviceToHost,
             (Placement::Device, Placement::Device) => Direction::DeviceToDevice,
@@ -61,23 +77,32 @@ impl Op for Memcpy {
     }
 
     fn device(&self) -> Option<Device> {
-        Some(self.to.device())
+        Some(self.to.buffer.device())
     }
 
     fn settings(&self) -> Settings {
-        [("from", Setting::Buffer(self.from.clone())), ("to", Setting::Buffer(self.to.clone()))].into()
+        let (from, to) = (Setting::Buffer(self.from.buffer.clone()), Setting::Buffer(self.to.buffer.clone()));
+        let [from_pitch, to_pitch] = self.pitches.map(Setting::count);
+        Settings::from([("from", from), ("to", to), ("from_pitch", from_pitch), ("to_pitch", to_pitch)])
+            .merged(Rectangle::settings(self.rectangle))
     }
 
     fn report(&self) -> Settings {
-        self.settings().merged([("direction", Setting::Symbol(self.direction().into()))])
+        let pitch = |view: &StridedView| Setting::count(self.rectangle.map(|_| view.strides.pitch));
+        self.settings().merged([
+            ("from_pitch", pitch(&self.from)),
+            ("to_pitch", pitch(&self.to)),
+            ("direction", Setting::Symbol(self.direction().into())),
+            ("bytesize", Setting::count(self.to.bytesize())),
+        ])
     }
 
     fn buffers(&self) -> Buffers<'_> {
-        smallvec![&self.from, &self.to]
+        smallvec![&self.from.buffer, &self.to.buffer]
     }
 
     fn is_empty(&self) -> bool {
-        self.to.length() == 0
+        self.to.strides.is_empty()
     }
 
     fn runs_as(&self, other: &Work) -> bool {
@@ -102,6 +127,13 @@ impl Op for Memcpy {
 
     fn effects(&self) -> Result<Effects<'_>, Barrier> {
         let crosses_the_bus = matches!(self.direction(), Direction::HostToDevice | Direction::DeviceToHost);
-        Ok(Effects { accesses: smallvec![(&self.from, false), (&self.to, true)], cost: u32::from(!crosses_the_bus) })
+        Ok(Effects {
+            accesses: smallvec![(&self.from.buffer, false), (&self.to.buffer, true)],
+            cost: u32::from(!crosses_the_bus),
+        })
+    }
+
+    fn is_large(&self) -> bool {
+        is_large([&self.from, &self.to].map(StridedView::bytesize))
     }
 }

@@ -1,22 +1,33 @@
-//! Setting every element of a buffer.
+//! Setting every element of a buffer, or of a rectangle in it.
 
 use smallvec::smallvec;
 
+use super::effects::is_large;
+use super::rectangle::{self, Rectangle};
 use super::{Barrier, Buffers, Effects, Keyword, Kind, Op, Scalar, Scalars, Setting, Settings, Type, Work};
-use crate::{Buffer, Device, Result};
+use crate::{Device, Result, StridedView};
 
 /// Memsets of this size gain from branches on an H100, and those of 1 KB do not.
 const OVERLAPPING_BYTES: usize = 256 << 10;
 
 pub static KIND: Kind = Kind {
     name: "memset",
-    keywords: &[Keyword::new("buffer", Type::Buffer, "the buffer"), Keyword::new("value", Type::Scalar, "the value")],
+    keywords: &[
+        Keyword::new("buffer", Type::Buffer, "the buffer"),
+        Keyword::new("value", Type::Scalar, "the value"),
+        rectangle::keyword("rows", "rows:"),
+        rectangle::keyword("width", "width:"),
+        rectangle::keyword("pitch", "pitch:"),
+    ],
     is_plain: true,
     build: Memset::build,
 };
 
 pub struct Memset {
-    pub buffer: Buffer,
+    pub to: StridedView,
+    /// These two are as they were given, so that a default follows a change of width.
+    rectangle: Option<Rectangle>,
+    pitch: Option<usize>,
     value: Scalar,
     /// One element, in the low bytes.
     pub bits: u64,
@@ -27,7 +38,9 @@ impl Memset {
         let (buffer, value) = (settings.buffer("buffer")?, settings.scalar("value")?);
         let encoded = value.number.encode(buffer.dtype());
         let bits = encoded.map_err(|error| error.about(format_args!("the value to memset {buffer} to")))?;
-        Ok(Work::Memset(Self { buffer, value, bits }.into()))
+        let (rectangle, pitch) = (Rectangle::take_from(&mut settings)?, settings.optional_count("pitch")?);
+        let to = Rectangle::view(rectangle, buffer, ("pitch", pitch))?;
+        Ok(Work::Memset(Self { to, rectangle, pitch, value, bits }.into()))
     }
 }
 
@@ -37,15 +50,22 @@ impl Op for Memset {
     }
 
     fn device(&self) -> Option<Device> {
-        Some(self.buffer.device())
+        Some(self.to.buffer.device())
     }
 
     fn settings(&self) -> Settings {
-        [("buffer", Setting::Buffer(self.buffer.clone())), ("value", Setting::Scalar(self.value))].into()
+        let (buffer, value) = (Setting::Buffer(self.to.buffer.clone()), Setting::Scalar(self.value));
+        Settings::from([("buffer", buffer), ("value", value), ("pitch", Setting::count(self.pitch))])
+            .merged(Rectangle::settings(self.rectangle))
+    }
+
+    fn report(&self) -> Settings {
+        let pitch = Setting::count(self.rectangle.map(|_| self.to.strides.pitch));
+        self.settings().merged([("pitch", pitch), ("bytesize", Setting::count(self.to.bytesize()))])
     }
 
     fn buffers(&self) -> Buffers<'_> {
-        smallvec![&self.buffer]
+        smallvec![&self.to.buffer]
     }
 
     fn scalars(&self) -> Scalars {
@@ -53,15 +73,19 @@ impl Op for Memset {
     }
 
     fn is_empty(&self) -> bool {
-        self.buffer.length() == 0
+        self.to.strides.is_empty()
     }
 
     fn runs_as(&self, other: &Work) -> bool {
-        matches!(other, Work::Memset(other) if self.buffer == other.buffer && self.bits == other.bits)
+        matches!(other, Work::Memset(other) if self.to == other.to && self.bits == other.bits)
     }
 
     fn effects(&self) -> Result<Effects<'_>, Barrier> {
-        let cost = u32::from(self.buffer.bytesize() >= OVERLAPPING_BYTES);
-        Ok(Effects { accesses: smallvec![(&self.buffer, true)], cost })
+        let cost = u32::from(self.to.bytesize() >= OVERLAPPING_BYTES);
+        Ok(Effects { accesses: smallvec![(&self.to.buffer, true)], cost })
+    }
+
+    fn is_large(&self) -> bool {
+        is_large([self.to.bytesize()])
     }
 }

@@ -12,6 +12,7 @@ mod launch;
 mod memcpy;
 mod memset;
 mod placeholders;
+mod rectangle;
 mod settings;
 
 pub(crate) use effects::{Barrier, Effects};
@@ -150,7 +151,7 @@ pub(crate) trait Op {
 
     /// Whether it keeps the card busy by itself.
     fn is_large(&self) -> bool {
-        effects::are_large(self.buffers())
+        effects::is_large(self.buffers().into_iter().map(Buffer::bytesize))
     }
 }
 

@@ -37,8 +37,13 @@ pub enum Type {
     Count {
         max: u32,
     },
+    /// A number of elements or rows, or nil for its default.
+    OptionalCount {
+        max: u64,
+    },
     Flag,
     Buffer,
+    OptionalBuffer,
     /// A buffer, or host data of the dtype of the buffer that another keyword has.
     Source {
         like: &'static str,
@@ -54,6 +59,8 @@ pub type Extent = SmallVec<[Scalar; 1]>;
 
 #[derive(Clone)]
 pub enum Setting {
+    /// In an update, it puts a keyword back to its default.
+    Nil,
     Scalar(Scalar),
     Extent(Extent),
     Buffer(Buffer),
@@ -106,6 +113,16 @@ impl Kind {
     }
 }
 
+impl Setting {
+    pub(crate) fn count(count: impl Into<Option<usize>>) -> Self {
+        count.into().map_or(Self::Nil, |count| Self::Scalar(Number::Signed(count as i64).into()))
+    }
+
+    pub(crate) fn flag(flag: bool) -> Self {
+        Self::Scalar(Number::Bool(flag).into())
+    }
+}
+
 impl PartialEq for Kind {
     fn eq(&self, other: &Self) -> bool {
         std::ptr::eq(self, other)
@@ -135,6 +152,10 @@ impl Settings {
 
     pub(crate) fn count(&mut self, name: &'static str) -> Result<u32> {
         Ok(self.scalar(name)?.number.count(name, 0..=u32::MAX.into())? as u32)
+    }
+
+    pub(crate) fn optional_count(&mut self, name: &'static str) -> Result<Option<usize>> {
+        self.scalar(name).ok().map(|it| Ok(it.number.count(name, 0..=u64::MAX)? as usize)).transpose()
     }
 
     pub(crate) fn flag(&mut self, name: &'static str) -> Result<bool> {

@@ -11,7 +11,7 @@ use layout::{Layout, put};
 pub use options::{ConfiguredKernel, LaunchDims, LaunchOptions};
 use triomphe::Arc;
 
-use super::effects::are_large;
+use super::effects::is_large;
 use super::{Barrier, Buffers, Condition, Effects, Keyword, Kind, Op, Scalars, Setting, Settings, Type, Work};
 use crate::{Buffer, Device, Kernel, Name, Number, Result};
 
@@ -187,6 +187,7 @@ impl Op for Launch {
 
     fn is_large(&self) -> bool {
         let card = self.kernel().program().device().card();
-        self.dims().threads() > u128::from(card.sm_count) * LARGE_THREADS_PER_SM || are_large(self.buffers())
+        self.dims().threads() > u128::from(card.sm_count) * LARGE_THREADS_PER_SM
+            || is_large(self.buffers().into_iter().map(Buffer::bytesize))
     }
 }
