@@ -13,7 +13,7 @@ use interpreter::Footprint;
 use crate::hazards::Tracker;
 use crate::machine::Machine;
 use crate::processor::{Outcome, Processor, Running};
-use crate::scheduler::{self, Scheduler, Signal};
+use crate::scheduler::{Scheduler, Signal};
 use crate::script::Script;
 
 /// Warp instructions between chances for other streams to run.
@@ -83,8 +83,9 @@ impl Job {
         }
     }
 
-    pub fn is_blocked(&self) -> bool {
-        matches!(&self.activity, Some(Activity::Await(signal)) if signal.get().is_none())
+    pub fn blocked_on(&self) -> Option<&Signal> {
+        let Some(Activity::Await(signal)) = &self.activity else { return None };
+        signal.get().is_none().then_some(signal)
     }
 
     /// The signals of a finished job's record steps.
@@ -98,7 +99,7 @@ impl Job {
     pub fn advance(&mut self, machine: &Machine, report: &mut dyn FnMut(Error)) -> Progress {
         let (script, turn_ends) = (self.script.clone(), self.processor.executed() + TURN);
         while let Some(frame) = self.stack.last() {
-            if self.is_blocked() {
+            if self.blocked_on().is_some() {
                 return Progress::Blocked;
             }
             if self.processor.executed() > turn_ends {
@@ -162,7 +163,7 @@ impl Job {
             (None, Action::Child(subplan)) => nested = Some(*subplan),
             // A lone record is raised by the scheduler, once the job is off its stream.
             (None, Action::Work(Work::Event(EventOp::Record(_)))) if script.is_graph => {
-                self.signals.get(&id).into_iter().for_each(scheduler::raise)
+                self.scheduler.zip(self.signals.get(&id)).inspect(|(scheduler, signal)| scheduler.raise(signal));
             }
             (None, Action::Work(Work::Event(EventOp::Wait(_)))) => {
                 self.activity = self.signals.get(&id).cloned().map(Activity::Await)

@@ -33,8 +33,10 @@ pub struct Scheduler {
 struct State {
     /// Only streams with work, each with the jobs behind its head.
     streams: HashMap<Handle, VecDeque<Queued>>,
-    /// The job at the head of each stream, by its turn, unless the worker has taken it.
+    /// The job at the head of each stream, by its turn, unless it is blocked or the worker has taken it.
     heads: BTreeMap<u64, (Handle, Queued)>,
+    /// The heads that are blocked, by the address of the signal that each awaits.
+    blocked: HashMap<usize, Vec<(Handle, Queued)>>,
     /// The latest record of each event.
     events: HashMap<Handle, Signal>,
     turns: u64,
@@ -91,19 +93,19 @@ impl Scheduler {
     pub fn request_host_block(&'static self, call: u64) -> Signal {
         let signal = Signal::default();
         let finished = signal.clone();
-        let resume = move || {
-            raise(&finished);
-            let _state = self.state.lock();
-            self.work_arrived.notify_one();
-        };
-        host::request(call, Box::new(resume));
+        host::request(call, Box::new(move || self.raise(&finished)));
         signal
+    }
+
+    pub fn raise(&self, signal: &Signal) {
+        self.state.lock().raise(signal);
+        self.work_arrived.notify_one();
     }
 
     fn work(&self, machine: &Machine) {
         let mut state = self.state.lock();
         loop {
-            let Some((stream, mut queued)) = state.take_next() else {
+            let Some((_, (stream, mut queued))) = state.heads.pop_first() else {
                 self.work_arrived.wait(&mut state);
                 continue;
             };
@@ -111,7 +113,7 @@ impl Scheduler {
                 Progress::Finished => {
                     state.finish(stream);
                     // Raised last, so that whoever waited for one finds the stream idle.
-                    queued.job.into_records().iter().for_each(raise);
+                    queued.job.into_records().iter().for_each(|signal| state.raise(signal));
                 }
                 Progress::Blocked => state.put_at_head(stream, queued),
                 Progress::Yielded => {
@@ -132,10 +134,6 @@ impl Queued {
     }
 }
 
-pub fn raise(signal: &Signal) {
-    signal.get_or_init(Instant::now);
-}
-
 impl State {
     fn next_turn(&mut self) -> u64 {
         self.turns += 1;
@@ -152,13 +150,18 @@ impl State {
         }
     }
 
-    fn take_next(&mut self) -> Option<(Handle, Queued)> {
-        let turn = *self.heads.iter().find(|(_, (_, queued))| !queued.job.is_blocked())?.0;
-        self.heads.remove(&turn)
+    fn raise(&mut self, signal: &Signal) {
+        signal.get_or_init(Instant::now);
+        for (stream, queued) in self.blocked.remove(&Arc::as_ptr(signal).addr()).into_iter().flatten() {
+            self.put_at_head(stream, queued);
+        }
     }
 
     fn put_at_head(&mut self, stream: Handle, queued: Queued) {
-        self.heads.insert(queued.turn, (stream, queued));
+        match queued.job.blocked_on() {
+            Some(signal) => self.blocked.entry(Arc::as_ptr(signal).addr()).or_default().push((stream, queued)),
+            None => _ = self.heads.insert(queued.turn, (stream, queued)),
+        }
     }
 
     fn finish(&mut self, stream: Handle) {
