@@ -4,8 +4,6 @@
 
 mod shadow;
 
-use std::collections::BTreeMap;
-
 use engine::Error;
 use engine::graph::reachability::Memo;
 use engine::plan::StepId;
@@ -21,7 +19,7 @@ use crate::script::{FIRST_CONDITION, Script};
 pub struct Tracker {
     shadow: Shadow,
     /// By subplan.
-    memos: BTreeMap<u32, Memo>,
+    memos: Vec<Memo>,
     time: u64,
 }
 
@@ -44,6 +42,7 @@ impl Tracker {
         };
         let visit = Visit { step, time: self.time };
         self.time += 1;
+        self.memos.resize_with(chains.len(), Memo::default);
 
         // Two visits are compared in the innermost subplan that has been running since the earlier one. So one
         // turn of a loop comes before the next, whatever the edges in its body.
@@ -53,7 +52,7 @@ impl Tracker {
                 .and_then(|now| Some((script.lineage(earlier.step).find(|step| step.subplan == now.subplan)?, now)));
             pair.is_none_or(|(then, now)| {
                 let (subplan, ends) = (now.subplan as usize, [then.index, now.index]);
-                let memo = self.memos.entry(now.subplan).or_default();
+                let memo = &mut self.memos[subplan];
                 match effort {
                     Effort::Quick => chains[subplan].is_known(ends, memo),
                     Effort::Search => chains[subplan].leads(&script.subplans[subplan], ends, memo),
