@@ -70,7 +70,7 @@ module CudaGraph
 
     # Runs the block with a new stream at `cursor`.
     def branch(trunk, cursor)
-      stream = Stream.new(device: trunk.device)
+      stream = Stream.new(device: trunk.device, priority: trunk.priority)
       state = StreamState.of(stream)
       state.enter(self, cursor, forked: true)
       within(Scope.new(stream, self, trunk)) { |scope| scope.during { yield stream } }.tap { state.flush(self) }
@@ -78,8 +78,9 @@ module CudaGraph
       Interrupts.completing { release([*state], [cursor]) }
     end
 
-    def body(graph, device, &)
-      within(Capture.new(graph, Stream.new(device:), mode, chosen: @chosen)) { |capture| capture.run(nil, &) }
+    def body(graph, trunk, &)
+      stream = Stream.new(device: trunk.device, priority: trunk.priority)
+      within(Capture.new(graph, stream, mode, chosen: @chosen)) { |capture| capture.run(nil, &) }
     end
 
     # Undoes the capture, from any thread. Whoever is capturing may not know yet, so its streams and scopes refuse
@@ -104,7 +105,7 @@ module CudaGraph
 
     def start(after)
       @origin.check_free
-      Native.capture_begin(graph, after, (@origin.stream if @chosen), @cursors)
+      Native.capture_begin(graph, after, @origin.stream, @chosen, @cursors)
       adopt(@origin, @cursors.first, forked: false)
       @scope.open
     end

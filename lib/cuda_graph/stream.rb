@@ -68,14 +68,18 @@ module CudaGraph
     end
 
     # @param non_blocking [Boolean] whether it runs beside the null stream's work, and not in order with it
-    def initialize(non_blocking: false, device: nil)
+    # @param priority [Integer] that of its kernels, and of those captured on it. Lower numbers go first
+    def initialize(non_blocking: false, device: nil, priority: 0)
       index = DeviceChoice.index(device)
-      Native.stream_initialize(self, index, non_blocking)
+      Native.stream_initialize(self, index, non_blocking, priority)
       attach(index, default: false)
     end
 
     # @return [Device]
     def device = Device.new(@device_index)
+
+    # @return [Integer] as it was given; 0 for a default or a wrapped stream
+    def priority = Native.stream_priority(self)
 
     # Waits for all its work.
     # @return [self]

@@ -149,10 +149,6 @@ RSpec.describe CudaGraph::Kernel do
       expect(shapes.map { |shape| shape_of(**shape).values_at(0, 3) }).to eq([[1, 3], [2, 256], [4, 32]])
     end
 
-    it "need grid: and block: for more than one dimension" do
-      expect { shape_of(threads: [4, 4]) }.to raise_error(TypeError, /threads: covers one dimension.*grid: and block:/)
-    end
-
     it "run the surplus threads, and none for threads: 0" do
       count = ints(0)
       [257, 0].each { |threads| kernel(:count_threads).launch(count, threads:) }

@@ -4,7 +4,7 @@ require "spec_helper"
 
 # The driver keeps a node's launch attributes when its kernel is replaced in place.
 RSpec.describe "Replacing work whose launch attributes differ" do
-  context "with kernels of other cluster sizes", :gpu do
+  context "with kernels of other cluster sizes" do
     let(:program) do
       CudaGraph.compile(<<~CUDA)
         __device__ int size() { int n; asm volatile("mov.u32 %0, %%cluster_nctarank;" : "=r"(n)); return n; }
@@ -44,7 +44,7 @@ RSpec.describe "Replacing work whose launch attributes differ" do
       end
     end
 
-    it "runs another library's with its own size" do
+    it "runs another library's with its own size", :gpu do
       executable = capture(&foreign_work(1)).instantiate
       seen = sizes.map { |size| executable.update!(capture(&foreign_work(size))) && executable.run && out[0] }
       expect(seen).to eq(sizes)

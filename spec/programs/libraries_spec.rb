@@ -62,6 +62,13 @@ RSpec.describe "Finding NVIDIA's libraries" do
     skip "this machine has the libraries where the gem always looks" unless known[:bare]
   end
 
+  it "says that NVRTC is needed for the registers of a kernel that is only PTX" do
+    needs_bare_machine
+    source = "CudaGraph.load(#{file("k.ptx", ptx("sm_75")).inspect})[:answer].registers rescue puts $!.inspect"
+    expect(output_of(%(require "cuda_graph"; #{source}), prelude: false, env: isolated("PATH" => ENV.fetch("PATH"))))
+      .to match(/LibraryNotFoundError.*k.ptx is only PTX, which must be assembled.*cuda_graph setup/m)
+  end
+
   {
     "CUDA_HOME" => [13, "toolkit/lib64", { "CUDA_HOME" => "toolkit" }],
     "CUDA_PATH" => [12, "toolkit/lib", { "CUDA_PATH" => "toolkit" }],

@@ -107,7 +107,7 @@ fn builtin(function: Handle, items: u64, arguments: &[u64]) -> Command {
 
 impl Kernel {
     fn call(&self) -> Call<'_> {
-        Call { function: self.function, dims: self.dims, bytes: &self.arguments }
+        Call { function: self.function, dims: self.dims, bytes: &self.arguments, scheduled: None }
     }
 }
 

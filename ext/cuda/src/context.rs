@@ -37,7 +37,7 @@ impl Context {
         // Loading a module waits for all running work, so it is done before there is any.
         Ok(Self {
             handle: handle as Handle,
-            transfer_stream: queue::create_stream(true)?,
+            transfer_stream: queue::create_stream(true, 0)?,
             builtins: Builtins::load()?,
             blas: Blas::default(),
         })

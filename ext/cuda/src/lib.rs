@@ -23,6 +23,7 @@ mod memory;
 mod module;
 mod probe;
 mod queue;
+mod scheduling;
 mod status;
 
 use std::sync::OnceLock;
@@ -107,14 +108,26 @@ impl Backend for Cuda {
         module::function(module, signature, device.card())
     }
 
+    fn resident_blocks(
+        &self,
+        device: Device,
+        function: &Function,
+        block: [u32; 3],
+        shared: u32,
+    ) -> Result<Option<u32>> {
+        let _current = self.enter_relaxed(device)?;
+        scheduling::resident_blocks(device.card(), function.handle, block, shared, function.compiled_cluster())
+            .map(Some)
+    }
+
     fn variable(&self, device: Device, module: Handle, symbol: &str) -> Result<(u64, usize)> {
         let _current = self.enter_relaxed(device)?;
         module::variable(module, symbol)
     }
 
-    fn create_stream(&self, device: Device, non_blocking: bool) -> Result<Handle> {
+    fn create_stream(&self, device: Device, non_blocking: bool, priority: i32) -> Result<Handle> {
         let _current = self.enter_relaxed(device)?;
-        queue::create_stream(non_blocking)
+        queue::create_stream(non_blocking, priority)
     }
 
     fn adopt_stream(&self, device: Device, stream: Handle) -> Result<()> {
@@ -196,7 +209,7 @@ impl Backend for Cuda {
     fn instantiate(&self, device: Device, plan: &Plan, flags: u64) -> Result<Box<dyn Instance>> {
         let current = self.enter_relaxed(device)?;
         let graph = builder::DriverGraph::build(current.context, plan, builder::Purpose::Instance)?;
-        Ok(Box::new(instance::DriverInstance::new(graph, flags)?))
+        Ok(Box::new(instance::DriverInstance::new(graph, flags | scheduling::instantiate_flags(plan))?))
     }
 
     fn release(&self, device: Device, resource: Resource) {

@@ -5,6 +5,7 @@ use std::ptr::null_mut;
 
 use cudarc::driver::sys::{CUfunction_attribute as Attribute, CUjit_option};
 use engine::backend::{Card, Function, Handle};
+use engine::occupancy::KernelResources;
 use engine::{Error, Result};
 use ptx::Signature;
 
@@ -46,7 +47,7 @@ pub fn variable(module: Handle, symbol: &str) -> Result<(u64, usize)> {
     Ok((address, bytes))
 }
 
-/// Also lifts the kernel's 48 KB limit on dynamic shared memory to the card's.
+/// Also lifts the kernel's 48 KB limit on dynamic shared memory, and its limit of 8 blocks in a cluster, to the card's.
 pub fn function(module: Handle, signature: &mut Signature, card: &Card) -> Result<Function> {
     // The driver loads a kernel's code lazily, so this is where it may find an image wanting.
     let handle = find(module, &signature.symbol).map_err(|error| match error {
@@ -62,11 +63,23 @@ pub fn function(module: Handle, signature: &mut Signature, card: &Card) -> Resul
     unsafe {
         driver!(cuFuncSetAttribute(handle as _, Attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, room))?
     };
+    if card.major >= 9 {
+        let large_clusters = Attribute::CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED;
+        // SAFETY: live handles. If the driver refuses, only a launch with such a cluster fails.
+        unsafe { driver_status!(cuFuncSetAttribute(handle as _, large_clusters, 1)) };
+    }
+    let resources = KernelResources {
+        registers: attribute(handle, Attribute::CU_FUNC_ATTRIBUTE_NUM_REGS)?,
+        local_bytes: attribute(handle, Attribute::CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)?,
+        static_shared_bytes,
+        barriers: 0,
+    };
     Ok(Function {
         handle,
         max_threads: attribute(handle, Attribute::CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
         static_shared_bytes,
         cluster: compiled_cluster(handle)?,
+        resources: Some(resources),
     })
 }
 

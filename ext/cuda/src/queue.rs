@@ -20,10 +20,10 @@ use crate::status;
 const SPIN: Duration = Duration::from_millis(2);
 const NAP: Duration = Duration::from_micros(20);
 
-pub fn create_stream(non_blocking: bool) -> Result<Handle> {
+pub fn create_stream(non_blocking: bool, priority: i32) -> Result<Handle> {
     let mut stream = null_mut();
     // SAFETY: the pointer is to a local.
-    unsafe { driver!(cuStreamCreate(&mut stream, non_blocking.into()))? };
+    unsafe { driver!(cuStreamCreateWithPriority(&mut stream, non_blocking.into(), priority))? };
     Ok(stream as Handle)
 }
 

@@ -6,11 +6,14 @@ use engine::host;
 use engine::{Error, Result};
 
 use crate::driver::Symbol;
+use crate::scheduling;
 
 const OUT_OF_MEMORY: u32 = 2;
 const NOT_READY: u32 = 600;
 /// After any of these the context is unusable, and every call returns the same code.
 const KERNEL_FAULTS: [u32; 10] = [700, 702, 710, 714, 715, 716, 717, 718, 719, 721];
+/// What a `trap` gives, depending on the card.
+const TRAPS: [u32; 2] = [715, 719];
 /// The context is lost in the same way, to a contained hardware error, to the MPS server or to another device.
 const OUTSIDE_FAULTS: [u32; 3] = [226, 810, 911];
 /// Something done, or not done, during a driver capture.
@@ -35,7 +38,10 @@ fn error(code: u32, function: &str) -> Error {
         Error::KernelFault { code, message }
     };
     match code {
-        _ if KERNEL_FAULTS.contains(&code) => fault(format!("a kernel faulted on the GPU: {cause}. {LOST}. {ADVICE}")),
+        _ if KERNEL_FAULTS.contains(&code) => {
+            let hint = if TRAPS.contains(&code) { scheduling::explain_trap() } else { String::new() };
+            fault(format!("a kernel faulted on the GPU: {cause}. {hint}{LOST}. {ADVICE}"))
+        }
         _ if OUTSIDE_FAULTS.contains(&code) => fault(format!("the driver ended the GPU's work: {cause}. {LOST}")),
         OUT_OF_MEMORY => Error::OutOfMemory(format!("{function} ran out of memory")),
         _ if CAPTURE_ERRORS.contains(&code) => Error::Capture(format!("{function} failed: {cause}")),

@@ -12,6 +12,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::occupancy::{KernelResources, Multiprocessor};
 use crate::op::{GraphShape, LaunchRef, Work};
 use crate::plan::{Plan, Step, StepId};
 use crate::{DType, Device, Placement, Result};
@@ -22,7 +23,7 @@ pub type Handle = u64;
 /// `CU_STREAM_PER_THREAD`. It is the highest of the stream handles that are not pointers, after null and legacy.
 pub const PER_THREAD_STREAM: Handle = 2;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Card {
     pub name: String,
     pub major: u32,
@@ -32,6 +33,7 @@ pub struct Card {
     pub total_memory: u64,
     /// The most shared memory, static and dynamic together, that one block can have.
     pub shared_memory_per_block: u32,
+    pub multiprocessor: Multiprocessor,
 }
 
 pub struct Ptx {
@@ -55,6 +57,14 @@ pub struct Function {
     pub static_shared_bytes: u32,
     /// The cluster size that it was compiled with, or zeros.
     pub cluster: [u32; 3],
+    /// `None` on a back end that has no machine code.
+    pub resources: Option<KernelResources>,
+}
+
+impl Function {
+    pub fn compiled_cluster(&self) -> Option<[u32; 3]> {
+        Some(self.cluster).filter(|cluster| !cluster.contains(&0))
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -111,10 +121,14 @@ pub trait Backend: Send + Sync {
     fn load(&self, device: Device, image: &Image) -> Result<Handle>;
     /// Also moves the parameters of `signature` to the offsets at which this back end's code reads them.
     fn function(&self, device: Device, module: Handle, signature: &mut ptx::Signature) -> Result<Function>;
+    /// How many blocks the driver says that the card holds at once, where there is a driver.
+    fn resident_blocks(&self, _: Device, _: &Function, _block: [u32; 3], _shared_bytes: u32) -> Result<Option<u32>> {
+        Ok(None)
+    }
     /// The address and size of a variable that the module defines.
     fn variable(&self, device: Device, module: Handle, symbol: &str) -> Result<(u64, usize)>;
 
-    fn create_stream(&self, device: Device, non_blocking: bool) -> Result<Handle>;
+    fn create_stream(&self, device: Device, non_blocking: bool, priority: i32) -> Result<Handle>;
     /// Prepares for work on a stream that another library owns. 0 is the null stream.
     fn adopt_stream(&self, device: Device, stream: Handle) -> Result<()>;
     fn is_stream_idle(&self, device: Device, stream: Handle) -> Result<bool>;

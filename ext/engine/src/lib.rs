@@ -26,6 +26,7 @@ pub mod host;
 mod memory;
 mod name;
 mod number;
+pub mod occupancy;
 pub mod op;
 pub mod passes;
 pub mod plan;

@@ -103,7 +103,8 @@ impl Backend for Simulator {
             handle: module,
             max_threads,
             static_shared_bytes: signature.static_shared_bytes,
-            cluster: [0; 3],
+            cluster: signature.clustering.required.unwrap_or_default(),
+            resources: None,
         })
     }
 
@@ -111,7 +112,7 @@ impl Backend for Simulator {
         self.machine.variable(module, symbol)
     }
 
-    fn create_stream(&self, _: Device, _: bool) -> Result<Handle> {
+    fn create_stream(&self, _: Device, _: bool, _: i32) -> Result<Handle> {
         Ok(PER_THREAD_STREAM + unique_id())
     }
 

@@ -114,14 +114,14 @@ impl Processor {
     }
 
     fn start_kernel(&self, launch: &Launch, script: &Script, machine: &Machine) -> Result<Running> {
-        let (kernel, dims) = (launch.kernel(), launch.dims());
+        let (kernel, dims, scheduling) = (launch.kernel(), launch.dims(), launch.configured.scheduling);
         crate::machine::check_runnable(kernel)?;
         let launch = interpreter::Launch {
             symbol: kernel.signature().symbol.clone(),
-            grid: dims.grid,
+            grid: scheduling.blocks(kernel, dims.grid),
             block: dims.block,
-            cluster: kernel.signature().clustering.required,
-            is_cooperative: false,
+            cluster: scheduling.cluster,
+            is_cooperative: scheduling.is_cooperative,
             dynamic_shared_bytes: dims.shared_bytes,
             parameters: launch.parameter_bytes(&script.condition_handles).into_owned(),
             sm_count: kernel.program().device().card().sm_count,

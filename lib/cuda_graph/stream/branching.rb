@@ -77,7 +77,7 @@ module CudaGraph
 
       # Every branch waits for the same fork, so joining one at once holds back none of the others.
       def queue_branch(branch, fork)
-        stream = Stream.new(device:).wait(fork)
+        stream = Stream.new(device:, priority:).wait(fork)
         join = Event.new(disable_timing: true, device:)
         begin
           Scope.new(stream, nil, self).during { call_with(branch, stream) }

@@ -63,7 +63,7 @@ module CudaGraph
       def fill_bodies(node, callables)
         capture = @state.capture!
         node.bodies.zip(callables) do |graph, callable|
-          capture.body(graph, @device_index) { |stream| call_with(callable, stream) } if callable
+          capture.body(graph, self) { |stream| call_with(callable, stream) } if callable
         end
       end
 

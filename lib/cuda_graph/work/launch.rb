@@ -2,12 +2,17 @@
 
 # The ways to launch a kernel, and to read and draw a launch. The extension parses the options of all of them.
 module CudaGraph
-  # @!method launch(kernel, *args, grid: nil, block: nil, threads: nil, shared_memory: 0, label: nil)
+  # @!method launch(kernel, *args, grid: nil, block: nil, threads: nil, shared_memory: 0, cooperative: false, \
+  #   cluster: nil, priority: nil, label: nil)
   #   Launches a kernel. Arguments are converted by its signature.
   #   @param grid [Integer, Array<Integer>] blocks, in up to three dimensions
   #   @param block [Integer, Array<Integer>] threads in a block
-  #   @param threads [Integer] in place of `grid:`, the threads to cover; the block defaults to 256 at most
+  #   @param threads [Integer, Array<Integer>] in place of `grid:`, the threads to cover, in up to three dimensions;
+  #     the block defaults to 256 at most
   #   @param shared_memory [Integer] bytes of dynamic shared memory for each block
+  #   @param cooperative [Boolean] whether all its blocks are resident at once, as `grid.sync()` needs
+  #   @param cluster [Integer, Array<Integer>] blocks in a cluster, in up to three dimensions
+  #   @param priority [Integer] in place of the stream's. Lower numbers go first
   #   @return [Node, self]
   class Stream
     private
@@ -45,20 +50,35 @@ module CudaGraph
     # @return [Array(Integer, Integer, Integer), nil]
     def block = setting(:block)
 
-    # @return [Integer, nil]
+    # @return [Integer, Array<Integer>, nil]
     def threads = setting(:threads)
 
     # @return [Integer, nil]
     def shared_memory = setting(:shared_memory)
+
+    # @return [Boolean, nil]
+    def cooperative = setting(:cooperative)
+    alias cooperative? cooperative
+
+    # @return [Array(Integer, Integer, Integer), nil] as it was given or compiled in
+    def cluster = setting(:cluster)
+
+    # @return [Integer, nil] as it was given, or that of the stream that it was captured on
+    def priority = setting(:priority)
   end
 
   class Sketch # :nodoc:
     private
 
     def kernel_details(node)
-      *sizes, shared = Native.node_settings(node).values_at(:grid, :block, :shared_memory)
-      grid, block = sizes.map { |triple| triple.join("x").delete_suffix("x1").delete_suffix("x1") }
-      "grid #{grid}, block #{block}#{", #{shared} bytes shared" if shared.positive?}"
+      settings = Native.node_settings(node)
+      shared, cooperative, priority = settings.values_at(:shared_memory, :cooperative, :priority)
+      sizes = settings.slice(:grid, :block, :cluster).map do |name, triple|
+        "#{name} #{triple.join("x").sub(/(x1)+\z/, "")}"
+      end
+      others = [("#{shared} bytes shared" if shared.positive?), ("cooperative" if cooperative),
+                ("priority #{priority}" if priority)]
+      (sizes + others.compact).join(", ")
     end
   end
 end

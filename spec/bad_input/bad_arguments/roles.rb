@@ -15,7 +15,7 @@ module BadArguments
   module Roles
     TABLE = {} # rubocop:disable Style/MutableConstant
     NUMBERS = %i[negative huge enormous nan fraction].freeze
-    LAUNCH_KEYWORDS = %i[grid block threads shared_memory label].freeze
+    LAUNCH_KEYWORDS = %i[grid block threads shared_memory cooperative cluster priority label].freeze
 
     def self.role(*names, fine: [], &good) = names.each { |name| TABLE[name.to_s] = Role.new(good, Array(fine)) }
 
@@ -39,7 +39,10 @@ module BadArguments
     role(:offset, :flags, "Device.new index") { 0 }
     role(:shared_memory, fine: :nil) { 0 }
     role(:grid, :block, :threads, fine: :nil) { nil }
-    role(:threads) { 1 }
+    role(:threads, "resident_blocks block") { 1 }
+    role(:cooperative, fine: %i[nil boolean]) { true }
+    role(:cluster, fine: :nil) { 1 }
+    role(:priority, fine: %i[nil negative]) { -1 }
     role(:index) { 0 }
     role(:value, fine: %i[negative boolean]) { 0 }
     role(:alpha, :beta, fine: [*NUMBERS, :boolean]) { 1 }

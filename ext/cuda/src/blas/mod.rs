@@ -65,7 +65,7 @@ impl Session {
             cublas!(library, library.create, &mut handle)?;
             cublas!(library, library.set_math_mode, handle, FULL_PRECISION)?;
         }
-        Ok(Self { library, handle: handle as Handle, capture_stream: queue::create_stream(true)? })
+        Ok(Self { library, handle: handle as Handle, capture_stream: queue::create_stream(true, 0)? })
     }
 
     #[rustfmt::skip]

@@ -13,7 +13,7 @@ use magnus::{DataTypeFunctions, RArray, RHash, Ruby, TypedData, Value};
 use super::graph::GraphData;
 use super::node;
 use super::stream::LazyStream;
-use crate::convert::{self, optional};
+use crate::convert;
 use crate::define::{Defined, Modules, Parameter};
 use crate::error::Result;
 use crate::gc::{InUse, Object, define_hidden_class};
@@ -31,7 +31,7 @@ pub fn init(modules: Modules) -> Defined {
     define_hidden_class::<CursorData>(modules.native)?;
     define_hidden_class::<CheckpointData>(modules.native)?;
     functions!(modules;
-        capture_begin(graph, after, stream, cursors), capture_finish(cursor), capture_abort(cursor),
+        capture_begin(graph, after, stream, chosen, cursors), capture_finish(cursor), capture_abort(cursor),
         cursor_device(cursor), cursor_retract(cursor, id), cursor_checkpoint(cursor, event),
         cursor_join(cursor, checkpoint, event), cursor_branch(cursor, count, cursors),
         cursor_join_branches(cursor, branches), checkpoint_fork(checkpoint, stream, event),
@@ -84,15 +84,18 @@ impl CursorData {
     }
 }
 
-fn device_of(stream: Value) -> Result<Device> {
-    Ok(InUse::<LazyStream>::from_ruby(stream)?.device)
-}
-
-/// Adds the cursor to `cursors`. `stream` is nil unless the user chose it.
-fn capture_begin(ruby: &Ruby, graph: InUse<Graph>, after: Value, stream: Value, cursors: RArray) -> Result<()> {
+/// Adds the cursor to `cursors`. A stream that the user chose takes only its own device's work.
+fn capture_begin(
+    ruby: &Ruby,
+    graph: InUse<Graph>,
+    after: Value,
+    stream: InUse<LazyStream>,
+    is_chosen: bool,
+    cursors: RArray,
+) -> Result<()> {
     engine::runtime::check_process()?;
-    let device = optional(stream).map(device_of).transpose()?;
-    let capture = StreamCapture::new(graph.begin_capture(&node::references(after)?)?, device);
+    let device = is_chosen.then_some(stream.device);
+    let capture = StreamCapture::new(graph.begin_capture(&node::references(after)?)?, device, stream.priority);
     Ok(cursors.push(ruby.wrap(CursorData { capture, graph: graph.object().value().into() }))?)
 }
 
@@ -146,7 +149,12 @@ fn cursor_join_branches(_: &Ruby, trunk: Object<CursorData>, branches: RArray) -
     Ok(())
 }
 
-fn checkpoint_fork(ruby: &Ruby, at: Object<CheckpointData>, stream: Value, _: InUse<Event>) -> Result<CursorData> {
-    let device = Some(device_of(stream)?);
-    Ok(CursorData { capture: StreamCapture::new(at.checkpoint.fork(location::caller(ruby))?, device), graph: at.graph })
+fn checkpoint_fork(
+    ruby: &Ruby,
+    at: Object<CheckpointData>,
+    stream: InUse<LazyStream>,
+    _: InUse<Event>,
+) -> Result<CursorData> {
+    let cursor = at.checkpoint.fork(location::caller(ruby))?;
+    Ok(CursorData { capture: StreamCapture::new(cursor, Some(stream.device), stream.priority), graph: at.graph })
 }

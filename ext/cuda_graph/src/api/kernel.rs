@@ -2,10 +2,10 @@
 
 use std::cell::RefCell;
 
-use engine::Kernel;
 use engine::op::{ConfiguredKernel, LaunchOptions};
 use engine::queue::drain_releases;
-use magnus::{DataTypeFunctions, RArray, Ruby, TypedData};
+use engine::{Caller, Kernel};
+use magnus::{DataTypeFunctions, RArray, Ruby, TypedData, Value};
 use triomphe::Arc;
 
 use crate::convert::{self, GivenOptions};
@@ -18,6 +18,7 @@ pub fn init(modules: Modules) -> Defined {
     define_class::<KernelData>(modules.gem)?;
     functions!(modules;
         kernel_name(kernel), kernel_parameters(kernel), kernel_identity(kernel), kernel_device(kernel),
+        kernel_resources(kernel), kernel_max_block_size(kernel), kernel_resident_blocks(kernel, block, shared_memory),
         kernel_destroy(kernel), kernel_destroyed(kernel) = is_destroyed::<Kernel>,
     )
 }
@@ -32,7 +33,8 @@ pub struct KernelData {
     last_configured: RefCell<Option<(OptionsKey, Arc<ConfiguredKernel>)>>,
 }
 
-type OptionsKey = [rb_sys::VALUE; LaunchOptions::KEYWORDS.len()];
+/// The options, and the priority that they inherit.
+type OptionsKey = ([rb_sys::VALUE; LaunchOptions::KEYWORDS.len()], i32);
 
 impl From<Kernel> for KernelData {
     fn from(kernel: Kernel) -> Self {
@@ -43,12 +45,13 @@ impl From<Kernel> for KernelData {
 
 class!(KernelData, "Kernel", "the kernel", kernel: Kernel);
 
-pub fn configure(kernel: &InUse<Kernel>, options: &GivenOptions) -> Result<Arc<ConfiguredKernel>> {
-    let (last, key) = (&kernel.object().last_configured, options.cache_key());
+/// `priority` is that of the stream that is capturing, or 0.
+pub fn configure(kernel: &InUse<Kernel>, options: &GivenOptions, priority: i32) -> Result<Arc<ConfiguredKernel>> {
+    let (last, key) = (&kernel.object().last_configured, options.cache_key().map(|key| (key, priority)));
     if let Some((_, configured)) = last.borrow().as_ref().filter(|(known, _)| Some(*known) == key) {
         return Ok(configured.clone());
     }
-    let configured = ConfiguredKernel::new(Kernel::clone(kernel), options.convert()?)?;
+    let configured = ConfiguredKernel::new(Kernel::clone(kernel), options.convert()?.inheriting(priority))?;
     last.replace(key.map(|key| (key, configured.clone())));
     Ok(configured)
 }
@@ -67,6 +70,34 @@ fn kernel_identity(_: &Ruby, kernel: Object<KernelData>) -> Result<(u64, usize)>
 
 fn kernel_device(_: &Ruby, kernel: InUse<Kernel>) -> Result<usize> {
     Ok(kernel.program().device().index())
+}
+
+/// For a question that may need a compiler or the driver.
+fn ask<T: Send + 'static>(
+    ruby: &RubyThread,
+    kernel: &InUse<Kernel>,
+    question: impl FnOnce(&Kernel) -> engine::Result<T> + Send + 'static,
+) -> Result<T> {
+    let kernel = Kernel::clone(kernel);
+    if kernel.has_resources() {
+        ruby.without_gvl(|| question(&kernel))
+    } else {
+        ruby.on_worker(move || question(&kernel))
+    }
+}
+
+/// Its registers, its static shared memory and its local memory.
+fn kernel_resources(ruby: &RubyThread, kernel: InUse<Kernel>) -> Result<(u32, u32, u32)> {
+    ask(ruby, &kernel, Kernel::resources).map(|it| (it.registers, it.static_shared_bytes, it.local_bytes))
+}
+
+fn kernel_max_block_size(ruby: &RubyThread, kernel: InUse<Kernel>) -> Result<u32> {
+    ask(ruby, &kernel, Kernel::max_block_size)
+}
+
+fn kernel_resident_blocks(ruby: &RubyThread, kernel: InUse<Kernel>, block: Value, shared_memory: Value) -> Result<u32> {
+    let options = GivenOptions::of(ruby, [("block", block), ("shared_memory", shared_memory)]).convert()?;
+    ask(ruby, &kernel, move |kernel| options.resident_blocks(kernel))
 }
 
 fn kernel_destroy(ruby: &RubyThread, kernel: Object<KernelData>) -> Result<()> {

@@ -38,7 +38,8 @@ fn add_kernel(ruby: &RubyThread, _: Value, args: &[Value]) -> Result<Value> {
 /// The arguments stay borrowed if a stream can take the launch without blocking, and are copied otherwise.
 fn launch(ruby: &RubyThread, sink: Sink, args: &[Value], options: &GivenOptions) -> Result<Value> {
     let [kernel, args @ ..] = args else { bail!(Argument, "wrong number of arguments (given 0, expected 1+)") };
-    let kernel = kernel::configure(&InUse::<Kernel>::from_ruby(*kernel)?, options)?;
+    let priority = if let Sink::Cursor(cursor) = &sink { cursor.capture.priority } else { 0 };
+    let kernel = kernel::configure(&InUse::<Kernel>::from_ruby(*kernel)?, options, priority)?;
     let work = {
         // SAFETY: this block keeps the GVL, and calls Ruby only for the message of an error that ends it.
         let no_gc = unsafe { NoGc::begin() };

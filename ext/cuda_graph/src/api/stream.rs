@@ -2,8 +2,9 @@
 
 use std::cell::{Cell, OnceCell};
 
+use engine::op::Scheduling;
 use engine::queue::drain_releases;
-use engine::{Caller, Device, Fence, Stream};
+use engine::{Caller, Device, Fence, Number, Stream};
 use magnus::gc::Marker;
 use magnus::value::Opaque;
 use magnus::{DataTypeFunctions, Ruby, TypedData, Value};
@@ -17,10 +18,10 @@ use crate::thread::RubyThread;
 pub fn init(modules: Modules) -> Defined {
     define_class::<StreamData>(modules.gem)?;
     functions!(modules;
-        stream_initialize(stream, device, non_blocking), stream_initialize_default(stream, device),
+        stream_initialize(stream, device, non_blocking, priority), stream_initialize_default(stream, device),
         stream_initialize_wrapper(stream, device, handle), stream_handle(stream), stream_route(stream, cursor),
         stream_synchronize(stream), stream_completed(stream), stream_check_alive(stream), stream_destroy(stream),
-        stream_destroyed(stream) = is_destroyed::<LazyStream>,
+        stream_priority(stream), stream_destroyed(stream) = is_destroyed::<LazyStream>,
     )
 }
 
@@ -59,6 +60,7 @@ impl Drop for StreamData {
 pub struct LazyStream {
     pub device: Device,
     non_blocking: bool,
+    pub priority: i32,
     stream: OnceCell<Stream>,
 }
 
@@ -70,7 +72,8 @@ impl LazyStream {
     pub fn open(&self, ruby: &RubyThread) -> Result<&Stream> {
         match self.opened() {
             Some(stream) => Ok(stream),
-            None => Stream::create(ruby, self.device, self.non_blocking).map(|new| self.stream.get_or_init(|| new)),
+            None => Stream::create(ruby, self.device, self.non_blocking, self.priority)
+                .map(|new| self.stream.get_or_init(|| new)),
         }
     }
 }
@@ -88,27 +91,38 @@ pub fn or_default<T>(
     }
 }
 
-fn initialize(object: Value, device: Device, non_blocking: bool, stream: OnceCell<Stream>) -> Result<()> {
-    let stream = Destroyable::from(LazyStream { device, non_blocking, stream });
+fn initialize(
+    object: Value,
+    device: Device,
+    non_blocking: bool,
+    priority: i32,
+    stream: OnceCell<Stream>,
+) -> Result<()> {
+    let stream = Destroyable::from(LazyStream { device, non_blocking, priority, stream });
     Object::initialize(object, StreamData { stream, cursor: Cell::default() })
 }
 
-fn stream_initialize(_: &Ruby, object: Value, device: Device, non_blocking: bool) -> Result<()> {
-    initialize(object, device, non_blocking, OnceCell::new())
+fn stream_initialize(_: &Ruby, object: Value, device: Device, non_blocking: bool, priority: Value) -> Result<()> {
+    let priority = optional(priority).map_or(Ok(Number::Signed(0)), |it| convert::number(it, "priority:"))?;
+    initialize(object, device, non_blocking, Scheduling::priority_of(priority)?, OnceCell::new())
 }
 
 fn stream_initialize_default(ruby: &RubyThread, object: Value, device: Device) -> Result<()> {
-    initialize(object, device, false, Stream::default_for(ruby, device)?.clone().into())
+    initialize(object, device, false, 0, Stream::default_for(ruby, device)?.clone().into())
 }
 
 fn stream_initialize_wrapper(ruby: &RubyThread, object: Value, device: Device, handle: Value) -> Result<()> {
     let handle = convert::count(handle, "a stream's handle", 0..=u64::MAX - 1)?;
-    initialize(object, device, false, ruby.without_gvl(|| Stream::wrap(device, handle))?.into())
+    initialize(object, device, false, 0, ruby.without_gvl(|| Stream::wrap(device, handle))?.into())
 }
 
 fn stream_handle(ruby: &RubyThread, stream: InUse<LazyStream>) -> Result<u64> {
     engine::runtime::check_process()?;
     Ok(stream.open(ruby)?.share())
+}
+
+fn stream_priority(_: &Ruby, stream: InUse<LazyStream>) -> Result<i32> {
+    Ok(stream.priority)
 }
 
 fn stream_route(_: &Ruby, stream: Object<StreamData>, cursor: Value) -> Result<()> {

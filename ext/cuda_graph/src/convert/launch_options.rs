@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 
 use engine::bail;
-use engine::op::{LaunchOptions, Settings};
+use engine::op::{Keyword, LaunchOptions, Settings};
 use magnus::prelude::*;
 use magnus::rb_sys::AsRawValue;
 use magnus::{RHash, Ruby, Value};
@@ -30,6 +30,12 @@ pub struct GivenOptions {
 }
 
 impl GivenOptions {
+    pub fn of<const GIVEN: usize>(ruby: &Ruby, given: [(&str, Value); GIVEN]) -> Self {
+        let nil = ruby.qnil().as_value();
+        let value = |keyword: Keyword| given.iter().find(|(name, _)| *name == keyword.name).map_or(nil, |(_, it)| *it);
+        Self { options: LaunchOptions::KEYWORDS.map(value), label: nil }
+    }
+
     /// Splits the keywords off the arguments of the native method that Ruby has called.
     pub fn split<'a>(ruby: &Ruby, args: &'a [Value]) -> Result<(&'a [Value], Self)> {
         let nil = ruby.qnil().as_value();

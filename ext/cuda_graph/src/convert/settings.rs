@@ -62,12 +62,10 @@ pub fn node_patch(
 pub(super) fn setting(keyword: &Keyword, value: Value) -> Result<Option<Setting>> {
     let what = keyword.role;
     Ok(Some(match keyword.type_ {
-        Type::Extent | Type::Length | Type::OptionalScalar if value.is_nil() => return Ok(None),
-        Type::OptionalCount { .. } | Type::OptionalBuffer if value.is_nil() => Setting::Nil,
-        Type::Length if RArray::from_value(value).is_some() => {
-            bail!(Type, "{what} covers one dimension, so it cannot be an Array; for more, give grid: and block:")
-        }
-        Type::Scalar | Type::Length | Type::OptionalScalar => Setting::Scalar(scalar(value, what)?),
+        Type::Extent | Type::OptionalScalar if value.is_nil() => return Ok(None),
+        Type::OptionalCount { .. } | Type::OptionalBuffer | Type::Removable(_) if value.is_nil() => Setting::Nil,
+        Type::Removable(&type_) => return setting(&Keyword { type_, ..*keyword }, value),
+        Type::Scalar | Type::OptionalScalar => Setting::Scalar(scalar(value, what)?),
         Type::Extent => Setting::Extent(extent(value, what)?),
         Type::Count { max } => Setting::Scalar(Number::Signed(count(value, what, 0..=max.into())? as i64).into()),
         Type::OptionalCount { max } => Setting::Scalar(Number::Signed(count(value, what, 0..=max)? as i64).into()),

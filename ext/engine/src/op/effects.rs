@@ -26,6 +26,9 @@ pub(crate) enum Barrier {
     #[display("is of type :{}, which always keeps its order", _0.name)]
     #[strum(serialize = "fixed")]
     Kind(&'static Kind),
+    #[display("is launched cooperatively, and so may need the whole card")]
+    #[strum(serialize = "fixed")]
+    Cooperative,
     #[display("is in a graph whose foreign work allocates, which is left as it was captured")]
     #[strum(serialize = "fixed")]
     Frozen,

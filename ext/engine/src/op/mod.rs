@@ -19,7 +19,9 @@ pub(crate) use effects::{Barrier, Effects};
 pub use event::EventOp;
 pub use foreign::{Foreign, GraphShape};
 pub use gemm::{Gemm, Product};
-pub use launch::{Argument, ArgumentRef, Arguments, ConfiguredKernel, Launch, LaunchDims, LaunchOptions, LaunchRef};
+pub use launch::{
+    Argument, ArgumentRef, Arguments, ConfiguredKernel, Launch, LaunchDims, LaunchOptions, LaunchRef, Scheduling,
+};
 pub use memcpy::{Direction, Memcpy};
 pub use memset::Memset;
 pub use placeholders::{Condition, ConditionalKind, Param, Predicate, Scalar};

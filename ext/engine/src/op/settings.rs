@@ -30,8 +30,6 @@ pub enum Type {
     Scalar,
     /// The same, or nil for its default.
     OptionalScalar,
-    /// The same, as a size in one dimension.
-    Length,
     /// Such a size in up to three dimensions.
     Extent,
     Count {
@@ -44,6 +42,8 @@ pub enum Type {
     Flag,
     Buffer,
     OptionalBuffer,
+    /// That type, or nil to take away what a node has.
+    Removable(&'static Type),
     /// A buffer, or host data of the dtype of the buffer that another keyword has.
     Source {
         like: &'static str,

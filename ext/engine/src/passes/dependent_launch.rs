@@ -27,6 +27,10 @@ pub(super) enum Ordinary<'a> {
     Inactive,
     #[display("one of its kernels sets a Condition")]
     Condition,
+    #[display("one of its kernels is launched cooperatively")]
+    Cooperative,
+    #[display("its kernels do not have the same priority")]
+    Priority,
     /// A program's name, and what it is about that program.
     #[display("{_0} {_1}")]
     Program(&'a str, &'a str),
@@ -85,6 +89,10 @@ impl Schedule {
             Ordinary::Inactive
         } else if first.conditions().chain(second.conditions()).next().is_some() {
             Ordinary::Condition
+        } else if first.configured.scheduling.is_cooperative || second.configured.scheduling.is_cooperative {
+            Ordinary::Cooperative
+        } else if !first.configured.shares_priority_with(&second.configured) {
+            Ordinary::Priority
         } else {
             match second.kernel().pdl_variant() {
                 Err(reason) => Ordinary::Program(second.kernel().program().name(), reason),

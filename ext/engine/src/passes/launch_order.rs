@@ -34,9 +34,10 @@ pub(super) fn places(
         let work @ Work::Launch(launch) = action.work()? else { return None };
         let footprint = analysis.of_work(work).ok()?.footprint;
         let is_free = footprints.iter().all(|earlier| footprint.conflict(earlier).is_none());
-        // A kernel with a loop may run for any time, and gets a branch.
+        // A kernel with a loop may run for any time, and gets a branch. A fixed order would override priorities.
         if !is_in_line
             || !is_free
+            || launch.configured.scheduling.priority.is_some()
             || launch.kernel_effects().ok()?.has_loop
             || launch.kernel().program().device().card().major < FIRST_PDL_MAJOR
         {

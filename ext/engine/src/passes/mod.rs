@@ -111,7 +111,11 @@ pub(crate) fn touches_the_same(old: &Step, new: &Step) -> bool {
         (Action::Work(Work::Launch(old)), Action::Work(Work::Launch(new))) => {
             let kinds = [old, new].map(|launch| launch.args.iter().map(std::mem::discriminant::<Argument>));
             let [old_kinds, new_kinds] = kinds;
-            old.kernel().identity() == new.kernel().identity() && old_kinds.eq(new_kinds)
+            let (old, new) = (&old.configured, &new.configured);
+            old.kernel.identity() == new.kernel.identity()
+                && old_kinds.eq(new_kinds)
+                && old.scheduling.is_cooperative == new.scheduling.is_cooperative
+                && old.shares_priority_with(new)
         }
         _ => true,
     };

@@ -36,6 +36,15 @@ pub(super) fn compile(source: &Source, instance: Option<&str>, destination: &Des
     }
 }
 
+/// Source that has NVRTC assemble a fragment of PTX. NVRTC takes no PTX, but it pastes the text of an `asm` into its
+/// own, so the fragment rides in one that closes the kernel around it.
+pub(super) fn carrier(fragment: &str) -> String {
+    format!(
+        "extern \"C\" __global__ void cuda_graph_carrier() {{\n\
+         asm volatile(R\"cuda_graph(ret; }}\n{fragment}.func cuda_graph_carrier_end() {{)cuda_graph\");\n}}\n"
+    )
+}
+
 fn check_card(compiler: &Compiler, source: &Source, destination: &Destination) -> Result<()> {
     let (card, (major, minor)) = (destination.capability(), compiler.version);
     let Some(oldest) = toolchain::capabilities(compiler).min().filter(|oldest| *oldest > card) else { return Ok(()) };

@@ -6,6 +6,7 @@ mod effects;
 mod image;
 mod pdl;
 mod preflight;
+mod resources;
 mod templates;
 pub mod toolchain;
 
@@ -41,6 +42,7 @@ struct Loaded {
     modules: Vec<Arc<Owned>>,
     instances: Instances,
     effects: effects::EffectsCache,
+    resources: resources::Assembled,
     /// The error ends a sentence that begins with the program's name.
     pdl: OnceLock<Result<pdl::PdlProgram, String>>,
 }
@@ -54,7 +56,7 @@ pub struct Kernel {
 
 impl Program {
     pub fn load(device: Device, build: Build) -> Result<Self> {
-        Self::load_beside(device, build, Vec::new())
+        Self::load_beside(device, build, Vec::new()).inspect(Self::assemble_if_cooperative)
     }
 
     fn load_beside(device: Device, mut build: Build, mut modules: Vec<Arc<Owned>>) -> Result<Self> {
@@ -69,7 +71,20 @@ impl Program {
         let kernels: Vec<_> = kernels.collect::<Result<_>>()?;
         let by_name = index_by_name(&kernels);
         let (id, (instances, effects, pdl)) = (unique_id(), Default::default());
-        Ok(Self(Arc::new(Loaded { id, device, handle, build, kernels, by_name, modules, instances, effects, pdl })))
+        let resources = resources::Assembled::from_cubin(&cubin);
+        Ok(Self(Arc::new(Loaded {
+            id,
+            device,
+            handle,
+            build,
+            kernels,
+            by_name,
+            modules,
+            instances,
+            effects,
+            resources,
+            pdl,
+        })))
     }
 
     /// Loads a changed copy of its PTX as a second module, which has variables of its own.

@@ -77,12 +77,7 @@ impl PdlProgram {
 }
 
 /// An assembler chooses which multiplications and additions to fuse, so the copy must go through the one that the
-/// original went through, with the same options. That is the driver's for PTX, and NVRTC's for source. NVRTC takes
-/// no PTX, but it pastes the text of an `asm` into its own, so the copy rides in one that closes the kernel around it.
+/// original went through, with the same options. That is the driver's for PTX, and NVRTC's for source.
 fn load(original: &Program, copy: &ptx::Module, body: &str) -> crate::Result<Program> {
-    let carrier = format!(
-        "extern \"C\" __global__ void cuda_graph_carrier() {{\n\
-         asm volatile(R\"cuda_graph(ret; }}\n{body}.func cuda_graph_carrier_end() {{)cuda_graph\");\n}}\n"
-    );
-    original.with_source(carrier).unwrap_or_else(|| original.with_ptx(&copy.to_string()))
+    original.with_source(super::compiler::carrier(body)).unwrap_or_else(|| original.with_ptx(&copy.to_string()))
 }

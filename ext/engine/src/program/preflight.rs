@@ -163,8 +163,7 @@ mod tests {
 
     #[test]
     fn only_ptx_from_after_the_driver_is_backdated() {
-        let card =
-            Card { name: "card".into(), major: 9, minor: 0, sm_count: 1, total_memory: 1, shared_memory_per_block: 1 };
+        let card = Card { name: "card".into(), major: 9, minor: 0, ..Card::default() };
         let text = "// PTX\n.version 8.8\n.target sm_90";
         let on = |driver| Destination { card: card.clone(), driver, cuda_major: 12 }.backdate(text);
         assert_eq!(on(Some((12, 8))), "// PTX\n.version 8.7\n.target sm_90");

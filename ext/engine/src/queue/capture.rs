@@ -15,17 +15,24 @@ pub struct StreamCapture {
     pub cursor: Cursor,
     /// The device of a stream that the user chose. A stream that the gem made takes work for any.
     device: Option<Device>,
+    /// The priority of the stream, which its kernels keep unless they are given their own.
+    pub priority: i32,
     /// There is one once other libraries can reach the stream.
     foreign: RefCell<Option<Arc<Deferred<ForeignCapture>>>>,
 }
 
 impl StreamCapture {
-    pub fn new(cursor: Cursor, device: Option<Device>) -> Self {
-        Self { cursor, device, foreign: RefCell::default() }
+    pub fn new(cursor: Cursor, device: Option<Device>, priority: i32) -> Self {
+        Self { cursor, device, priority, foreign: RefCell::default() }
     }
 
     pub fn branch(&self, count: usize, location: Option<Location>) -> Result<Vec<Self>> {
-        Ok(self.cursor.branch(count, location)?.into_iter().map(|cursor| Self::new(cursor, self.device)).collect())
+        Ok(self
+            .cursor
+            .branch(count, location)?
+            .into_iter()
+            .map(|cursor| Self::new(cursor, self.device, self.priority))
+            .collect())
     }
 
     pub fn check_device(&self, theirs: Option<Device>, what: &str) -> Result<()> {

@@ -1,14 +1,18 @@
 //! Launching a kernel.
 
 mod argument;
+mod dims;
 mod layout;
 mod options;
+mod scheduling;
 
 use std::borrow::Cow;
 
 pub use argument::{Argument, ArgumentRef, Arguments};
+pub use dims::LaunchDims;
 use layout::{Layout, put};
-pub use options::{ConfiguredKernel, LaunchDims, LaunchOptions};
+pub use options::{ConfiguredKernel, LaunchOptions};
+pub use scheduling::Scheduling;
 use triomphe::Arc;
 
 use super::effects::is_large;
@@ -138,7 +142,7 @@ impl Op for Launch {
 
     fn changed(&self, changes: Settings) -> Result<Work> {
         let mut settings = self.settings().merged(changes);
-        let options = self.configured.options.overridden_by(LaunchOptions::take_from(&mut settings));
+        let options = self.configured.options.overridden_by(&mut settings);
         let (configured, args) =
             (ConfiguredKernel::new(settings.kernel("kernel")?, options)?, settings.arguments("args")?);
         let layout = Layout::new(&configured.kernel, args.iter().map(Argument::borrowed))?;
@@ -179,6 +183,9 @@ impl Op for Launch {
     }
 
     fn effects(&self) -> Result<Effects<'_>, Barrier> {
+        if self.configured.scheduling.is_cooperative {
+            return Err(Barrier::Cooperative);
+        }
         let effects = self.kernel_effects().map_err(Barrier::Opaque)?;
         let used = self.args.iter().zip(&effects.parameters).filter(|(_, effect)| effect.reads || effect.writes);
         let accesses = used.filter_map(|(arg, effect)| Some((arg.buffer()?, effect.writes))).collect();

@@ -5,10 +5,12 @@ use std::collections::{BTreeMap, HashMap};
 use object::LittleEndian as LE;
 use object::elf::FileHeader64;
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, SectionTable, Sym};
-use ptx::Signature;
+use ptx::{Clustering, Signature};
+use rustc_hash::FxHashMap;
 
 use super::{MAX_PARAMETER_BYTES, Reading, field};
 use crate::architecture::{Capability, Suffix, Target};
+use crate::occupancy::KernelResources;
 
 const EM_CUDA: usize = 190;
 const HEADER_BYTES: usize = 64;
@@ -21,6 +23,14 @@ const MAX_THREADS: u8 = 0x05;
 const REQUIRED_BLOCK: u8 = 0x10;
 const PARAMETER: u8 = 0x17;
 const LARGE_PARAMETER: u8 = 0x45;
+const REQUIRED_CLUSTER: u8 = 0x3d;
+const EXPLICIT_CLUSTER: u8 = 0x3e;
+const MAX_CLUSTER_BLOCKS: u8 = 0x3f;
+const BLOCKS_ARE_CLUSTERS: u8 = 0x5b;
+const BARRIERS: u8 = 0x4c;
+/// Attributes in `.nv.info`, each with the index of a function's symbol and a number.
+const FRAME_BYTES: u8 = 0x11;
+const REGISTERS: u8 = 0x2f;
 /// An attribute in `.nv.compat`.
 const IS_EXACT: u8 = 0x09;
 
@@ -48,6 +58,11 @@ pub fn read(bytes: &[u8]) -> Reading<Cubin> {
     }
     let damaged = |problem| format!("it is truncated or damaged ({problem})");
     File::open(bytes).and_then(|file| file.contents()).map_err(|problem: Problem| damaged(problem))
+}
+
+/// What each kernel needs, by symbol; `None` if there is no cubin, or it cannot be read.
+pub fn resources(bytes: &[u8]) -> Option<FxHashMap<String, KernelResources>> {
+    File::open(bytes).ok()?.resources()
 }
 
 /// Whether it was built with `-rdc`, as input for the linker.
@@ -155,6 +170,30 @@ impl<'a> File<'a> {
         Ok(cubin)
     }
 
+    fn resources(&self) -> Option<FxHashMap<String, KernelResources>> {
+        let listed = attributes(self.section(".nv.info").unwrap_or_default().1)?.into_iter();
+        let numbers: HashMap<_, _> = listed
+            .filter_map(|(id, value)| Some(((id, field::<4>(value, 0)?), field::<4>(value, 4)? as u32)))
+            .collect();
+        let symbols = self.table.symbols(LE, self.bytes, object::elf::SHT_SYMTAB).ok()?;
+        let kernels = symbols.enumerate().filter(|(_, symbol)| symbol.st_other().0 & ENTRY != 0);
+        let described = kernels.filter_map(|(index, symbol)| {
+            let name = std::str::from_utf8(symbols.symbol_name(LE, symbol).ok()?).ok()?;
+            let code = self.table.section(symbols.symbol_section(LE, symbol, index).ok()??).ok()?;
+            let own = attributes(self.section(&format!(".nv.info.{name}"))?.1)?;
+            // Older assemblers put the count of barriers in the flags of the code.
+            let barriers = own.iter().find(|(id, _)| *id == BARRIERS).map(|(_, value)| value[0].into());
+            let resources = KernelResources {
+                registers: *numbers.get(&(REGISTERS, index.0))?,
+                local_bytes: numbers.get(&(FRAME_BYTES, index.0)).copied().unwrap_or(0),
+                static_shared_bytes: self.shared_bytes(name),
+                barriers: barriers.unwrap_or((code.sh_flags(LE).0 >> 20) as u32 & 0x1f),
+            };
+            Some((name.to_owned(), resources))
+        });
+        Some(described.collect())
+    }
+
     fn section(&self, name: &str) -> Option<(u64, &'a [u8])> {
         self.sections.get(name.as_bytes()).copied()
     }
@@ -185,6 +224,7 @@ impl<'a> File<'a> {
 
     fn signature(&self, symbol: &str) -> Option<Signature> {
         let (mut places, mut max_threads, mut required_block) = (BTreeMap::new(), None, None);
+        let mut clustering = Clustering::default();
         for (id, value) in attributes(self.section(&format!(".nv.info.{symbol}"))?.1)? {
             let block =
                 || Some([field::<4>(value, 0)?, field::<4>(value, 4)?, field::<4>(value, 8)?].map(|n| n as u32));
@@ -196,6 +236,10 @@ impl<'a> File<'a> {
                 }
                 MAX_THREADS => max_threads = Some(block()?.into_iter().fold(1, u32::saturating_mul)),
                 REQUIRED_BLOCK => required_block = Some(block()?),
+                REQUIRED_CLUSTER => clustering.required = block(),
+                EXPLICIT_CLUSTER => clustering.is_explicit = true,
+                MAX_CLUSTER_BLOCKS => clustering.max_blocks = field::<4>(value, 0).map(|blocks| blocks as u32),
+                BLOCKS_ARE_CLUSTERS => clustering.grid_counts_clusters = true,
                 _ => {}
             }
         }
@@ -207,6 +251,7 @@ impl<'a> File<'a> {
             static_shared_bytes: self.shared_bytes(symbol),
             max_threads,
             required_block,
+            clustering,
             ..Signature::from_layout(symbol, &layout)
         })
     }

@@ -49,10 +49,10 @@ impl Drop for Inner {
 }
 
 impl Stream {
-    pub fn create<C: Caller>(caller: &C, device: Device, non_blocking: bool) -> Result<Self, C::Error> {
+    pub fn create<C: Caller>(caller: &C, device: Device, non_blocking: bool, priority: i32) -> Result<Self, C::Error> {
         // A stream that nobody waits for is let go only here.
         release_finished_work(caller)?;
-        beside_queued_work(caller, move || Self::new(device, non_blocking))
+        beside_queued_work(caller, move || Self::new(device, non_blocking, priority))
     }
 
     pub fn default_for<C: Caller>(caller: &C, device: Device) -> Result<&'static Self, C::Error> {
@@ -61,11 +61,11 @@ impl Stream {
 
     pub(crate) fn default_of(device: Device) -> Result<&'static Self> {
         let default = &DEFAULTS[device.index()];
-        default.get().map_or_else(|| Self::new(device, false).map(|new| default.get_or_init(|| new)), Ok)
+        default.get().map_or_else(|| Self::new(device, false, 0).map(|new| default.get_or_init(|| new)), Ok)
     }
 
-    fn new(device: Device, non_blocking: bool) -> Result<Self> {
-        let handle = device.backend().create_stream(device, non_blocking)?;
+    fn new(device: Device, non_blocking: bool, priority: i32) -> Result<Self> {
+        let handle = device.backend().create_stream(device, non_blocking, priority)?;
         Ok(Self::over(device, handle, Some(Owned(device, Resource::Stream(handle)))))
     }
 

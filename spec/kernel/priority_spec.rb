@@ -1,0 +1,88 @@
+# frozen_string_literal: true
+
+RSpec.describe "A priority" do
+  let(:digits) { ints(0) }
+  let(:urgent) { CudaGraph::Stream.new(priority: -2) }
+
+  it "leaves the order of a stream and of a graph alone, even outside the card's range" do
+    queue = ->(stream) { [0, -1000, 1000].each.with_index(1) { |priority, n| append(stream, digits, n, priority:) } }
+    urgent.tap(&queue).synchronize
+    replay(&queue)
+    expect(digits[0]).to eq(123_123)
+  end
+
+  it "is read back from a stream and a node, and drawn" do
+    graph = CudaGraph::Graph.new
+    nodes = [add_append(graph, digits, 1), add_append(graph, ints(0), 2, priority: -1)]
+    expect([*nodes, urgent, CudaGraph::Stream.new,
+            CudaGraph::Stream.default].map(&:priority)).to eq([nil, -1, -2, 0, 0])
+    expect(graph.to_dot).to include("block 1, priority -1")
+  end
+
+  it "passes from a stream to the kernels captured on it, on its branches and in its bodies" do
+    nodes = []
+    other = CudaGraph::Stream.new(priority: -3)
+    fork, join = Array.new(2) { CudaGraph::Event.new }
+    graph = capture(stream: urgent) do |stream|
+      nodes << append(stream, digits, 1) << append(stream, digits, 2, priority: 0)
+      stream.parallel(->(branch) { branch.if_then(digits) { nodes << kernel(:append).launch(digits, 3, threads: 1) } })
+      stream.record(fork)
+      nodes << append(other.wait(fork), digits, 4)
+      other.record(join)
+      stream.wait(join)
+    end
+    graph.instantiate.run
+    expect([nodes.map(&:priority), digits[0]]).to eq([[-2, 0, -2, -3], 1234])
+    expect(capture { |stream| append(stream, digits, 1) }.nodes.first.priority).to be_nil
+  end
+
+  it "is changed, kept and removed by updates" do
+    graph = capture { |stream| append(stream, digits, 1, priority: CudaGraph.param(:rank, -1), label: :one) }
+    executable = graph.instantiate.run
+    executable.set(rank: -2).run
+    executable.update_node(:one, priority: nil).run
+    changes = [{ priority: -3 }, { threads: 1 }, { priority: nil }, { priority: 0 }]
+    expect(changes.map { |change| graph[:one].update(**change).priority }).to eq([-3, -3, nil, 0])
+    executable.update(graph)
+    executable.run
+    expect(digits[0]).to eq(1111)
+  end
+
+  it "keeps an edge ordinary unless both kernels share it" do
+    skip "needs programmatic edges" if CudaGraph::Device.current.compute_capability_major < 9
+    double = CudaGraph.compile("__global__ void twice(int* x) { *x = *x * 2 + 1; }")[:twice]
+    graph = capture(stream: urgent) { |stream| 2.times { stream.launch(double, digits, threads: 1) } }
+    executable = graph.instantiate(optimize: true).run
+    expect(executable.optimized_graph.reason(*graph.nodes)).to be_programmatic
+    executable.update_node(graph.nodes.last, priority: 0).run
+    expect(executable.optimized_graph.reason(*graph.nodes).objection).to include("same priority")
+    expect(digits[0]).to eq(15)
+  end
+
+  it "must be an Integer that the driver can take" do
+    expect { CudaGraph::Stream.new(priority: :high) }.to raise_error(TypeError, /priority: must be a number/)
+    expect { append(urgent, digits, 1, priority: 0.5) }.to raise_error(TypeError, /priority: must be an Integer/)
+    expect { append(urgent, digits, 1, priority: 2**31) }.to raise_error(ArgumentError, /priority: must be within/)
+  end
+
+  context "as the driver sees it", :ffi, :gpu do
+    # The number that a driver function leaves behind its last parameter.
+    def ask(function, handle)
+      require "ffi"
+      library = FFI::DynamicLibrary.open("libcuda.so.1", FFI::DynamicLibrary::RTLD_LAZY)
+      answer = FFI::MemoryPointer.new(:int64)
+      status = FFI::Function.new(:int, %i[uint64 pointer], library.find_function(function)).call(handle, answer)
+      status.zero? ? answer.read_int : raise("#{function} gave #{status}")
+    end
+
+    it "is the stream's" do
+      expect(ask("cuStreamGetPriority", CudaGraph::Stream.new(priority: -1).handle)).to eq(-1)
+    end
+
+    it "turns on the priorities of nodes, once a node has one" do
+      executable = capture { |stream| append(stream, digits, 1, label: :one) }.instantiate
+      expect { executable.update_node(:one, priority: -1) }
+        .to change { ask("cuGraphExecGetFlags", executable.handle) & 8 }.from(0).to(8)
+    end
+  end
+end
