@@ -114,6 +114,7 @@ module CudaGraph
       @states.each { |state| state.flush(self) }
       Native.capture_finish(@cursors.first)
       graph.instance_variable_set(:@captured, true)
+      graph.__send__(:note_priority, @origin.stream)
       @origin.last_graph = graph
     end
 

@@ -38,6 +38,7 @@ module CudaGraph
       @name = name
       @device_id = nil
       @captured = false
+      @prioritized = nil
     end
 
     # Records more work into this graph. If the block is left early, the graph is as it was.
@@ -130,6 +131,13 @@ module CudaGraph
     def initialize_copy(original) = Native.graph_initialize_copy(self, original)
 
     def new_stream = Stream.new
+
+    def note_priority(stream)
+      @prioritized = { device: stream.device, priority: stream.priority } unless stream.priority.zero?
+    end
+
+    # A stream with the priority of the one that it was captured on, if that had one.
+    def prioritized_stream = (Stream.new(**@prioritized) if @prioritized)
 
     def size_text
       node_count == 1 ? "1 node" : "#{node_count} nodes"

@@ -121,6 +121,12 @@ RSpec.describe "A launch in clusters" do
     expect(out.to_a).to eq(passed(4))
   end
 
+  it "keeps a graph from running on a card without clusters" do
+    graph = capture { |inner| add(inner, ints(0, 0), 1, block: 1, cluster: 2) }
+    expect(graph).to run_on("sm_90")
+    expect { expect(graph).to run_on("sm_86") }.to raise_error(/clusters of 2 blocks, but that card allows 1/)
+  end
+
   context "on the simulator", :simulator do
     def careless(*syncs)
       stream.launch(program[:careless], ints(*[0] * 64), *syncs, grid: 2, block: 32, cluster: 2).synchronize

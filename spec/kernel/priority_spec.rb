@@ -36,6 +36,14 @@ RSpec.describe "A priority" do
     expect(capture { |stream| append(stream, digits, 1) }.nodes.first.priority).to be_nil
   end
 
+  it "passes to a recapture, and to the branches of a stream that is not capturing" do
+    executable = capture(stream: urgent) { |stream| append(stream, digits, 1) }.instantiate
+    2.times { executable.recapture { |stream| append(stream, digits, 2) } }
+    executable.run
+    expect([executable.source_graph.nodes.first.priority, digits[0]]).to eq([-2, 2])
+    expect { |probe| urgent.parallel(probe.to_proc) }.to yield_with_args(have_attributes(priority: -2))
+  end
+
   it "is changed, kept and removed by updates" do
     graph = capture { |stream| append(stream, digits, 1, priority: CudaGraph.param(:rank, -1), label: :one) }
     executable = graph.instantiate.run

@@ -36,6 +36,17 @@ pub struct Card {
     pub multiprocessor: Multiprocessor,
 }
 
+impl Card {
+    /// Clusters came with 9.0. 8 blocks are portable, and the data-centre cards take 16.
+    pub(crate) fn max_cluster_blocks(&self) -> u64 {
+        match self.major {
+            ..9 => 1,
+            9 | 10 => 16,
+            _ => 8,
+        }
+    }
+}
+
 pub struct Ptx {
     pub text: String,
     pub module: Arc<ptx::Module>,

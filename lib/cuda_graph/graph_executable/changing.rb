@@ -61,7 +61,8 @@ module CudaGraph
       # @return [UpdateResult]
       def recapture(mode: :global, &block)
         Native.executable_node_count(self)
-        insist(adopt(source_graph.class.capture(mode:, name: source_graph.name, &block), reinstantiate: true))
+        stream = source_graph.__send__(:prioritized_stream)
+        insist(adopt(source_graph.class.capture(stream:, mode:, name: source_graph.name, &block), reinstantiate: true))
       end
 
       private

@@ -8,7 +8,7 @@ use crate::Result;
 use crate::backend::Card;
 
 impl Plan {
-    /// Checks each program, and that each launch's shared memory fits.
+    /// Checks each program, and that each launch's shared memory and cluster fit.
     pub fn check_for(&self, card: &Card) -> Result<()> {
         let mut programs = HashMap::new();
         for (_, step) in self.steps() {
@@ -35,6 +35,11 @@ impl Plan {
                     "{} needs {needed} bytes of shared memory, but that card has {most} for a block",
                     step.describe()
                 );
+            }
+            let blocks: u64 = launch.configured.scheduling.cluster.into_iter().flatten().map(u64::from).product();
+            let most = card.max_cluster_blocks();
+            if blocks > most {
+                bail!(Unsupported, "{} has clusters of {blocks} blocks, but that card allows {most}", step.describe());
             }
         }
         Ok(())

@@ -135,8 +135,9 @@ impl Cluster {
         };
         let in_cluster =
             |block: &Block| block.deadlock(grid, |warp| warp.live, |_| cluster_barrier::describe_wait(&self.blocks));
-        let causes: [&dyn Fn(&Block) -> Option<Fault>; 3] = [&in_warp, &in_block, &in_cluster];
-        causes.into_iter().find_map(|cause| self.blocks.iter().find_map(cause)).map_or(Ok(Progress::Finished), Err)
+        let blocks = || self.blocks.iter();
+        let fault = blocks().find_map(in_warp).or_else(|| blocks().find_map(in_block));
+        fault.or_else(|| blocks().find_map(in_cluster)).map_or(Ok(Progress::Finished), Err)
     }
 
     pub fn blocks_at_grid_barrier(&self) -> usize {

@@ -3,11 +3,8 @@
 use ptx::GridSync;
 
 use super::dims::{LaunchDims, dimensions};
-use crate::backend::Card;
 use crate::op::{Extent, Scalar};
 use crate::{Error, Kernel, Number, Result};
-
-const FIRST_CLUSTER_MAJOR: u32 = 9;
 
 /// What the driver calls a launch's attributes.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -100,7 +97,7 @@ fn cluster_size(kernel: &Kernel, given: &Extent) -> Result<Option<[u32; 3]>> {
     };
     let blocks = cluster.into_iter().map(u64::from).fold(1, u64::saturating_mul);
     let (name, major, minor) = (&card.name, card.major, card.minor);
-    match (max_cluster_blocks(card), declared.max_blocks.filter(|most| *most > 0)) {
+    match (card.max_cluster_blocks(), declared.max_blocks.filter(|most| *most > 0)) {
         (1, _) if blocks == 1 => Ok(None),
         (1, _) => bail!(Argument, "cluster: needs compute capability 9.0 (sm_90), but {name} has {major}.{minor}"),
         (most, _) if blocks > most => {
@@ -110,14 +107,5 @@ fn cluster_size(kernel: &Kernel, given: &Extent) -> Result<Option<[u32; 3]>> {
             bail!(Argument, "a cluster of {cluster:?} has {blocks} blocks, but this kernel allows at most {most}")
         }
         _ => Ok(Some(cluster)),
-    }
-}
-
-/// 8 is portable. The data-centre cards take 16.
-fn max_cluster_blocks(card: &Card) -> u64 {
-    match card.major {
-        ..FIRST_CLUSTER_MAJOR => 1,
-        9 | 10 => 16,
-        _ => 8,
     }
 }
