@@ -15,5 +15,14 @@ module CudaGraph
       MainRactor.check
       Native.simulator_set_budget(instructions)
     end
+
+    # @return [Symbol] what becomes of the sanitizer's findings: `:warn` prints each at the next wait, once for each
+    #   source line; `:raise` raises it there; `:off` does not look. It starts as CUDA_GRAPH_SANITIZE, or else `:warn`.
+    def sanitize = Backend.sanitize
+
+    # Applies to launches queued from now on.
+    def sanitize=(mode)
+      Backend.sanitize = mode
+    end
   end
 end

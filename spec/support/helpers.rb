@@ -48,6 +48,14 @@ module Helpers
     gate.close
   end
 
+  def sanitizing(mode)
+    before = CudaGraph.simulator.sanitize
+    CudaGraph.simulator.sanitize = mode
+    yield
+  ensure
+    CudaGraph.simulator.sanitize = before
+  end
+
   # Runs the block where no reference to what it makes can linger on the stack.
   def elsewhere(&block) = Thread.new(&block).value
 

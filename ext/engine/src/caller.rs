@@ -25,6 +25,7 @@ pub trait Caller {
     /// Call before queueing a host block. The GVL must be free for the block from then on.
     fn start_dispatcher(&self) -> Result<(), Self::Error>;
     fn collect_garbage(&self) -> Result<(), Self::Error>;
+    fn warn(&self, text: &str) -> Result<(), Self::Error>;
     fn is_out_of_memory(error: &Self::Error) -> bool;
 
     /// Whether nothing can hold up a back-end call.

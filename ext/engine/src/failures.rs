@@ -1,4 +1,4 @@
-//! Errors from work that has left its caller behind, kept for the next wait.
+//! Errors and warnings from work that has left its caller behind, kept for the next wait.
 
 use std::cell::Cell;
 use std::collections::HashSet;
@@ -15,6 +15,8 @@ const MAX_SURPLUS: usize = 16;
 
 static FAILURES: Mutex<Vec<Failure>> = Mutex::new(Vec::new());
 static ANY: AtomicBool = AtomicBool::new(false);
+static WARNINGS: Mutex<Vec<String>> = Mutex::new(Vec::new());
+static ANY_WARNING: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
     static CALLER: Cell<u64> = const { Cell::new(0) };
@@ -60,6 +62,12 @@ pub fn report(sender: Sender, error: Error) {
     }
 }
 
+/// The next wait, on any thread, prints `text`.
+pub fn warn(text: String) {
+    WARNINGS.lock().push(text);
+    ANY_WARNING.store(true, Ordering::Release);
+}
+
 pub(crate) fn note_stream_gone(stream: Handle) {
     if is_any_waiting() && !runtime::is_forked() {
         release_surplus(|failure| failure.is_stream_alive &= failure.sender.stream != stream);
@@ -92,10 +100,9 @@ pub fn has_fault(stream: Handle) -> bool {
     is_any_waiting() && FAILURES.lock().iter().any(|it| it.sender.stream == stream && is_fault(&it.error))
 }
 
-/// Returns the oldest failure that concerns a caller who has just waited for the streams that
-/// `waited_for` accepts. As on a GPU, a fault concerns everyone, and so does a hazard. A host block's exception concerns
+/// As on a GPU, a fault concerns everyone, and so does a hazard. A host block's exception concerns
 /// the thread that queued the block, and whoever waits for its stream.
-pub fn deliver(waited_for: impl Fn(Handle) -> bool) -> Result<()> {
+fn take_failure(waited_for: impl Fn(Handle) -> bool) -> Result<()> {
     if !is_any_waiting() {
         return Ok(());
     }
@@ -110,12 +117,17 @@ pub fn deliver(waited_for: impl Fn(Handle) -> bool) -> Result<()> {
     Err(error)
 }
 
-/// [`deliver`] for a caller that may not have identified itself yet.
-pub(crate) fn deliver_to<C: Caller>(caller: &C, waited_for: impl Fn(Handle) -> bool) -> Result<(), C::Error> {
+/// Prints the warnings, and returns the oldest failure that concerns `caller`, who has just waited for the streams that
+/// `waited_for` accepts.
+pub fn deliver_to<C: Caller>(caller: &C, waited_for: impl Fn(Handle) -> bool) -> Result<(), C::Error> {
+    if ANY_WARNING.load(Ordering::Relaxed) && ANY_WARNING.swap(false, Ordering::Acquire) {
+        let warnings = std::mem::take(&mut *WARNINGS.lock());
+        warnings.iter().try_for_each(|text| caller.warn(text))?;
+    }
     if is_any_waiting() {
         caller.identify()?;
     }
-    Ok(deliver(waited_for)?)
+    Ok(take_failure(waited_for)?)
 }
 
 /// Visits the token of each exception that is waiting here.

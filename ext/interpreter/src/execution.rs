@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::address::MAX_CLUSTER_BLOCKS;
 use crate::machine::{Cluster, Grid, Progress};
-use crate::{Fault, Footprint, Memory, Module};
+use crate::{Fault, Finding, Footprint, Memory, Module};
 
 const MAX_BLOCK_THREADS: u64 = 1024;
 const THREADS_PER_SM: usize = 2048;
@@ -29,6 +29,8 @@ pub struct Launch {
     pub sm_count: u32,
     /// How many warp-level instructions the launch may execute.
     pub budget: u64,
+    /// Whether to look for [`Finding`]s.
+    pub is_sanitized: bool,
 }
 
 /// What a kernel can ask of the world outside memory.
@@ -106,6 +108,11 @@ impl Execution {
     /// The warp instructions executed so far.
     pub fn executed(&self) -> u64 {
         self.grid.executed
+    }
+
+    /// What has been found since the last call. A launch has one finding of each kind for each instruction.
+    pub fn take_findings(&mut self) -> Vec<Finding> {
+        std::mem::take(&mut self.grid.findings.new)
     }
 
     /// The global bytes that the launch has touched.

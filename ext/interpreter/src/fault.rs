@@ -29,6 +29,30 @@ pub enum FaultKind {
     Invalid,
 }
 
+/// A bug that lets the launch run on. Only a launch that is sanitized has any.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Finding {
+    pub kind: FindingKind,
+    /// The source line that is to blame, such as `blur.cu:14`.
+    pub line: String,
+    /// In the form of a fault's.
+    pub message: String,
+}
+
+/// The class of a [`Finding`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum FindingKind {
+    Race,
+    /// An access to the destination of an asynchronous copy that has not been waited for.
+    UnfinishedCopy,
+}
+
+impl FindingKind {
+    pub fn is_race(self) -> bool {
+        matches!(self, FindingKind::Race | FindingKind::UnfinishedCopy)
+    }
+}
+
 impl Fault {
     pub(crate) fn invalid(message: String) -> Fault {
         Fault { kind: FaultKind::Invalid, message }

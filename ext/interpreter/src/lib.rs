@@ -23,7 +23,7 @@ mod race;
 mod registers;
 
 pub use execution::{Execution, Host, Launch};
-pub use fault::{Fault, FaultKind};
+pub use fault::{Fault, FaultKind, Finding, FindingKind};
 pub use footprint::{Access, Footprint};
 pub use memory::Memory;
 pub use module::Module;

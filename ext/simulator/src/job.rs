@@ -13,6 +13,7 @@ use interpreter::Footprint;
 use crate::hazards::Tracker;
 use crate::machine::Machine;
 use crate::processor::{Outcome, Processor, Running};
+use crate::sanitizer::Sanitize;
 use crate::scheduler::{Scheduler, Signal};
 use crate::script::Script;
 
@@ -54,6 +55,7 @@ pub struct Job {
     /// The step at the top of the stack has begun, and this remains of it.
     activity: Option<Activity>,
     processor: Processor,
+    sanitize: Sanitize,
     /// Dropped at the first hazard.
     tracker: Option<Tracker>,
     /// After a fault, the remaining steps only release whoever waits for them.
@@ -68,7 +70,8 @@ enum Activity {
 
 impl Job {
     pub fn new(script: Arc<Script>, scheduler: Option<&'static Scheduler>, signals: HashMap<StepId, Signal>) -> Self {
-        let processor = Processor::new(&script, scheduler.is_some());
+        let sanitize = Sanitize::current();
+        let processor = Processor::new(&script, scheduler.is_some(), sanitize != Sanitize::Off || scheduler.is_none());
         let (stack, tracker) = (vec![Frame { subplan: 0, position: 0, entered: 0 }], Some(Tracker::default()));
         Self {
             script,
@@ -77,6 +80,7 @@ impl Job {
             stack,
             activity: None,
             processor,
+            sanitize,
             tracker,
             has_failed: false,
             errors: Vec::new(),
@@ -119,14 +123,31 @@ impl Job {
     }
 
     fn fail(&mut self, id: StepId, mut error: Error) {
-        if let (true, Error::KernelFault { message, .. } | Error::Unsupported(message)) =
-            (self.script.is_graph, &mut error)
-        {
-            *message += &format!("\n  {}", self.script.describe(id));
-        }
+        self.name_node(id, &mut error);
         self.errors.push(error);
         (self.has_failed, self.activity) = (true, None);
         self.next_step();
+    }
+
+    fn name_node(&self, id: StepId, error: &mut Error) {
+        if let (true, Error::KernelFault { message, .. } | Error::Unsupported(message)) = (self.script.is_graph, error)
+        {
+            *message += &format!("\n  {}", self.script.describe(id));
+        }
+    }
+
+    /// Findings come first, since one may be the cause of a fault in the same piece of work. A finding that is raised
+    /// stops the work as a fault does, and this returns whether one was.
+    fn report_findings(&mut self, id: StepId) -> bool {
+        for mut finding in std::mem::take(&mut self.processor.findings) {
+            self.name_node(id, &mut finding.error);
+            let is_wanted = finding.is_race && self.scheduler.is_none();
+            if let Err(error) = if is_wanted { Sanitize::Raise } else { self.sanitize }.report(finding) {
+                self.errors.push(error);
+                return true;
+            }
+        }
+        false
     }
 
     fn next_step(&mut self) {
@@ -156,8 +177,8 @@ impl Job {
         let mut nested = None;
         match (self.activity.take(), &step.action) {
             (Some(Activity::Kernel(running)), _) => {
-                let outcome = self.processor.resume(running, machine)?;
-                self.settle(outcome, machine);
+                let outcome = self.processor.resume(running, machine);
+                self.settle(id, outcome, machine)?;
             }
             (Some(Activity::Await(_)), _) => {}
             (None, Action::Child(subplan)) => nested = Some(*subplan),
@@ -174,8 +195,8 @@ impl Job {
             }
             _ if self.has_failed || !step.is_active() => {}
             (None, Action::Work(work)) => {
-                let outcome = self.processor.start(work, script, machine)?;
-                self.settle(outcome, machine);
+                let outcome = self.processor.start(work, script, machine);
+                self.settle(id, outcome, machine)?;
             }
             (None, Action::Branch { kind, predicate, bodies }) => {
                 let (arm, footprint) = self.processor.choose(*kind, predicate, machine)?;
@@ -193,11 +214,16 @@ impl Job {
         Ok(())
     }
 
-    fn settle(&mut self, outcome: Outcome, machine: &Machine) {
-        match outcome {
+    fn settle(&mut self, id: StepId, outcome: Result<Outcome>, machine: &Machine) -> Result<()> {
+        if self.report_findings(id) {
+            self.has_failed = true;
+            return Ok(());
+        }
+        match outcome? {
             Outcome::Done(footprint) => self.track(&footprint, machine),
             Outcome::Paused(running) => self.activity = Some(Activity::Kernel(running)),
         }
+        Ok(())
     }
 
     /// A hazard stops nothing: the results are still those of one order that the edges allow.

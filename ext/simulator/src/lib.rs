@@ -12,6 +12,7 @@ mod instance;
 mod job;
 mod machine;
 mod processor;
+mod sanitizer;
 mod scheduler;
 mod script;
 
@@ -42,6 +43,7 @@ pub fn set_budget(instructions: u64) {
 }
 
 pub use cards::parse as parse_cards;
+pub use sanitizer::Sanitize;
 
 pub struct Simulator {
     cards: Vec<Card>,
@@ -173,9 +175,7 @@ impl Backend for Simulator {
         {
         }
         match errors.into_iter().next() {
-            Some(Error::Hazard(message) | Error::KernelFault { code: machine::SHARED_RACE, message }) => {
-                Ok(Some(message))
-            }
+            Some(Error::Hazard(message) | Error::KernelFault { code: machine::RACE, message }) => Ok(Some(message)),
             other => other.map_or(Ok(None), Err),
         }
     }

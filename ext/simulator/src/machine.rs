@@ -18,7 +18,9 @@ const JUNK: u8 = 0xCD;
 const JUNK_BYTES: usize = 16 << 20;
 
 /// A GPU reports no race, so this is the driver's code for an unknown error.
-pub const SHARED_RACE: u32 = 999;
+pub const RACE: u32 = 999;
+/// The driver's code for a launch that failed.
+pub const LAUNCH_FAILED: u32 = 719;
 
 const NEEDS_PTX: &str =
     "The simulator runs PTX, not machine code: load the source, the PTX, or a fatbin that has PTX for this card";
@@ -151,8 +153,8 @@ pub fn error(kind: FaultKind, message: String) -> Error {
         FaultKind::StackOverflow => 714,
         FaultKind::Invalid => 715,
         FaultKind::Misaligned => 716,
-        FaultKind::SharedRace => SHARED_RACE,
-        FaultKind::Barrier | FaultKind::Trap => 719,
+        FaultKind::SharedRace => RACE,
+        FaultKind::Barrier | FaultKind::Trap => LAUNCH_FAILED,
     };
     Error::KernelFault { code, message }
 }

@@ -3,11 +3,12 @@
 use std::io::Write;
 
 use engine::op::{ConditionalKind, Launch, Predicate, Product, Work};
-use engine::{Error, Result, StridedView};
+use engine::{Error, Kernel, Result, StridedView};
 use interpreter::{Access, Execution, FaultKind, Footprint};
 use parking_lot::MutexGuard;
 
 use crate::machine::{self, Machine};
+use crate::sanitizer::Finding;
 use crate::script::{FIRST_CONDITION, Script};
 
 /// Warp instructions between chances for other threads to use the memory.
@@ -23,10 +24,13 @@ pub struct Processor {
     executed: u64,
     /// The turns that while loops have begun.
     turns: u64,
+    is_sanitized: bool,
+    /// The job takes these after each piece of work.
+    pub findings: Vec<Finding>,
 }
 
 /// A kernel that is under way.
-pub struct Running(Box<Execution>);
+pub struct Running(Box<Execution>, Kernel);
 
 pub enum Outcome {
     Done(Footprint),
@@ -63,9 +67,9 @@ impl interpreter::Host for Services {
 }
 
 impl Processor {
-    pub fn new(script: &Script, may_print: bool) -> Self {
+    pub fn new(script: &Script, may_print: bool, is_sanitized: bool) -> Self {
         let services = Services { conditions: script.condition_defaults.clone(), set: Vec::new(), may_print };
-        Self { services, budget: crate::budget(), executed: 0, turns: 0 }
+        Self { services, budget: crate::budget(), executed: 0, turns: 0, is_sanitized, findings: Vec::new() }
     }
 
     pub fn executed(&self) -> u64 {
@@ -126,19 +130,23 @@ impl Processor {
             parameters: launch.parameter_bytes(&script.condition_handles).into_owned(),
             sm_count: kernel.program().device().card().sm_count,
             budget: self.budget.saturating_sub(self.executed),
+            is_sanitized: self.is_sanitized,
         };
         let execution = Execution::start(&machine.module(kernel.function().handle)?, launch);
-        execution.map(|execution| Running(Box::new(execution))).map_err(|fault| self.fault(fault.kind, fault.message))
+        execution
+            .map(|execution| Running(Box::new(execution), kernel.clone()))
+            .map_err(|fault| self.fault(fault.kind, fault.message))
     }
 
-    pub fn resume(&mut self, Running(mut execution): Running, machine: &Machine) -> Result<Outcome> {
+    pub fn resume(&mut self, Running(mut execution, kernel): Running, machine: &Machine) -> Result<Outcome> {
         let before = execution.executed();
         let mut memory = machine.memory.lock();
         let outcome = execution.advance(&mut memory, &mut self.services, SLICE);
         MutexGuard::unlock_fair(memory);
         self.executed += execution.executed() - before;
+        self.findings.extend(execution.take_findings().into_iter().map(|found| finding_in(&kernel, found)));
         if !outcome.map_err(|fault| self.fault(fault.kind, fault.message))? {
-            return Ok(Outcome::Paused(Running(execution)));
+            return Ok(Outcome::Paused(Running(execution, kernel)));
         }
         let mut footprint = execution.into_footprint();
         self.services.set.drain(..).for_each(|handle| footprint.add(Access::Write, handle..handle + 1));
@@ -194,6 +202,13 @@ impl Processor {
         }
         machine::error(kind, message)
     }
+}
+
+fn finding_in(kernel: &Kernel, interpreter::Finding { kind, line, message }: interpreter::Finding) -> Finding {
+    // Sources that were given no name all have the same one.
+    let source = kernel.program().ptx().map(|ptx| &ptx.text);
+    let code = if kind.is_race() { machine::RACE } else { machine::LAUNCH_FAILED };
+    Finding::new((source, line, kind), kind.is_race(), Error::KernelFault { code, message })
 }
 
 fn footprint<'a>(accesses: impl IntoIterator<Item = (Access, &'a StridedView)>) -> Footprint {

@@ -49,6 +49,7 @@ module BadArguments
     role("param default", fine: [*NUMBERS, :boolean]) { 1 }
     role("Condition.new default", fine: :boolean) { 1 }
     role(:instructions, fine: :huge) { CudaGraph.simulator.budget }
+    role("Simulator#sanitize= mode") { CudaGraph.simulator.sanitize }
     role(:sm_count, fine: %i[nil huge enormous]) { nil }
 
     role(:dtype) { :int32 }

@@ -61,5 +61,5 @@ fn executable_mismatch(
 /// Waits for all queued work, and raises one failure that nobody has been told of, if there is one.
 fn settle(ruby: &RubyThread) -> Result<()> {
     Fence::wait_for(ruby, || Ok(Fence::for_everything()))?;
-    Ok(failures::deliver(|_| true)?)
+    failures::deliver_to(ruby, |_| true)
 }

@@ -2,6 +2,7 @@
 
 use engine::{Backend, Caller, Device, Fence, failures, queue, runtime};
 use magnus::{Ruby, Value};
+use simulator::Sanitize;
 
 use crate::convert::{self, optional};
 use crate::define::{Defined, Modules, Parameter};
@@ -11,6 +12,7 @@ use crate::thread::RubyThread;
 pub fn init(modules: Modules) -> Defined {
     functions!(modules;
         driver_installed(), start(simulated_cards), simulator_budget(), simulator_set_budget(instructions),
+        simulator_sanitize(is_on, raises),
         device_count(), device_card(device), device_free_memory(device), device_synchronize(device),
     )
 }
@@ -54,6 +56,15 @@ fn simulator_set_budget(_: &Ruby, instructions: Value) -> Result<()> {
     Ok(())
 }
 
+fn simulator_sanitize(_: &Ruby, is_on: bool, raises: bool) -> Result<()> {
+    match (is_on, raises) {
+        (false, _) => Sanitize::Off.choose(),
+        (true, false) => Sanitize::Warn.choose(),
+        (true, true) => Sanitize::Raise.choose(),
+    }
+    Ok(())
+}
+
 fn device_count(_: &Ruby) -> Result<usize> {
     runtime::check_process()?;
     Ok(Device::count())
@@ -72,5 +83,5 @@ fn device_free_memory(ruby: &RubyThread, device: Device) -> Result<u64> {
 
 fn device_synchronize(ruby: &RubyThread, device: Device) -> Result<()> {
     Fence::wait_for(ruby, || Fence::for_device(device))?;
-    Ok(failures::deliver(|_| true)?)
+    failures::deliver_to(ruby, |_| true)
 }

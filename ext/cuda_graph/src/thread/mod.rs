@@ -82,6 +82,10 @@ impl Caller for RubyThread {
         Ok(self.module_gc().funcall::<_, _, Value>("start", ()).map(drop)?)
     }
 
+    fn warn(&self, text: &str) -> Result<()> {
+        Ok(self.module_kernel().funcall::<_, _, Value>("warn", (format!("cuda_graph: {text}"),)).map(drop)?)
+    }
+
     fn is_out_of_memory(error: &Failure) -> bool {
         matches!(error, Failure::Engine(Error::OutOfMemory(_)))
     }

@@ -9,6 +9,7 @@ mod cluster;
 mod cluster_barrier;
 mod collective;
 mod diagnosis;
+mod findings;
 mod grid_barrier;
 mod paths;
 mod printf;
@@ -56,6 +57,7 @@ pub struct Grid {
     /// `%tid` for each warp of a block.
     pub thread_indexes: Vec<[Row; 3]>,
     pub allocations: allocation_cache::AllocationCache,
+    pub findings: findings::Findings,
     pub executed: u64,
     /// The value of `executed` at which to stop for now.
     pub pause_at: u64,
@@ -106,6 +108,7 @@ impl Grid {
             workspace: Default::default(),
             thread_indexes,
             allocations: Default::default(),
+            findings: Default::default(),
             executed: 0,
             pause_at: 0,
             slept: 0,

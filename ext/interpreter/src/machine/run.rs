@@ -34,6 +34,8 @@ impl Context<'_> {
     fn follow(&mut self, kernel: &Kernel, path: &mut Path, stop: usize) -> Outcome {
         self.frame = path.frame;
         self.warp.registers.base = path.frame.registers;
+        self.warp.calls.clear();
+        self.warp.calls.extend(path.callers.iter().map(|caller| caller.pc));
         while let Some((step, mask)) = self.compute_until_effect(kernel, path, stop) {
             match &step.operation {
                 Operation::Compute(_) => {}

@@ -22,6 +22,8 @@ pub struct Warp {
     pub registers: Registers,
     pub stack: Stack,
     pub paths: Paths,
+    /// The steps whose calls the running lanes are inside, outermost first.
+    pub calls: Vec<usize>,
     /// Lanes that have not exited.
     pub live: Mask,
     pub has_started: bool,

@@ -66,6 +66,7 @@ pub fn kernel_with(declarations: &str, body: &str) -> Kernel {
         parameters: Vec::new(),
         sm_count: 4,
         budget: 2_000_000,
+        is_sanitized: true,
     };
     Kernel { text, launch, input: Vec::new(), slice: 10_000 }
 }
