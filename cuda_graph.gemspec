@@ -15,7 +15,7 @@ Gem::Specification.new do |spec|
   spec.requirements = ["To build: Rust 1.88 or later, libclang, a C compiler and make"]
   spec.metadata["rubygems_mfa_required"] = "true"
 
-  spec.files = Dir.glob(%w[README.md LICENSE Cargo.{toml,lock} docs/*.{md,svg} exe/* ext/**/*.{rb,rs,toml,ptx}
+  spec.files = Dir.glob(%w[README.md LICENSE Cargo.{toml,lock} docs/*.{md,svg} exe/* ext/**/*.{rb,rs,toml,ptx,h}
                            lib/**/*.rb sig/**/*.rbs], base: __dir__)
   spec.bindir = "exe"
   spec.executables = ["cuda_graph"]

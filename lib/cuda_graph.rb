@@ -47,26 +47,28 @@ module CudaGraph
       @simulator ||= Simulator.new
     end
 
-    # Compiles CUDA C++ with NVRTC, or takes the result from the disk cache.
+    # Compiles CUDA C++, or takes the result from the disk cache.
     # @param name [String, nil] the file name that errors and faults show
-    # @param options [Array<String>] NVRTC's options, such as `"--use_fast_math"`
+    # @param options [Array<String>] the compiler's options, such as `"--use_fast_math"`
     # @param headers [Hash{String => String}] the text of each `#include` that is not a file
+    # @param compiler [:nvrtc, :nvcc] nvcc takes a whole program, host code included, and keeps its device code
     # @return [Program]
     # @raise [CompileError]
-    def compile(source, name: nil, options: [], headers: {}, device: nil)
+    def compile(source, name: nil, options: [], headers: {}, compiler: :nvrtc, device: nil)
       MainRactor.check
-      ProgramLoader.compile(source, name || "source.cu", options, headers, device)
+      ProgramLoader.compile(source, name || "source.cu", device, options:, headers:, compiler:)
     end
 
-    # Compiles a `.cu` file, or loads a `.ptx`, `.cubin` or `.fatbin` file.
+    # Compiles a `.cu` file, or loads a `.ptx`, `.cubin` or `.fatbin` file. `options:`, `headers:` and `compiler:` are
+    # as {compile} takes them, and only for a `.cu` file.
     # @param path [String, Pathname]
     # @param sm_count [Integer, nil] the multiprocessors that the code was tuned for; another number warns
     # @return [Program]
     # @raise [ArchitectureError] if it was built for another card, or for a newer driver
     # @raise [CompileError] if it does not compile, or is damaged
-    def load(path, sm_count: nil, device: nil)
+    def load(path, options: [], headers: {}, compiler: :nvrtc, sm_count: nil, device: nil)
       MainRactor.check
-      ProgramLoader.load_file(File.path(path), sm_count, device)
+      ProgramLoader.load_file(File.path(path), sm_count, device, options:, headers:, compiler:)
     end
 
     # A named stand-in for a number in a graph, which {GraphExecutable#set} changes.

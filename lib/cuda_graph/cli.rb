@@ -16,10 +16,13 @@ module CudaGraph
         setup             fetch NVRTC and CUDA's headers, unless ones that suit the cards are installed
           --arch sm_XY      for this card instead of those here; give several with commas
           --cublas          and cuBLAS, which gemm needs on a GPU
+          --nvcc            and nvcc, which compiles whole programs
+          --curand          and cuRAND, for curand_kernel.h
         check FILE...     compile or read each .cu, .ptx, .cubin or .fatbin, and judge it for a card, with no GPU
           --arch sm_XY      the card; give several with commas
           --driver X.Y      the CUDA version that its driver supports
-          -- OPTION...      NVRTC's options, such as -DSIZE=4
+          --nvcc            compile with nvcc, so that a .cu may have host code
+          -- OPTION...      the compiler's options, such as -DSIZE=4
         version           print the gem's version
     TEXT
 

@@ -1,32 +1,47 @@
 # frozen_string_literal: true
 
 module CudaGraph
-  # What a program is made from, as the extension takes it: kind, name, contents, options and headers.
+  # What a program is made from, as the extension takes it: kind, name, contents, options and headers. The kind of
+  # source is its compiler.
   module ProgramInput
     KINDS = { ".cu" => :source, ".ptx" => :ptx, ".cubin" => :binary, ".fatbin" => :binary }.freeze
+    DEFAULTS = { options: [], headers: {}, compiler: :nvrtc }.freeze
+    # How each compiler is told the folder of a file. Under nvcc, a program there named `vector` must not hide <vector>.
+    FOLDER_OPTIONS = { nvrtc: "--include-path", nvcc: "-iquote" }.freeze
     MAX_TEXT_BYTES = 64 << 20
     MAX_BINARY_BYTES = 1 << 30
 
     class << self
-      def from_source(source, name, options, headers)
-        raise TypeError, "options: must be an Array of Strings, not #{options.class}" unless options.is_a?(Array)
-        raise TypeError, "headers: must be a Hash of names and texts, not #{headers.class}" unless headers.is_a?(Hash)
-
+      def from_source(source, name, options:, headers:, compiler:)
+        check_settings(options, headers, compiler)
         bytes = [source, *headers.values].grep(String).sum(&:bytesize)
         check_size(headers.empty? ? "the source" : "the source with its headers", bytes, MAX_TEXT_BYTES)
-        [:source, name, narrow(source), options, headers.map { |header, text| [header, narrow(text)] }]
+        [compiler, name, narrow(source), options, headers.map { |header, text| [header, narrow(text)] }]
       end
 
-      # `options` are for a `.cu` file.
-      def from_file(path, options = [])
+      # The keywords are for a `.cu` file.
+      def from_file(path, options:, headers:, compiler:)
+        check_settings(options, headers, compiler)
         case kind(path)
-        when :source then from_source(text(path), path, [*options, "--include-path=#{folder_of(path)}"], {})
         when :ptx then [:ptx, path, text(path), [], []]
-        else [:binary, path, read(path, "rb", MAX_BINARY_BYTES), [], []]
+        when :binary then [:binary, path, read(path, "rb", MAX_BINARY_BYTES), [], []]
+        else
+          options = [*options, "#{FOLDER_OPTIONS[compiler]}=#{folder_of(path)}"]
+          from_source(text(path), path, options:, headers:, compiler:)
         end
       end
 
+      def source?(path) = kind(path) == :source
+
       private
+
+      def check_settings(options, headers, compiler)
+        raise TypeError, "options: must be an Array of Strings, not #{options.class}" unless options.is_a?(Array)
+        raise TypeError, "headers: must be a Hash of names and texts, not #{headers.class}" unless headers.is_a?(Hash)
+        return if FOLDER_OPTIONS.key?(compiler)
+
+        raise ArgumentError, "compiler: must be :nvrtc or :nvcc, not #{compiler.inspect}"
+      end
 
       def kind(path)
         KINDS.fetch(File.extname(path.b).downcase) do

@@ -7,13 +7,15 @@ module CudaGraph
   # Makes programs, and gives the preflight's warnings.
   module ProgramLoader
     class << self
-      def compile(source, name, options, headers, device)
-        load(ProgramInput.from_source(source, name, options, headers), device) { nil }
+      def compile(source, name, device, **settings)
+        load(ProgramInput.from_source(source, name, **settings), device) { nil }
       end
 
-      def load_file(path, sm_count, device)
+      def load_file(path, sm_count, device, **settings)
         check_sm_count(sm_count) unless sm_count.nil?
-        load(ProgramInput.from_file(path), device) { |index| compare(path, sm_count, Device.new(index)) if sm_count }
+        check_no_settings(path, settings) unless ProgramInput.source?(path)
+        input = ProgramInput.from_file(path, **settings)
+        load(input, device) { |index| compare(path, sm_count, Device.new(index)) if sm_count }
       end
 
       private
@@ -25,6 +27,11 @@ module CudaGraph
           warn "cuda_graph: #{preflight}" unless preflight.checked?
           yield index
         end
+      end
+
+      def check_no_settings(path, settings)
+        given = settings.keys.find { |key| settings[key] != ProgramInput::DEFAULTS[key] }
+        raise ArgumentError, "#{given}: is only for a .cu file, and #{path} is compiled already" if given
       end
 
       def check_sm_count(count)

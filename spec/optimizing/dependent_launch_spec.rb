@@ -55,6 +55,18 @@ RSpec.describe "Programmatic edges" do
     end
   end
 
+  it "give the same bits for a program that nvcc compiled", :nvcc do
+    [[], ["--fmad=false"]].each do |options|
+      fusable = CudaGraph.load(OptimizingHelpers::KERNELS, options:, compiler: :nvcc)[:fusable]
+      plain, fast = both_ways(64, :float32) do |optimize, buffers|
+        graph = capture { |s| 6.times { |index| s.launch(fusable, *buffers.rotate(index), 1.1, threads: 64) } }
+        executable = graph.instantiate(optimize:).run
+        expect(objections(executable)).to eq([nil] * 5) if optimize
+      end
+      expect([options, fast]).to eq([options, plain])
+    end
+  end
+
   it "serve kernels with shuffles, line information or template arguments" do
     source = "#{File.read(OptimizingHelpers::KERNELS)}
               template <int N> __global__ void scale(unsigned* x, int n) { x[threadIdx.x] *= N + n; }"

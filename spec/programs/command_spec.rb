@@ -39,6 +39,13 @@ RSpec.describe "The cuda_graph command" do
         .to have_attributes(out: /sm_80/, err: /FAILED for sm_75.*k.cu\(2\)/m, status: exits(1))
     end
 
+    it "takes host code with --nvcc", :nvcc do
+      file("k.cu", "#{Images::ANSWER.sub("42", "VALUE")}\nint main() {}")
+      expect(check(*%w[k.cu --arch sm_86 -- -DVALUE=1])).to have_attributes(err: /--nvcc/, status: exits(1))
+      expect(check(*%w[k.cu --arch sm_86,sm_90a --nvcc -- -DVALUE=1]))
+        .to have_attributes(out: /\Aok: k.cu: a cubin for sm_86.*\(answer\)\nok: .*sm_90a/, err: "", status: exits(0))
+    end
+
     it "shows how to write a card or a driver that it cannot read" do
       expect(check(*%w[k.cu --arch 86])).to have_attributes(err: /--arch 86; write it like sm_86/, status: exits(2))
       expect(check(*%w[k.cu --arch sm_86 --driver 580])).to have_attributes(err: /--driver 580; write it like 12.8/)

@@ -72,9 +72,15 @@ RSpec.describe CudaGraph::Program do
     expect { CudaGraph.compile("void blur() {}") }.to raise_error(CudaGraph::CompileError, /each kernel __global__/)
   end
 
-  it "says what to use in place of a standard header" do
-    expect { CudaGraph.compile("#include <stdint.h>") }.to raise_error(CudaGraph::CompileError, %r{<cuda/std/cstdint>})
-    expect { CudaGraph.compile("#include <mine.h>") }.to raise_error(/terminated.\z/)
+  it "names the keyword that cures host code or a missing header" do
+    { "int main() {}" => "compiler: :nvcc", "int count;" => "compiler: :nvcc", "#include <mine.h>" => "headers:",
+      "#include <iostream>" => "compiler: :nvcc", "#include <sys/time.h>" => "compiler: :nvcc",
+      "__device__ void f() { std::sort(0, 0); }" => "compiler: :nvcc" }.each do |text, cure|
+      expect { CudaGraph.compile(text) }.to raise_error(CudaGraph::CompileError, /#{cure}.*\z/)
+    end
+  end
+
+  it "has printf, assert, memcpy and the math functions built in, and finds libcu++" do
     expect(answer_of(CudaGraph.compile(<<~CUDA))).to eq(42)
       #include <cuda/std/cstdint>
       __global__ void answer(cuda::std::int32_t* x) { int n = sqrtf(*x + 1764); memcpy(x, &n, 4); assert(n); if (!n) printf("0"); }
@@ -115,6 +121,19 @@ RSpec.describe CudaGraph::Program do
     file("value.h", "#define VALUE 42")
     path = file("k.cu", %(#include "value.h"\n#{source.sub("42", "VALUE")}))
     expect(answer_of(CudaGraph.load(Pathname(path)))).to eq(42)
+  end
+
+  it "loads a .cu file with options and headers" do
+    path = file("k.cu", %(#include "six.h"\n#{source.sub("42", "SIX * SEVEN")}))
+    expect(answer_of(CudaGraph.load(path, options: ["-DSEVEN=7"], headers: { "six.h" => "#define SIX 6" }))).to eq(42)
+  end
+
+  it "refuses a compiler that it does not know, and a compiler's settings for what is compiled already" do
+    expect { CudaGraph.compile(source, compiler: :gcc) }.to raise_error(ArgumentError, /:nvrtc or :nvcc, not :gcc/)
+    path = file("k.ptx", ptx("sm_75"))
+    { options: ["-DX"], headers: { "x.h" => "" }, compiler: :nvcc }.each do |keyword, value|
+      expect { CudaGraph.load(path, keyword => value) }.to raise_error(ArgumentError, /\A#{keyword}: is only for a .cu/)
+    end
   end
 
   it "loads a .ptx file" do

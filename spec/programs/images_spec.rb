@@ -118,7 +118,7 @@ RSpec.describe "Loading cubins and fatbins" do
     end
 
     %w[none speed size].each do |mode|
-      it "runs when nvcc made it with --compress-mode=#{mode}" do
+      it "runs when nvcc made it with --compress-mode=#{mode}", :nvcc do
         number = own_target.delete_prefix("sm_")
         path = nvcc("k.fatbin", source, "-fatbin", "--compress-mode=#{mode}", "-Xfatbin=-compress-all",
                     "-gencode=arch=compute_#{number},code=[sm_#{number},compute_#{number}]")

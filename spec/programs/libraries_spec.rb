@@ -35,6 +35,13 @@ RSpec.describe "Finding NVIDIA's libraries" do
 
   def install(path, major, minor = 77) = file(path, self.class.mock(major, minor))
 
+  def install_nvcc(path, release, cards = %w[sm_75 sm_90])
+    script = %(#!/bin/sh\n[ "$1" = --version ] && echo "release #{release}, V1" || printf '%s\\n' #{cards.join(" ")})
+    file(path, script).tap { |nvcc| File.chmod(0o755, nvcc) }
+  end
+
+  def needs_no_nvcc = File.exist?("/usr/local/cuda/bin/nvcc") && skip("this machine has nvcc where the gem looks")
+
   def on_loader_path(*names) = { "LD_LIBRARY_PATH" => names.map { |name| "#{folder}/#{name}" }.join(":") }
 
   # A mock's error names it, which shows which one was asked to compile.
@@ -170,6 +177,26 @@ RSpec.describe "Finding NVIDIA's libraries" do
     end
   end
 
+  describe "nvcc" do
+    it "is the first that is new enough, knows the card, and can run from where it is" do
+      install_nvcc("old/bin/nvcc", "12.2")
+      install_nvcc("$odd/bin/nvcc", "13.0")
+      install_nvcc("bin/nvcc", "12.4")
+      later = install_nvcc("env/bin/nvcc", "13.1", %w[sm_90 sm_121])
+      env = { "CUDA_HOME" => "#{folder}/old", "CUDA_PATH" => "#{folder}/$odd", "CONDA_PREFIX" => "#{folder}/env" }
+      expect(doctor("CUDA_GRAPH_SIMULATE" => "sm_90,sm_121", **env))
+        .to match(%r{^nvcc +12.4, #{folder}/bin/nvcc\n +13.1, #{later}\n +nvcc needs g\+\+})
+    end
+
+    it "is said to be missing, with what was wrong and what to run" do
+      needs_no_nvcc
+      install_nvcc("bin/nvcc", "12.2")
+      file("k.cu", "")
+      expect(command(*%w[check k.cu --arch sm_90 --nvcc], env: isolated).err)
+        .to include("cuda_graph setup --nvcc", "12.2, which is too old", "CUDA_HOME, which is not set")
+    end
+  end
+
   describe "a toolkit's stubs" do
     it "do not hide NVRTC or cuBLAS, whether in their folder or copied from it" do
       stub = self.class.library('char* nvrtcVersion() { return "You are running using the stub version of nvrtc"; }')
@@ -208,7 +235,7 @@ RSpec.describe "Finding NVIDIA's libraries" do
         target, wheel = ARGV.drop_while { |argument| argument != "--target" }.drop(1)
         exit unless target
         abort "Could not find an activated virtualenv (required)." if ENV["PIP_REQUIRE_VIRTUALENV"] == "true"
-        FileUtils.cp_r("#{folder}/wheels/\#{wheel[/(nvrtc|cublas)(-cu12)?/]}/nvidia", target)
+        FileUtils.cp_r("#{folder}/wheels/\#{wheel[/(nvrtc|cublas|curand|nvcc)(-cu12)?/]}/nvidia", target)
         exit #{status}
       RUBY
     end
@@ -230,6 +257,31 @@ RSpec.describe "Finding NVIDIA's libraries" do
       expect(setup).to have_attributes(out: /\AInstalling nvidia-cuda-nvrtc[^\n]*\n\z/, status: be_success)
       expect(setup("--cublas").out).to match(/\ANVRTC is already installed.\nInstalling nvidia-cublas/)
       expect(setup("--cublas").out).to eq("NVRTC is already installed.\ncuBLAS is already installed.\n")
+    end
+
+    it "installs nvcc and cuRAND, each once, and says that nvcc needs g++" do
+      needs_no_nvcc
+      pip
+      install_nvcc("wheels/nvcc/nvidia/cu13/bin/nvcc", "13.0")
+      file("wheels/curand/nvidia/cu13/include/curand_kernel.h", "")
+      expect(setup("--curand", "--nvcc"))
+        .to have_attributes(out: /\nInstalling nvidia-curand.*\nInstalling nvidia-cuda-nvcc/, err: /needs g\+\+/)
+      file("bin/g++", "")
+      expect(setup("--curand", "--nvcc"))
+        .to have_attributes(out: /\A(\w+ is already installed.\n){3}\z/, status: be_success)
+    end
+
+    it "installs cuRAND for a toolkit that lacks it, in the release of its NVRTC" do
+      pip
+      install("toolkit/lib/libnvrtc.so.12", 12, 4)
+      file("wheels/curand-cu12/nvidia/curand/include/curand_kernel.h", "")
+      expect(setup("--curand", env: { "CUDA_HOME" => "#{folder}/toolkit" }))
+        .to have_attributes(out: /installed.\nInstalling nvidia-curand-cu12/, status: be_success)
+    end
+
+    it "says that nvcc for Volta must come from a toolkit" do
+      pip
+      expect(setup("--nvcc", "--arch", "sm_70").err).to include("no wheel of its nvcc", "CUDA_HOME")
     end
 
     it "installs where pip is told to require a virtualenv, into a folder whose name is not text" do

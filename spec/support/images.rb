@@ -79,8 +79,8 @@ module Images
   end
 
   def nvcc(name, source, *options)
-    skip "needs nvcc on PATH" unless system("nvcc", "--version", out: File::NULL)
-    log, status = Open3.capture2e("nvcc", *options, "-o", path = File.join(folder, name), file("nvcc.cu", source))
+    path = File.join(folder, name)
+    log, status = Open3.capture2e(Toolchain.nvcc, *options, "-o", path, file("nvcc.cu", source))
     status.success? ? path : raise(log)
   end
 

@@ -16,7 +16,7 @@ pub trait Caller {
     fn is_in_host_block(&self) -> bool;
     /// For a back-end call that may take a while. It cannot be interrupted, but other threads run.
     fn without_gvl<T>(&self, call: impl FnOnce() -> Result<T> + Send) -> Result<T, Self::Error>;
-    /// For a call that may take long and cannot be cancelled. An interrupt abandons the wait, not the work.
+    /// For a call that may take long. An interrupt abandons the wait, and of the work stops only nvcc.
     fn on_worker<T: Send + 'static>(&self, call: impl FnOnce() -> Result<T> + Send + 'static)
     -> Result<T, Self::Error>;
     fn check_interrupts(&self) -> Result<(), Self::Error>;

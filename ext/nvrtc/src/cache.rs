@@ -3,19 +3,23 @@
 //! An entry is written under another name and then renamed, so processes need no lock, and it ends with a
 //! checksum, so a damaged one is a miss. No failure here is an error: the caller just compiles.
 
+use std::ffi::OsStr;
+use std::fmt::Debug;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirBuilderExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use blake3::{Hash, Hasher};
 
-use crate::Output;
+use crate::includes::{self, Survey};
 use crate::search::variable;
+use crate::{Error, Output, Source};
 
 /// It changes with the layout of an entry.
-const FORMAT: &str = "cuda_graph cache 1";
+const FORMAT: &str = "cuda_graph cache 2";
 const SUFFIX: &str = ".nvrtc";
 const MAX_BYTES: u64 = 1 << 30;
 
@@ -36,6 +40,50 @@ impl Key {
     pub fn finish(&self) -> Hash {
         self.0.finalize()
     }
+
+    /// `settings` is all else that decides the output. `None` if it cannot be cached.
+    pub fn of_compilation(compiler: &Path, source: &Source, files: &Survey, settings: impl Debug) -> Option<Hash> {
+        // Line information has the absolute path of each file. That of a made-up name leads nowhere in any case.
+        let needs_folder = files.has_relative_path || source.has_relative_name();
+        let folder = if needs_folder { std::env::current_dir().ok()? } else { PathBuf::new() };
+        let mut key = Key::new();
+        key.add(format!("{:?}", (identity(compiler)?, folder, &source.name, settings)));
+        key.add(files.digest?.as_bytes()).add(&source.text);
+        for (name, text) in &source.headers {
+            key.add(name).add(text);
+        }
+        Some(key.finish())
+    }
+}
+
+/// Tells one build of a compiler from another.
+pub(crate) fn identity(file: &Path) -> Option<(PathBuf, u64, SystemTime)> {
+    let metadata = file.metadata().ok()?;
+    Some((file.canonicalize().ok()?, metadata.len(), metadata.modified().ok()?))
+}
+
+/// The output kept under `key`, or else that of `compile`, which is then kept. `files` is the survey of `source` with
+/// the folders `toolkit`.
+pub(crate) fn fetch(
+    key: Option<Hash>,
+    source: &Source,
+    files: &Survey,
+    toolkit: &[PathBuf],
+    compile: impl FnOnce() -> Result<Output, Error>,
+) -> Result<Output, Error> {
+    let place = Cache::from_environment().zip(key);
+    let output = match place.as_ref().and_then(|(cache, key)| cache.read(key)) {
+        Some(output) => output,
+        None => {
+            let output = compile()?;
+            // A file that was saved meanwhile would leave this output under the key of its old text.
+            if let Some((cache, key)) = place.filter(|_| includes::survey(source, toolkit).digest == files.digest) {
+                drop(cache.write(&key, &output));
+            }
+            output
+        }
+    };
+    Ok(Output { files: files.contents.map(Into::into), ..output })
 }
 
 pub struct Cache {
@@ -66,7 +114,7 @@ impl Cache {
     pub(crate) fn write(&self, key: &Hash, output: &Output) -> io::Result<()> {
         DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
         let mut file = tempfile::Builder::new().suffix(SUFFIX).tempfile_in(&self.folder)?;
-        file.write_all(&encode(key, output))?;
+        file.write_all(&encode(key, output)?)?;
         file.persist(self.path(key))?;
         self.prune()
     }
@@ -100,26 +148,51 @@ fn checksum(key: &Hash, body: &[u8]) -> Hash {
     blake3::keyed_hash(key.as_bytes(), body)
 }
 
-fn encode(key: &Hash, output: &Output) -> Vec<u8> {
-    let mut entry = Vec::new();
-    for field in [output.ptx.as_bytes(), &output.cubin, output.log.as_bytes(), output.symbol.as_bytes()] {
+fn digest(files: &[PathBuf]) -> io::Result<Hash> {
+    let mut key = Key::new();
+    for file in files {
+        // Reading a pipe could block for ever.
+        if !fs::metadata(file)?.is_file() {
+            return Err(io::ErrorKind::InvalidInput.into());
+        }
+        key.add(fs::read(file)?);
+    }
+    Ok(key.finish())
+}
+
+fn encode(key: &Hash, output: &Output) -> io::Result<Vec<u8>> {
+    let (mut entry, digest) = (Vec::new(), digest(&output.dependencies)?);
+    let fields =
+        [output.ptx.as_bytes(), &output.cubin, output.log.as_bytes(), output.symbol.as_bytes(), digest.as_bytes()];
+    for field in fields.into_iter().chain(output.dependencies.iter().map(|file| file.as_os_str().as_bytes())) {
         entry.extend((field.len() as u64).to_le_bytes());
         entry.extend(field);
     }
     entry.extend(checksum(key, &entry).as_bytes());
-    entry
+    Ok(entry)
 }
 
+/// `None` also if one of its dependencies has changed.
 fn decode(key: &Hash, entry: &[u8]) -> Option<Output> {
     let (mut body, _) = entry.split_last_chunk::<32>().filter(|(body, sum)| checksum(key, body) == **sum)?;
     let mut field = || {
         let (length, rest) = body.split_first_chunk()?;
         let (field, rest) = rest.split_at_checked(u64::from_le_bytes(*length).try_into().ok()?)?;
         body = rest;
-        Some(field.to_vec())
+        Some(field)
     };
-    let text = |bytes| String::from_utf8(bytes).ok();
-    Some(Output { ptx: text(field()?)?, cubin: field()?, log: text(field()?)?, symbol: text(field()?)?, files: None })
+    let text = |bytes: &[u8]| String::from_utf8(bytes.to_vec()).ok();
+    let (ptx, cubin, log, symbol) = (text(field()?)?, field()?.to_vec(), text(field()?)?, text(field()?)?);
+    let kept_digest = field()?;
+    let dependencies: Vec<_> = std::iter::from_fn(field).map(|file| OsStr::from_bytes(file).into()).collect();
+    (digest(&dependencies).ok()? == *kept_digest).then_some(Output {
+        ptx,
+        cubin,
+        log,
+        symbol,
+        files: None,
+        dependencies,
+    })
 }
 
 #[cfg(test)]
@@ -129,7 +202,7 @@ mod tests {
     use super::*;
 
     fn output(ptx: &str) -> Output {
-        Output { ptx: ptx.into(), cubin: vec![1, 2], log: "log".into(), symbol: "_Z1k".into(), files: None }
+        Output { ptx: ptx.into(), cubin: vec![1, 2], log: "log".into(), symbol: "_Z1k".into(), ..Output::default() }
     }
 
     fn key(name: &str) -> Hash {
@@ -138,7 +211,7 @@ mod tests {
 
     #[test]
     fn any_cut_or_changed_byte_is_a_miss_and_so_is_another_key() {
-        let entry = encode(&key("a"), &output("text"));
+        let entry = encode(&key("a"), &output("text")).unwrap();
         assert_eq!(decode(&key("a"), &entry), Some(output("text")));
         assert_eq!(decode(&key("b"), &entry), None);
         for index in 0..entry.len() {
@@ -151,7 +224,7 @@ mod tests {
     #[test]
     fn the_least_recently_used_entry_goes_and_other_files_stay() {
         let folder = tempfile::tempdir().unwrap();
-        let bytes = encode(&key("a"), &output("a")).len() as u64;
+        let bytes = encode(&key("a"), &output("a")).unwrap().len() as u64;
         let cache = Cache { folder: folder.path().into(), max_bytes: 2 * bytes };
         fs::write(folder.path().join("notes.txt"), vec![0; 1000]).unwrap();
         for (name, age) in [("a", 20), ("b", 10)] {

@@ -9,7 +9,7 @@ use crate::search::{self, Found, Wanted};
 use crate::{headers, signals};
 
 /// Earlier releases cannot link `cudaGraphSetConditional`, and 12.0 crashes on cooperative groups.
-const OLDEST: (u32, u32) = (12, 3);
+pub(crate) const OLDEST: (u32, u32) = (12, 3);
 
 pub(crate) type Handle = *mut c_void;
 pub(crate) type Strings = *const *const c_char;

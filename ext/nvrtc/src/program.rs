@@ -1,67 +1,14 @@
-//! One compilation.
+//! One compilation by NVRTC.
 
 use std::ffi::{CStr, CString, OsString, c_char, c_int};
 use std::os::unix::ffi::OsStringExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use blake3::Hash;
-
-use crate::Error;
-use crate::builtin::{self, PRELUDE_NAME};
-use crate::cache::{Cache, Key};
-use crate::includes::{self, StandIn, Survey};
+use crate::builtin::{self, Builtin, PRELUDE};
+use crate::cache::{self, Key};
+use crate::includes::{self, Survey};
 use crate::library::{Compiler, Getter, Handle};
-
-/// Its text and headers have been through [`crate::text::normalize`].
-#[derive(Clone)]
-pub struct Source {
-    /// The file name that messages and line information show.
-    pub name: String,
-    pub text: Vec<u8>,
-    /// They may hold paths, which need not be UTF-8.
-    pub options: Vec<OsString>,
-    pub headers: Vec<Header>,
-}
-
-/// An `#include` name and its text.
-pub type Header = (String, Vec<u8>);
-
-impl Source {
-    /// The architecture that the options choose, if they do.
-    pub fn architecture(&self) -> Option<String> {
-        let named = self.values_of("--gpu-architecture", "-arch").last()?;
-        Some(String::from_utf8_lossy(named).into_owned())
-    }
-
-    /// What an option was given, as `-Ivalue`, `-I value`, `-I=value`, or in the next element.
-    pub(crate) fn values_of(&self, long: &str, short: &str) -> impl Iterator<Item = &[u8]> {
-        let option = |index: usize| self.options.get(index).map(|option| option.as_encoded_bytes());
-        (0..self.options.len()).filter_map(move |index| {
-            let whole = option(index)?.trim_ascii_start();
-            let rest = [long, short].iter().find_map(|name| whole.strip_prefix(name.as_bytes()))?;
-            rest.iter().position(|byte| !b" =".contains(byte)).map(|start| &rest[start..]).or_else(|| option(index + 1))
-        })
-    }
-
-    /// `names` have no leading dashes.
-    pub(crate) fn has_option(&self, names: &[&str]) -> bool {
-        let mut options = self.options.iter().map(|option| option.to_string_lossy());
-        options.any(|option| names.iter().any(|name| option.trim_start_matches([' ', '-']).starts_with(name)))
-    }
-}
-
-#[derive(Debug, PartialEq)]
-pub struct Output {
-    pub ptx: String,
-    /// Empty when the options name a virtual architecture.
-    pub cubin: Vec<u8>,
-    /// Warnings.
-    pub log: String,
-    /// The mangled name of the instance that was asked for.
-    pub symbol: String,
-    /// A digest of the contents of the included files, if they can all be known.
-    pub files: Option<[u8; 32]>,
-}
+use crate::{Error, Output, Source};
 
 impl Compiler {
     /// Compiles for `architecture`, such as `sm_90`, unless the source's options name another, or takes the output
@@ -72,48 +19,48 @@ impl Compiler {
         if let Some(file) = files.misread {
             return Err(Error::LineEnds(file));
         }
-        let place = Cache::from_environment().zip(self.key(source, &options, instance, &files));
-        let output = match place.as_ref().and_then(|(cache, key)| cache.read(key)) {
-            Some(output) => output,
-            None => {
-                let output = self.run(source, &files.stand_ins, options, instance)?;
-                // A file that was saved meanwhile would leave this output under the key of its old text.
-                let is_unchanged = || includes::survey(source, &self.includes).digest == files.digest;
-                if let Some((cache, key)) = place.filter(|_| is_unchanged()) {
-                    drop(cache.write(&key, &output));
-                }
-                output
-            }
-        };
-        Ok(Output { files: files.contents.map(Into::into), ..output })
+        let key =
+            Key::of_compilation(&self.file, source, &files, (self.version, &options, instance, builtin::digest()));
+        cache::fetch(key, source, &files, &self.includes, || {
+            self.run_with_implicit_headers(source, &files, options, instance)
+        })
     }
 
-    fn key(&self, source: &Source, options: &[OsString], instance: Option<&str>, files: &Survey) -> Option<Hash> {
-        let library = self.file.metadata().ok()?;
-        // Line information has the absolute path of each file. That of a made-up name leads nowhere in any case.
-        let name = Path::new(&source.name);
-        let needs_folder = files.has_relative_path || (name.is_relative() && name.exists());
-        let folder = if needs_folder { std::env::current_dir().ok()? } else { PathBuf::new() };
-        let compiler = (&self.file, self.version, library.len(), library.modified().ok()?);
-        let mut key = Key::new();
-        key.add(format!("{:?}", (compiler, folder, &source.name, options, instance, builtin::HEADERS)));
-        key.add(files.digest?.as_bytes()).add(&source.text);
-        for (name, text) in &source.headers {
-            key.add(name).add(text);
+    /// nvcc includes some standard headers unasked, so sources use `M_PI` or `INT_MAX` with no `#include`. Here a header
+    /// is added only once the compiler has missed one of its names, so that a source which defines them itself never
+    /// meets it.
+    fn run_with_implicit_headers(
+        &self,
+        source: &Source,
+        files: &Survey,
+        mut options: Vec<OsString>,
+        instance: Option<&str>,
+    ) -> Result<Output, Error> {
+        loop {
+            let result = self.run(source, files, options.clone(), instance);
+            let Err(Error::Rejected { log, .. }) = &result else { return result };
+            let count = options.len();
+            for option in builtin::missed_in(log).map(pre_include) {
+                if !options.contains(&option) {
+                    options.insert(0, option);
+                }
+            }
+            if options.len() == count {
+                return result;
+            }
         }
-        Some(key.finish())
     }
 
     fn run(
         &self,
         source: &Source,
-        stand_ins: &[StandIn],
+        files: &Survey,
         options: Vec<OsString>,
         instance: Option<&str>,
     ) -> Result<Output, Error> {
         let options = CStrings::new("an option", options.into_iter().map(OsString::into_vec))?;
         let instance = instance.map(CString::new).transpose().map_err(|_| Error::Nul("the kernel's name"))?;
-        let program = Program::new(self, source, stand_ins)?;
+        let program = Program::new(self, source, files)?;
         if let Some(instance) = &instance {
             // SAFETY: the program is live, and the name is a C string.
             program.check(unsafe { (self.add_name)(program.handle, instance.as_ptr()) })?;
@@ -125,25 +72,22 @@ impl Compiler {
             cubin: program.bytes(&self.cubin),
             log: program.text(&self.log),
             symbol: instance.map(|instance| program.symbol(&instance)).transpose()?.unwrap_or_default(),
-            files: None,
+            ..Output::default()
         })
     }
 
     fn options(&self, source: &Source, architecture: &str) -> Vec<OsString> {
-        let mut options = vec![format!("--pre-include={PRELUDE_NAME}").into()];
-        if source.architecture().is_none() {
-            options.push(format!("--gpu-architecture={architecture}").into());
-        }
-        // NVRTC's assembler rejects the line information that NVRTC writes for a path with a quote in it.
-        let has_quote = std::path::absolute(&source.name).is_ok_and(|path| path.to_string_lossy().contains('"'));
-        if !has_quote && !source.has_option(&["G", "device-debug", "lineinfo", "generate-line-info"]) {
-            options.push("--generate-line-info".into());
-        }
+        let mut options = vec![pre_include(&PRELUDE)];
+        options.extend(source.default_options(architecture));
         options.extend(source.options.iter().cloned());
         let include = |folder: &PathBuf| OsString::from_iter(["--include-path=".as_ref(), folder.as_os_str()]);
         options.extend(self.includes.iter().map(include));
         options
     }
+}
+
+fn pre_include(header: &Builtin) -> OsString {
+    format!("--pre-include={}", header.path).into()
 }
 
 struct Program<'a> {
@@ -152,12 +96,13 @@ struct Program<'a> {
 }
 
 impl<'a> Program<'a> {
-    fn new(compiler: &'a Compiler, source: &Source, stand_ins: &[StandIn]) -> Result<Self, Error> {
+    fn new(compiler: &'a Compiler, source: &Source, files: &Survey) -> Result<Self, Error> {
         let text = CString::new(source.text.as_slice()).map_err(|_| Error::Nul("the source"))?;
         let name = CString::new(source.name.as_str()).map_err(|_| Error::Nul("the name"))?;
         let given = source.headers.iter().map(|(name, text)| (name.as_bytes(), text.as_slice()));
-        let given = given.chain(stand_ins.iter().map(|(name, text)| (name.as_slice(), text.as_slice())));
-        let supplied = builtin::HEADERS.into_iter().map(|(name, text)| (name.as_bytes(), text.as_bytes()));
+        let given = given.chain(files.stand_ins.iter().map(|(name, text)| (name.as_slice(), text.as_slice())));
+        let supplied = builtin::texts().filter(|(name, _)| !files.overridden.contains(name));
+        let supplied = supplied.map(|(name, text)| (name.as_bytes(), text.as_bytes()));
         let supplied = supplied.filter(|(name, _)| given.clone().all(|(other, _)| other != *name));
         let headers: Vec<_> = given.clone().chain(supplied).collect();
         let names = CStrings::new("a header's name", headers.iter().map(|(name, _)| *name))?;

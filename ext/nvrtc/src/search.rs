@@ -154,7 +154,7 @@ pub fn own_folder() -> Option<PathBuf> {
     Some(data.join("cuda_graph"))
 }
 
-fn pip_folders() -> Vec<PathBuf> {
+pub(crate) fn pip_folders() -> Vec<PathBuf> {
     let path = env::var_os("PATH").unwrap_or_default();
     let pythons = env::split_paths(&path).filter(|bin| bin.join("python3").exists());
     let prefixes = ["VIRTUAL_ENV", "CONDA_PREFIX", "PYTHONUSERBASE"]

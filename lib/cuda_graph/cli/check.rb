@@ -11,6 +11,7 @@ module CudaGraph
         @options = arguments.drop(split + 1)
         @architectures = []
         @driver = nil
+        @compiler = :nvrtc
         @files = parser.parse(arguments.take(split))
         raise OptionParser::MissingArgument, "FILE" if @files.empty?
         raise OptionParser::MissingArgument, "--arch, such as --arch sm_90" if @architectures.empty?
@@ -25,6 +26,7 @@ module CudaGraph
         OptionParser.new do |parser|
           parser.on("--arch LIST") { |list| @architectures |= Arguments.architectures(list) }
           parser.on("--driver X.Y") { |text| @driver = Arguments.driver(text) }
+          parser.on("--nvcc") { @compiler = :nvcc }
         end
       end
 
@@ -32,7 +34,8 @@ module CudaGraph
       def check(file, architecture)
         card = architecture.sub(/[af]\z/, "")
         options = card == architecture ? @options : [*@options, "-arch=#{architecture}"]
-        verdict, kernels, log = Native.program_check(ProgramInput.from_file(file, options), card, @driver)
+        input = ProgramInput.from_file(file, options:, headers: {}, compiler: @compiler)
+        verdict, kernels, log = Native.program_check(input, card, @driver)
         warn log unless log.strip.empty?
         report(Preflight.__send__(:new, *verdict), kernels)
       rescue Error, ArgumentError, SystemCallError => e

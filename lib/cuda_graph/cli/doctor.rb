@@ -7,8 +7,8 @@ module CudaGraph
     # Reports on each thing that the gem needs, and goes on past those that fail.
     class Doctor
       TOPICS = { "cuda_graph" => :gem, "driver" => :driver, "back end" => :backend, "cards" => :cards,
-                 "NVRTC" => :nvrtc, "headers" => :headers, "cuBLAS" => :cublas, "cache" => :cache,
-                 "replay" => :replay }.freeze
+                 "NVRTC" => :nvrtc, "headers" => :headers, "cuBLAS" => :cublas, "cuRAND" => :curand,
+                 "nvcc" => :nvcc, "cache" => :cache, "replay" => :replay }.freeze
       MARGIN = 12
       KERNEL = "__global__ void doctor(int* x) { x[threadIdx.x] += threadIdx.x + 1; }"
 
@@ -54,11 +54,11 @@ module CudaGraph
 
       def targets = @targets ||= Libraries.targets
 
-      # The NVRTC for each architecture. The simulator can use any, whatever the driver.
-      def compilers
-        major = CudaGraph.backend == :cuda ? Libraries.driver_major : 13
-        targets.to_h { |target| [target, Libraries.nvrtc(target, major)] }
-      end
+      # The simulator can use any compiler, whatever the driver.
+      def newest_major = CudaGraph.backend == :cuda ? Libraries.driver_major : 13
+
+      # The NVRTC for each architecture.
+      def compilers = targets.to_h { |target| [target, Libraries.nvrtc(target, newest_major)] }
 
       def nvrtc
         found = compilers
@@ -90,6 +90,25 @@ module CudaGraph
       rescue LibraryNotFoundError => e
         advice = "not found; only gemm on a GPU needs it, and `cuda_graph setup --cublas` fetches it"
         CudaGraph.backend == :cuda ? "#{advice}. Looked in:\n#{e.message}" : advice
+      end
+
+      def curand
+        advice = "not found; only curand_kernel.h needs it, and `cuda_graph setup --curand` fetches it"
+        compilers.values.map { |found| Libraries.curand(found) || advice }.uniq.join("\n")
+      rescue LibraryNotFoundError
+        "not looked for, without NVRTC"
+      end
+
+      def nvcc
+        found = targets.map { |target| describe_nvcc(Libraries.nvcc(target, newest_major), target) }
+        [*found.uniq, Native.host_compiler&.then { |file| "with #{file}" } || Libraries::NO_HOST_COMPILER].join("\n")
+      rescue LibraryNotFoundError => e
+        ["not found; only compiler: :nvcc needs it, and `cuda_graph setup --nvcc` fetches it",
+         *e.message.lines(chomp: true).grep(/is there but/).map(&:strip)].join("\n")
+      end
+
+      def describe_nvcc(nvcc, target)
+        "#{nvcc.version.join(".")}, #{nvcc.file}#{", which cannot compile for #{target}" unless nvcc.target}"
       end
 
       def cache

@@ -16,13 +16,18 @@ module CudaGraph
                  nvidia-cuda-cccl-cu12==12.8.90]
       }.freeze
       CUBLAS = { 13 => %w[nvidia-cublas==13.1.0.3], 12 => %w[nvidia-cublas-cu12==12.8.4.1] }.freeze
+      CURAND = { 13 => %w[nvidia-curand==10.4.0.35], 12 => %w[nvidia-curand-cu12==10.3.9.90] }.freeze
+      # CUDA 12's wheel of that name holds only the assembler.
+      NVCC = ["nvidia-cuda-nvcc==13.0.88", "nvidia-nvvm==13.0.88", *NVRTC[13].drop(1)].freeze
+      # What the gem looks for, to tell that a package is installed.
+      LANDMARK = %r{/lib(nvrtc|cublas)\.so|/bin/nvcc\z|/curand_kernel\.h\z}
       PIP = %w[python3 -m pip].freeze
       # The user's rules for where Python packages go do not apply: these go into no Python environment.
       PIP_SETTINGS = { "PIP_ROOT_USER_ACTION" => "ignore", "PIP_USER" => "0", "PIP_REQUIRE_VIRTUALENV" => "0",
                        "PIP_REQUIRE_VENV" => nil, "PIP_PREFIX" => nil, "PIP_ROOT" => nil }.freeze
 
       def initialize(arguments)
-        @cublas = false
+        @extras = []
         @targets = []
         surplus = parser.parse(arguments)
         raise OptionParser::InvalidArgument, surplus.join(" ") unless surplus.empty?
@@ -32,7 +37,7 @@ module CudaGraph
         Backend.quiet = true
         targets = @targets.empty? ? Libraries.targets : @targets
         targets.each { |target| provide_nvrtc(targets.one? ? "NVRTC" : "NVRTC for #{target}", target) }
-        provide("cuBLAS", CUBLAS.fetch(Libraries.cuda_major(targets))) { Libraries.cublas(targets) } if @cublas
+        @extras.each { |extra| send(:"provide_#{extra}", targets) }
         true
       end
 
@@ -41,7 +46,7 @@ module CudaGraph
       def parser
         OptionParser.new do |parser|
           parser.on("--arch LIST") { |list| @targets |= Arguments.architectures(list) }
-          parser.on("--cublas") { @cublas = true }
+          %w[cublas curand nvcc].each { |extra| parser.on("--#{extra}") { @extras |= [extra] } }
         end
       end
 
@@ -52,6 +57,29 @@ module CudaGraph
         provide(name, NVRTC.fetch(major)) { ready?(target, major) }
         nearest = Libraries.nvrtc(target).target
         puts "It does not know #{target}, so it compiles for #{nearest}." unless nearest == target
+      end
+
+      def provide_cublas(targets)
+        provide("cuBLAS", CUBLAS.fetch(Libraries.cuda_major(targets))) { Libraries.cublas(targets) }
+      end
+
+      def provide_curand(targets)
+        targets.uniq { |target| Libraries.nvrtc(target).file }.each do |target|
+          provide("cuRAND", CURAND.fetch(Libraries.nvrtc(target).version.first)) do
+            Libraries.curand(Libraries.nvrtc(target))
+          end
+        end
+      end
+
+      def provide_nvcc(targets)
+        is_ready = -> { targets.all? { |target| Libraries.nvcc(target).target } }
+        unless Libraries.cuda_major(targets) == 13 || found(&is_ready)
+          raise LibraryNotFoundError, "the driver or the card needs CUDA 12, and NVIDIA has no wheel of its nvcc; " \
+                                      "install a toolkit of 12.3 or later, and set CUDA_HOME to it"
+        end
+
+        provide("nvcc", NVCC, &is_ready)
+        raise LibraryNotFoundError, Libraries::NO_HOST_COMPILER unless Native.host_compiler
       end
 
       # One that knows only an earlier card will do once the wheel has turned out to be no better.
@@ -96,11 +124,11 @@ module CudaGraph
         fetched ? staging : raise(LibraryNotFoundError, "pip could not fetch #{name}; see above")
       end
 
-      # CUDA 13's wheels share one folder, so they are merged a file at a time. The library that the gem looks for
-      # goes last, so that an interrupted run is taken up again.
+      # CUDA 13's wheels share one folder, so they are merged a file at a time. The landmark goes last, so that an
+      # interrupted run is taken up again.
       def install(staging)
         files = Dir.glob("nvidia/**/*", base: staging).reject { |path| File.directory?(File.join(staging, path)) }
-        files.partition { |path| !path.match?(%r{/lib(nvrtc|cublas)\.so}) }.flatten.each do |path|
+        files.partition { |path| !path.match?(LANDMARK) }.flatten.each do |path|
           FileUtils.mkdir_p(File.dirname(File.join(folder, path)))
           File.rename(File.join(staging, path), File.join(folder, path))
         end

@@ -61,6 +61,7 @@ module BadArguments
     role("compile name", fine: %i[nil text]) { "empty.cu" }
     role(:options) { [] }
     role(:headers) { {} }
+    role(:compiler) { :nvrtc }
     role(:path) { World::PTX_FILE }
     role("Program#[] name") { :add }
     role("global name") { :total }

@@ -6,7 +6,7 @@ use engine::architecture::Target;
 use engine::{Error, toolchain};
 use magnus::{Ruby, Value};
 use nvrtc::search::{self, Wanted};
-use nvrtc::{Cache, Compiler, headers};
+use nvrtc::{Cache, Compiler, Nvcc, headers};
 
 use crate::convert;
 use crate::define::{Defined, Modules};
@@ -15,7 +15,8 @@ use crate::error::Result;
 pub fn init(modules: Modules) -> Defined {
     functions!(modules;
         driver_release(), newest_cuda_major(target), find_nvrtc(newest_major), find_nvrtc_for(newest_major, target),
-        find_cublas(newest_major), library_folder(), cache_folder(),
+        find_nvcc_for(newest_major, target), host_compiler(), find_cublas(newest_major),
+        library_folder(), cache_folder(),
     )
 }
 
@@ -41,9 +42,24 @@ fn find_nvrtc(ruby: &Ruby, newest_major: u32) -> Result<Value> {
 fn find_nvrtc_for(ruby: &Ruby, newest_major: u32, name: Value) -> Result<Value> {
     let target = target(name)?;
     let nvrtc = toolchain::search(newest_major, target).map_err(Error::LibraryNotFound)?;
-    let nearest = toolchain::nearest(&nvrtc, target.capability).map(|capability| capability.target());
-    let output = if toolchain::knows(&nvrtc, target) { Some(target) } else { nearest };
+    let output = output(&nvrtc, target);
     Ok(describe(ruby, nvrtc, output))
+}
+
+/// The nvcc that would compile for a target: its file, its version, and what it would compile for.
+fn find_nvcc_for(_: &Ruby, newest_major: u32, name: Value) -> Result<(String, (u32, u32), Option<String>)> {
+    let target = target(name)?;
+    let nvcc: Nvcc = toolchain::search(newest_major, target).map_err(Error::LibraryNotFound)?;
+    Ok((shown(&nvcc.file), nvcc.version, output(&nvcc, target).map(|target| target.to_string())))
+}
+
+fn host_compiler(_: &Ruby) -> Result<Option<String>> {
+    Ok(Nvcc::host_compiler().map(|file| shown(&file)))
+}
+
+fn output(compiler: &impl toolchain::Tool, target: Target) -> Option<Target> {
+    let nearest = toolchain::nearest(compiler, target.capability).map(|capability| capability.target());
+    if toolchain::knows(compiler, target) { Some(target) } else { nearest }
 }
 
 /// Its file, its version, the folders of its headers, the headers that they lack, the libraries that were passed over,

@@ -9,6 +9,7 @@ use engine::backend::Card;
 use engine::queue::drain_releases;
 use engine::{Build, Caller, Destination, Device, Input, Program, Source};
 use magnus::{RArray, RString, Ruby, TryConvert, Value};
+use nvrtc::Frontend;
 use nvrtc::text::normalize;
 
 use super::program;
@@ -24,7 +25,7 @@ pub fn init(modules: Modules) -> Defined {
     )
 }
 
-/// `fields` is the kind, the name, the contents, the options, and the headers as pairs.
+/// `fields` is the kind (for source, its compiler), the name, the contents, the options, and the headers as pairs.
 fn input(fields: Value) -> Result<Arc<Input>> {
     let (kind, name, contents, options, headers) = <(Value, Value, Value, RArray, RArray)>::try_convert(fields)?;
     let (name, text) = (convert::text(name, "name:")?, convert::bytes(contents, "the source")?);
@@ -35,11 +36,12 @@ fn input(fields: Value) -> Result<Arc<Input>> {
     Ok(Arc::new(match convert::text(kind, "the kind")?.as_str() {
         "ptx" => Input::Ptx { name, text },
         "binary" => Input::Binary { name, bytes: text },
-        _ => {
+        compiler => {
+            let frontend = if compiler == "nvcc" { Frontend::Nvcc } else { Frontend::Nvrtc };
             let options = convert::each(options, |_, value| option(value))?;
             let text = normalize(&text).into_owned();
             Input::Source {
-                source: Source { name, text, options, headers: convert::each(headers, header)? },
+                source: Source { name, text, options, headers: convert::each(headers, header)?, frontend },
                 instance: None,
             }
         }

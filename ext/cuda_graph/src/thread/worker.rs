@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 
 use engine::{Caller, Error};
+use nvrtc::cancel::Token;
 use parking_lot::Mutex;
 
 use super::RubyThread;
@@ -21,17 +22,32 @@ type Job = Box<dyn FnOnce() + Send>;
 static SPARE: Mutex<Option<(u32, Sender<Job>)>> = Mutex::new(None);
 static RUNNING: AtomicUsize = AtomicUsize::new(0);
 
+/// It does nothing to a call that has ended.
+struct CancelOnDrop(Token);
+
+impl Drop for CancelOnDrop {
+    fn drop(&mut self) {
+        self.0.cancel();
+    }
+}
+
 pub fn init() {
     // SAFETY: the GVL is held, and the hook touches nothing of Ruby's.
     unsafe { rb_sys::ruby_vm_at_exit(Some(before_exit)) };
 }
 
-/// An interrupt abandons the wait, not the work.
+/// An interrupt abandons the wait. Of the work, it stops only a run of nvcc.
 pub fn run<T: Send + 'static>(
     ruby: &RubyThread,
     call: impl FnOnce() -> engine::Result<T> + Send + 'static,
 ) -> Result<T> {
     let busy = Busy::begin();
+    let token = Token::default();
+    let _cancel = CancelOnDrop(token.clone());
+    let call = move || {
+        token.adopt();
+        call()
+    };
     let receiver = ruby.without_gvl(|| start(busy, call))?;
     let mut result = None;
     let slot = &mut result;

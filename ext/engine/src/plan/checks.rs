@@ -18,8 +18,7 @@ impl Plan {
                 Entry::Occupied(known) => known.into_mut(),
                 Entry::Vacant(vacant) => vacant.insert(kernel.program().check_for(card)?),
             };
-            let Some(signature) = signatures.iter().find(|signature| signature.symbol == kernel.signature().symbol)
-            else {
+            let Some(signature) = signatures.iter().find(|signature| kernel.has_signature(signature)) else {
                 bail!(
                     Unsupported,
                     "{} launches {}, which is not compiled for that card",

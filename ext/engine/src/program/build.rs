@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use nvrtc::Source;
+use nvrtc::{Frontend, Source};
 use ptx::Signature;
 
 use super::image::{self, Code, MAX_PARAMETER_BYTES, cubin};
@@ -63,10 +63,7 @@ impl Build {
         match &*input {
             Input::Source { source, instance } => {
                 let output = compiler::compile(source, instance.as_deref(), destination)?;
-                let ptx = Code::ptx(output.ptx.as_bytes());
-                let cubin = Code { format: Format::Cubin, bytes: output.cubin, version: None, ..ptx };
-                let codes = [ptx, cubin].into_iter().filter(|code| !code.bytes.is_empty()).collect();
-                let build = Self::choose(input, codes, destination)?;
+                let build = Self::choose(input, Code::compiled(&output.ptx, output.cubin), destination)?;
                 Ok(Self { log: output.log, instance: output.symbol, files: output.files, ..build })
             }
             Input::Ptx { text, .. } => Self::choose(input.clone(), vec![Code::ptx(text)], destination),
@@ -74,9 +71,15 @@ impl Build {
         }
     }
 
-    /// From a changed copy of the PTX that `input` gave.
+    /// From a changed copy of the PTX that `input` gave. nvcc assembles it, but NVRTC takes no PTX.
     pub(super) fn from_ptx(input: Arc<Input>, text: &str, destination: &Destination) -> Result<Self> {
-        Self::choose(input, vec![Code::ptx(destination.backdate(text).as_bytes())], destination)
+        let cubin = match &*input {
+            Input::Source { source, .. } if source.frontend == Frontend::Nvcc => {
+                compiler::assemble(source, text, destination)?
+            }
+            _ => Vec::new(),
+        };
+        Self::choose(input, Code::compiled(&destination.backdate(text), cubin), destination)
     }
 
     fn choose(input: Arc<Input>, mut codes: Vec<Code>, destination: &Destination) -> Result<Self> {

@@ -1,38 +1,67 @@
-//! NVRTC, and its failures as errors.
+//! Calling NVRTC or nvcc, and their failures as errors.
 
-use nvrtc::{Compiler, Output, Source};
+use nvrtc::{Compiler, Frontend, Nvcc, Output, Source};
 
-use super::{Destination, toolchain};
+use super::toolchain::{self, Tool};
+use super::{Destination, advice};
 use crate::architecture::Target;
 use crate::{Error, Result};
 
 pub(super) fn compile(source: &Source, instance: Option<&str>, destination: &Destination) -> Result<Output> {
-    let (name, card, named) = (&source.name, destination.capability(), source.architecture());
-    let target = named.as_deref().and_then(|named| Target::parse(named).ok()).unwrap_or(card.target());
-    let check = |compiler: &Compiler| if named.is_some() { Ok(()) } else { check_card(compiler, source, destination) };
-    let compiler = toolchain::compiler(destination.cuda_major, target, check)?;
-    let architecture = toolchain::nearest(compiler, card).unwrap_or(card).target().to_string();
-    match compiler.compile(source, &architecture, instance) {
-        Ok(output) if output.ptx.is_empty() => {
-            let message =
-                format!("{name} compiled to no PTX; leave out options such as -dlto that ask for another output");
-            Err(Error::Compile { message, log: output.log })
+    let (name, target) = (&source.name, target(source, destination));
+    let what = instance.map_or_else(|| name.clone(), |instance| format!("{instance} in {name}"));
+    let output = match source.frontend {
+        Frontend::Nvrtc => {
+            let (nvrtc, architecture) = choose::<Compiler>(source, destination)?;
+            let compiled = nvrtc.compile(source, &architecture, instance);
+            compiled.map_err(|error| failure(error, &what, source, |log| advice::for_nvrtc(nvrtc, source, target, log)))
         }
-        Ok(output) => Ok(output),
-        Err(nvrtc::Error::Rejected { status, log, ptx }) => {
+        Frontend::Nvcc => {
+            let (nvcc, architecture) = choose::<Nvcc>(source, destination)?;
+            let compiled = nvcc.compile(source, &architecture, instance);
+            compiled.map_err(|error| failure(error, &what, source, |log| advice::for_nvcc(nvcc, source, target, log)))
+        }
+    }?;
+    if output.ptx.is_empty() {
+        let message = format!("{name} compiled to no PTX; leave out options such as -dlto that ask for another output");
+        return Err(Error::Compile { message, log: output.log });
+    }
+    Ok(output)
+}
+
+/// The cubin of a changed copy of the PTX that nvcc made of `source`.
+pub(super) fn assemble(source: &Source, ptx: &str, destination: &Destination) -> Result<Vec<u8>> {
+    let (nvcc, architecture) = choose::<Nvcc>(source, destination)?;
+    nvcc.assemble(source, &architecture, ptx).map_err(|error| failure(error, &source.name, source, |_| None))
+}
+
+fn target(source: &Source, destination: &Destination) -> Target {
+    source.architecture().and_then(|named| Target::parse(&named).ok()).unwrap_or(destination.capability().target())
+}
+
+/// The compiler, and what it is to compile for unless the options say.
+fn choose<T: Tool>(source: &Source, destination: &Destination) -> Result<(&'static T, String)> {
+    let (card, is_named) = (destination.capability(), source.architecture().is_some());
+    let check = |compiler: &T| if is_named { Ok(()) } else { check_card(compiler, source, destination) };
+    let compiler = toolchain::compiler(destination.cuda_major, target(source, destination), check)?;
+    Ok((compiler, toolchain::nearest(compiler, card).unwrap_or(card).target().to_string()))
+}
+
+/// `what` is the source's name, or that of an instance in it.
+fn failure(error: nvrtc::Error, what: &str, source: &Source, advice: impl Fn(&str) -> Option<String>) -> Error {
+    let message = format!("{} cannot be compiled: {error}", source.name);
+    match error {
+        nvrtc::Error::Rejected { status, log, ptx } => {
             let cause = if log.trim().is_empty() { status.as_str() } else { log.trim_end() };
-            let what = instance.map_or_else(|| name.clone(), |instance| format!("{instance} in {name}"));
             let lines = assembler_lines(source, &log, &ptx).unwrap_or_default();
-            let message = format!("{what} did not compile\n{lines}{cause}{}", advice(compiler, source, target, &log));
-            Err(Error::Compile { message, log })
+            let advice = advice(&log).map(|advice| format!("\n{advice}")).unwrap_or_default();
+            Error::Compile { message: format!("{what} did not compile\n{lines}{cause}{advice}"), log }
         }
-        Err(error @ nvrtc::Error::LineEnds(_)) => {
-            Err(Error::Compile { message: format!("{name} cannot be compiled: {error}"), log: error.to_string() })
+        nvrtc::Error::Nul(_) => {
+            Error::Argument(format!("{message} (is it binary, UTF-32, or UTF-16 with no byte order mark?)"))
         }
-        Err(error) => {
-            let causes = "is it binary, UTF-32, or UTF-16 with no byte order mark?";
-            bail!(Argument, "{name} cannot be compiled: {error} ({causes})")
-        }
+        nvrtc::Error::Unusable(_) => Error::Argument(message),
+        _ => Error::Compile { message, log: error.to_string() },
     }
 }
 
@@ -45,17 +74,21 @@ pub(super) fn carrier(fragment: &str) -> String {
     )
 }
 
-fn check_card(compiler: &Compiler, source: &Source, destination: &Destination) -> Result<()> {
-    let (card, (major, minor)) = (destination.capability(), compiler.version);
+fn check_card<T: Tool>(compiler: &T, source: &Source, destination: &Destination) -> Result<()> {
+    let (card, (major, minor)) = (destination.capability(), compiler.version());
     let Some(oldest) = toolchain::capabilities(compiler).min().filter(|oldest| *oldest > card) else { return Ok(()) };
+    // NVIDIA has no wheel of an nvcc before 13.
+    let fetch = match source.frontend {
+        Frontend::Nvrtc => format!("Run `cuda_graph setup --arch {}` to fetch one, or set", card.target()),
+        Frontend::Nvcc => "Set".to_owned(),
+    };
     let message = format!(
-        "{} cannot be compiled for {}, of compute capability {card}: NVRTC {major}.{minor} begins at {}, and no other \
-         that suits the card was found. Run `cuda_graph setup --arch {}` to fetch one, or set CUDA_HOME to an older \
-         CUDA toolkit",
+        "{} cannot be compiled for {}, of compute capability {card}: {} {major}.{minor} begins at {}, and no other \
+         that suits the card was found. {fetch} CUDA_HOME to an older CUDA toolkit",
         source.name,
         destination.card.name,
+        T::NAME,
         oldest.target(),
-        card.target()
     );
     Err(destination.error(Some(oldest.target().to_string()), message))
 }
@@ -83,41 +116,4 @@ pub(super) fn quote(text: &[u8], line: usize) -> String {
     let found = line.checked_sub(1).and_then(|index| text.split(|byte| *byte == b'\n').nth(index));
     let shown = found.map(|line| String::from_utf8_lossy(&line[..line.len().min(MAX_BYTES)]));
     shown.map(|line| format!("  {}\n", line.trim())).unwrap_or_default()
-}
-
-fn advice(compiler: &Compiler, source: &Source, target: Target, log: &str) -> String {
-    const STANDARD: [&str; 10] =
-        ["assert", "float", "limits", "math", "stddef", "stdint", "stdio", "stdlib", "string", "type_traits"];
-    if source.text.ends_with(b".cu") && !source.text.contains(&b'\n') {
-        return "\nCudaGraph.compile takes the source itself; give a file's path to CudaGraph.load".to_owned();
-    }
-    if log.contains("--gpu-architecture") && !toolchain::knows(compiler, target) {
-        let (major, minor) = compiler.version;
-        return format!("\nNVRTC {major}.{minor} does not know {target}; try `cuda_graph setup --arch {target}`");
-    }
-    if log.contains("invalid character in input line") {
-        return "\nIf that file is UTF-32, or UTF-16 with no byte order mark, save it as UTF-8".to_owned();
-    }
-    if log.contains("host functions are not allowed") {
-        return "\nMark each kernel __global__ and each function that it calls __device__, and leave out host code \
-                such as main"
-            .to_owned();
-    }
-    let Some(wanted) = log.split_once("cannot open source file \"").and_then(|(_, rest)| rest.split('"').next()) else {
-        return String::new();
-    };
-    if compiler.version < (12, 5) && log.lines().any(|line| line.contains("/cub/") && line.contains("cannot open")) {
-        return "\nNVRTC cannot compile the CUB of a toolkit before 12.5; set CUDA_HOME to a later one".to_owned();
-    }
-    if STANDARD.contains(&wanted.trim_start_matches('c').trim_end_matches(".h")) {
-        return "\nNVRTC has no standard headers. printf, assert, memcpy and the math functions need none; for the rest \
-                use those in cuda/std, such as <cuda/std/cstdint>"
-            .to_owned();
-    }
-    let missing = nvrtc::headers::missing(&compiler.includes);
-    if missing.is_empty() {
-        return String::new();
-    }
-    let (file, missing) = (compiler.file.display(), missing.join(", "));
-    format!("\nSome of CUDA's headers ({missing}) are not installed with {file}. Run `cuda_graph setup` to fetch them")
 }

@@ -1,5 +1,6 @@
 //! Loaded programs and their kernels.
 
+mod advice;
 mod build;
 mod compiler;
 mod effects;
@@ -45,6 +46,7 @@ struct Loaded {
     resources: resources::Assembled,
     /// The error ends a sentence that begins with the program's name.
     pdl: OnceLock<Result<pdl::PdlProgram, String>>,
+    pdl_loading: parking_lot::Mutex<()>,
 }
 
 /// A kernel. It keeps its program loaded.
@@ -70,7 +72,7 @@ impl Program {
         });
         let kernels: Vec<_> = kernels.collect::<Result<_>>()?;
         let by_name = index_by_name(&kernels);
-        let (id, (instances, effects, pdl)) = (unique_id(), Default::default());
+        let (id, (instances, effects, pdl, pdl_loading)) = (unique_id(), Default::default());
         let resources = resources::Assembled::from_cubin(&cubin);
         Ok(Self(Arc::new(Loaded {
             id,
@@ -84,6 +86,7 @@ impl Program {
             effects,
             resources,
             pdl,
+            pdl_loading,
         })))
     }
 
@@ -107,6 +110,9 @@ impl Program {
         let (Input::Source { source, .. }, Format::Cubin) = (&*self.0.build.input, self.preflight().format) else {
             return None;
         };
+        if source.frontend != nvrtc::Frontend::Nvrtc {
+            return None;
+        }
         let input = Input::Source { source: nvrtc::Source { text: text.into(), ..source.clone() }, instance: None };
         Some(Build::new(input.into(), &Destination::of(self.device())).and_then(|it| Self::load(self.device(), it)))
     }
@@ -230,6 +236,14 @@ impl Kernel {
     /// The module that holds it. For a template instance that is not the program that was asked for it.
     pub fn program(&self) -> &Program {
         &self.program
+    }
+
+    /// Whether `other`, from another compilation of its source, is of the same kernel.
+    pub(crate) fn has_signature(&self, other: &Signature) -> bool {
+        let own = self.signature();
+        let types = |it: &Signature| Vec::from_iter(it.parameters.iter().map(|it| (it.declared.clone(), it.size)));
+        own.symbol == other.symbol
+            || (templates::identity(&own.symbol) == templates::identity(&other.symbol) && types(own) == types(other))
     }
 
     pub fn identity(&self) -> (u64, usize) {

@@ -29,9 +29,16 @@ impl Program {
         self.device().card().major >= FIRST_PDL_MAJOR && self.0.pdl.get().is_none()
     }
 
-    /// Compiles and loads them, once. That can take long, and the driver waits for all running work.
-    pub(crate) fn load_pdl_variants(&self) -> &Result<PdlProgram, String> {
-        self.0.pdl.get_or_init(|| PdlProgram::new(self))
+    /// Compiles and loads them. That can take long, and the driver waits for all running work. A failure is kept too,
+    /// unless an interrupt may have caused it.
+    pub(crate) fn load_pdl_variants(&self) {
+        let _loading = self.0.pdl_loading.lock();
+        if self.0.pdl.get().is_none() {
+            let loaded = PdlProgram::new(self);
+            if loaded.is_ok() || !nvrtc::cancel::is_requested() {
+                self.0.pdl.get_or_init(|| loaded);
+            }
+        }
     }
 }
 
@@ -43,7 +50,8 @@ impl Kernel {
     }
 
     pub(crate) fn pdl_variant(&self) -> Result<PdlVariant, &str> {
-        let pdl = self.program().load_pdl_variants().as_ref().map_err(String::as_str)?;
+        let pdl =
+            self.program().0.pdl.get_or_init(|| PdlProgram::new(self.program())).as_ref().map_err(String::as_str)?;
         pdl.kernels[self.identity().1]
             .ok_or("has a variant for programmatic dependent launch that needs more of the card than the original")
     }
@@ -77,7 +85,7 @@ impl PdlProgram {
 }
 
 /// An assembler chooses which multiplications and additions to fuse, so the copy must go through the one that the
-/// original went through, with the same options. That is the driver's for PTX, and NVRTC's for source.
+/// original went through, with the same options. That is the driver's for PTX, and the compiler's for source.
 fn load(original: &Program, copy: &ptx::Module, body: &str) -> crate::Result<Program> {
     original.with_source(super::compiler::carrier(body)).unwrap_or_else(|| original.with_ptx(&copy.to_string()))
 }

@@ -89,7 +89,7 @@ impl Destination {
         };
         let mut release = Some(self.driver.unwrap_or(ASSUMED_CUDA)).filter(is_too_old)?;
         if self.driver.is_none() {
-            let nvrtc = toolchain::compiler(self.cuda_major, self.capability().target(), |_| Ok(()));
+            let nvrtc = toolchain::compiler::<nvrtc::Compiler>(self.cuda_major, self.capability().target(), |_| Ok(()));
             release = nvrtc.map_or(release, |nvrtc| nvrtc.version.max(release));
         }
         Some(release).filter(is_too_old)

@@ -41,6 +41,7 @@ impl Program {
             text: compiler::carrier(&module.to_fragment()).into(),
             options: vec![format!("--gpu-architecture={target}").into()],
             headers: Vec::new(),
+            frontend: nvrtc::Frontend::Nvrtc,
         };
         let output = compiler::compile(&source, None, &destination).map_err(|error| {
             let problem = format!("{name} is only PTX, which must be assembled to learn what its kernels need");

@@ -54,12 +54,13 @@ impl Program {
             return Ok(kernel);
         }
         let build = self.compile_instance(name)?;
-        let symbol = build.instance.clone();
-        let kernel = match self.kernel(&symbol) {
-            Ok(Some(existing)) => existing,
-            _ => self.load_instance(name, build)?,
+        let signature = build.signatures.iter().find(|signature| signature.symbol == build.instance);
+        let mut kernels = self.kernels().chain(self.0.instances.kernels());
+        let kernel = match signature.and_then(|signature| kernels.find(|kernel| kernel.has_signature(signature))) {
+            Some(existing) => existing,
+            None => self.load_instance(name, build)?,
         };
-        self.0.instances.made.lock().symbols.insert(name.to_owned(), symbol);
+        self.0.instances.made.lock().symbols.insert(name.to_owned(), kernel.signature().symbol.clone());
         Ok(kernel)
     }
 
@@ -149,8 +150,8 @@ pub(super) fn is_invented(symbol: &str) -> bool {
         || ["__cudart_", "__unnamed_", "__const", "__nv_", "_ZT"].iter().any(|start| symbol.starts_with(start))
 }
 
-/// The same for a variable in every compilation of a source. The symbol of a private one need not be.
-fn identity(symbol: &str) -> String {
+/// The same for a variable or a kernel in every compilation of a source. The symbol of a private one need not be.
+pub(super) fn identity(symbol: &str) -> String {
     if symbol.contains("_INTERNAL_") || symbol.contains("_GLOBAL__N_") {
         ptx::demangle(symbol)
     } else {

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use blake3::Hash;
 
 use crate::cache::Key;
-use crate::{Source, text};
+use crate::{Frontend, Source, builtin, text};
 
 const MAX_FILE_BYTES: u64 = 64 << 20;
 /// With these the compiler reads or writes files that no directive names.
@@ -28,6 +28,8 @@ pub(crate) struct Survey {
     pub stand_ins: Vec<StandIn>,
     /// A file with CR line ends that has no stand-in. NVRTC would skip its lines without a word.
     pub misread: Option<PathBuf>,
+    /// The names of the gem's headers that mean a file of the user's.
+    pub overridden: Vec<&'static str>,
 }
 
 /// An `#include` name and its text.
@@ -45,6 +47,11 @@ struct Walk {
     /// The files that NVRTC cannot read as they are, normalized.
     corrected: HashMap<PathBuf, Vec<u8>>,
     with_cr_line_ends: HashSet<PathBuf>,
+    /// The names that the user's own text has in quotes.
+    quoted: HashSet<Name>,
+    /// Whether the gem supplies standard headers, and those whose own includes were followed.
+    has_builtins: bool,
+    builtins: HashSet<&'static str>,
     is_open_ended: bool,
 }
 
@@ -55,12 +62,18 @@ pub(crate) fn survey(source: &Source, toolkit: &[PathBuf]) -> Survey {
     let texts = source.headers.iter().map(|(name, text)| (name, text)).chain([(&source.name, &source.text)]);
     let mut folders = vec![PathBuf::from(".")];
     folders.extend(texts.clone().map(|(name, _)| Path::new(".").join(name).with_file_name("")));
-    folders.extend(source.values_of("--include-path", "-I").map(|folder| OsStr::from_bytes(folder).into()));
+    let given = source.values_of("--include-path", "-I").chain(source.values_of("--system-include", "-isystem"));
+    let given: Vec<PathBuf> = given.map(|folder| OsStr::from_bytes(folder).into()).collect();
+    folders.extend_from_slice(&given);
+    folders.extend(source.values_of("-iquote", "-iquote").map(|folder| OsStr::from_bytes(folder).into()));
     folders.extend_from_slice(toolkit);
     folders.sort();
     folders.dedup();
 
-    let mut walk = Walk { folders, is_open_ended: source.has_option(&SIDE_EFFECTS), ..Walk::default() };
+    let (has_builtins, is_open_ended) = (source.frontend == Frontend::Nvrtc, source.has_option(&SIDE_EFFECTS));
+    let mut walk = Walk { folders, has_builtins, is_open_ended, ..Walk::default() };
+    // A header that is included unasked may bring in libcu++.
+    walk.ask(b"cuda/std/__cccl/version.h", None);
     source.values_of("--pre-include", "-include").for_each(|name| walk.ask(name, None));
     for text in texts.map(|(_, text)| text.as_slice()).chain(source.options.iter().map(|option| option.as_bytes())) {
         walk.follow(text, None, false);
@@ -86,7 +99,13 @@ pub(crate) fn survey(source: &Source, toolkit: &[PathBuf]) -> Survey {
         has_relative_path: walk.found.values().flatten().any(|path| path.is_relative()),
         stand_ins,
         misread,
+        overridden: builtin::names().filter(|name| walk.is_overridden(name, source, &given, toolkit)).collect(),
     }
+}
+
+/// The names that `text` may include.
+pub(crate) fn names_in(text: &[u8]) -> impl Iterator<Item = Name> + use<> {
+    directives::scan(text).names.into_iter().map(|(name, _)| name)
 }
 
 impl Walk {
@@ -117,7 +136,32 @@ impl Walk {
             if is_quoted {
                 self.ask(&name, folder.as_ref());
             }
+            if !is_toolkit {
+                self.follow_builtin(&name);
+                self.quoted.extend(is_quoted.then_some(name));
+            }
         }
+    }
+
+    /// The toolkit's headers name many of the gem's, but only in branches for a host compiler.
+    fn follow_builtin(&mut self, name: &[u8]) {
+        if let Some(header) = builtin::named(name).filter(|it| self.has_builtins && self.builtins.insert(it.path)) {
+            self.follow(header.text.as_bytes(), None, false);
+        }
+    }
+
+    /// NVRTC prefers a header that it is given as text to any file, so the gem's is withheld if a file of the user's
+    /// would answer to `name`. The toolkit's folders do not count: on Debian one of them is `/usr/include`.
+    fn is_overridden(&self, name: &str, source: &Source, given: &[PathBuf], toolkit: &[PathBuf]) -> bool {
+        // NVRTC can compile the toolkit's own `cuda.h` only if it takes every function for the device's.
+        if name == "cuda.h" && source.has_option(&["default-device", "device-as-default"]) {
+            return true;
+        }
+        let is_users = |file: &PathBuf| {
+            file.is_file() && !builtin::is_replaced(file) && toolkit.iter().all(|folder| folder.join(name) != *file)
+        };
+        let beside = self.found.get(name.as_bytes()).filter(|_| self.quoted.contains(name.as_bytes()));
+        given.iter().any(|folder| is_users(&folder.join(name))) || beside.into_iter().flatten().any(is_users)
     }
 
     /// A header given as text answers to its name wherever that is spelt, so the name must mean one file. It leads

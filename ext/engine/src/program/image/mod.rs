@@ -33,6 +33,13 @@ impl Code {
         Self { format: Format::Ptx, bytes: text.into(), target, version: header.version }
     }
 
+    /// PTX, then the cubin that was made of it unless that is empty.
+    pub fn compiled(ptx: &str, cubin: Vec<u8>) -> Vec<Self> {
+        let ptx = Self::ptx(ptx.as_bytes());
+        let cubin = Self { format: Format::Cubin, bytes: cubin, version: None, ..ptx };
+        [ptx, cubin].into_iter().filter(|code| !code.bytes.is_empty()).collect()
+    }
+
     fn cubin(bytes: Vec<u8>) -> Reading<Self> {
         let target = cubin::read(&bytes)?.target;
         Ok(Self { format: Format::Cubin, bytes, target, version: None })

@@ -1,0 +1,1 @@
+// For headers whose whole content is built in.
