@@ -8,6 +8,7 @@ mod cache;
 pub mod cancel;
 pub mod headers;
 mod includes;
+mod isolation;
 mod library;
 pub mod loader;
 mod nvcc;

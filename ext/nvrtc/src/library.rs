@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::path::PathBuf;
+use std::sync::OnceLock;
 
 use libloading::Library;
 
@@ -40,6 +41,8 @@ pub struct Compiler {
     pub includes: Vec<PathBuf>,
     /// A sentence on each library that the search met first, and why it would not do.
     pub passed_over: Vec<String>,
+    /// See [`Self::isolated_for`].
+    pub(crate) copy: OnceLock<Option<Box<Self>>>,
     _library: Library,
 }
 
@@ -55,7 +58,7 @@ impl Compiler {
         Ok(Self { passed_over, ..compiler })
     }
 
-    fn open(Found { library, file }: Found) -> Result<Self, String> {
+    pub(crate) fn open(Found { library, file }: Found) -> Result<Self, String> {
         let version = version(&library)?;
         if version < OLDEST {
             let [found, oldest] = [version, OLDEST].map(|(major, minor)| format!("{major}.{minor}"));
@@ -85,6 +88,7 @@ impl Compiler {
                 version,
                 architectures,
                 passed_over: Vec::new(),
+                copy: OnceLock::new(),
                 _library: library,
             })
         }

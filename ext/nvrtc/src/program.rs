@@ -22,7 +22,7 @@ impl Compiler {
         let key =
             Key::of_compilation(&self.file, source, &files, (self.version, &options, instance, builtin::digest()));
         cache::fetch(key, source, &files, &self.includes, || {
-            self.run_with_implicit_headers(source, &files, options, instance)
+            self.isolated_for(source).run_with_implicit_headers(source, &files, options, instance)
         })
     }
 
