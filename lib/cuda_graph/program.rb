@@ -29,6 +29,13 @@ module CudaGraph
     # @raise [KeyError] if there is no such variable
     def global(name, dtype:) = Native.program_global(self, name, dtype)
 
+    # The size of a C++ type, as the compiler gives it at the end of the source. Each new name takes a compilation.
+    # @param type_name [Symbol, String] such as `"curandState"` or `"ns::Pair<int, float>"`
+    # @return [Integer] bytes
+    # @raise [KeyError] if there is no such type, or it is incomplete
+    # @raise [UnsupportedError] if the program was loaded without its source
+    def sizeof(type_name) = Native.program_sizeof(self, type_name)
+
     # @return [Preflight] how it was judged against its card
     def preflight = Preflight.__send__(:new, *Native.program_preflight(self))
 

@@ -41,6 +41,17 @@ RSpec.describe "Optimizing into branches" do
     expect(graph.ordered?(:a_last, :b_first)).to be(false)
   end
 
+  it "gives branches to kernels that take their buffers in a Hash, until two fields change places" do
+    shared, *outs = Array.new(3) { cells }
+    executable = optimized do |stream|
+      outs.zip(%w[a b]).product([*0...12]) do |(target, name), index|
+        stream.launch(own(:copy_view), { source: shared, target: }, threads: 4, label: "#{name}#{index}")
+      end
+    end
+    expect { executable.update_node(:b0, args: [{ target: shared, source: outs.last }]).run }
+      .to change { executable.optimized_graph.ordered?(:a11, :b0) }.from(false).to(true)
+  end
+
   it "keeps the order around a kernel that it cannot see into, and says why" do
     target = cells
     counter = CudaGraph.compile("__device__ int total; __global__ void count() { total++; }")[:count]

@@ -35,6 +35,7 @@ __global__ void through_struct(Span span) { span.data[threadIdx.x] += 1; }
 // Valid C: `from` points into view.source, and the same index is written in view.target.
 struct View { const unsigned* source; unsigned* target; };
 __global__ void mirror(View view, const unsigned* from) { view.target[from - view.source] = *from; }
+__global__ void copy_view(View view) { view.target[threadIdx.x] = view.source[threadIdx.x]; }
 
 __global__ void printing(const unsigned* x) {
   if (*x == 0xDEADBEEF) printf("found\n");

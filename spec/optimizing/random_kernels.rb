@@ -17,7 +17,12 @@ class RandomKernels
     Route.new("word* @, int @n", "(word*)((char*)@ + @n)", ->(buffer, _) { [buffer, 0] }),
     Route.new("word* @, size_t @n", "(word*)((char*)@ + blockIdx.y * @n)", ->(buffer, _) { [buffer, 512] }),
     Route.new("word* @", "(word*)(((u64)@ + 3) & ~3ull)", ->(buffer, _) { [buffer] }),
-    Route.new("word* @, word* @d, int @n", "(@n ? @ : @d)", ->(buffer, decoy) { [buffer, decoy, 1] })
+    Route.new("word* @, word* @d, int @n", "(@n ? @ : @d)", ->(buffer, decoy) { [buffer, decoy, 1] }),
+    Route.new("Pair @", "@.to", ->(buffer, decoy) { [{ to: buffer, from: decoy }] }),
+    Route.new("Pair @", "(@.to ? @.to : @.from)", ->(buffer, _) { [{ from: buffer }] }),
+    Route.new("View @", "@.rows[1] + @.start", ->(buffer, decoy) { [{ rows: [decoy, buffer] }] }),
+    Route.new("View @", "@.rows[0] + @.steps[i % 2]", ->(buffer, _) { [{ rows: [buffer], steps: [0, 0] }] }),
+    Route.new("const __grid_constant__ View @", "@.either.pointer", ->(it, _) { [{ either: { pointer: it } }] })
   ].freeze
 
   HIDDEN = [
@@ -28,7 +33,13 @@ class RandomKernels
     Route.new("word* @, u64 @x", "(word*)((u64)@ ^ @x)", ->(*all) { [all.last, pair[*all].reduce(:^)] }),
     Route.new("word* @, u64 @a, int @n", "(@n ? (word*)@a : @)", ->(buffer, decoy) { [decoy, buffer.address, 1] }),
     Route.new("word* @, Halves @h", "(word*)((u64)@ + ((u64)@h.high << 32 | @h.low))",
-              ->(*all) { [all.last, [-pair[*all].reduce(:-)].pack("q")] })
+              ->(*all) { [all.last, [-pair[*all].reduce(:-)].pack("q")] }),
+    Route.new("View @", "@.rows[@.start]", ->(buffer, decoy) { [{ rows: [decoy, buffer], start: 1 }] }),
+    Route.new("View @", "@.either.pointer", ->(it, decoy) { [{ rows: [decoy], either: { number: it.address } }] }),
+    Route.new("View @", "@.rows[1]", ->(*all) { [{ rows: pair[*all].pack("Q2"), either: { pointer: all.last } }] }),
+    Route.new("View @", "(word*)((u64)@.rows[0] + @.start)",
+              ->(*all) { [{ rows: [all.last], start: -pair[*all].reduce(:-) }] }),
+    Route.new("Packed @", "@.to", ->(buffer, decoy) { [{ from: decoy, to: buffer }] })
   ].freeze
 
   # What may then be done with the pointer `@`, without changing it.
@@ -45,6 +56,9 @@ class RandomKernels
     typedef unsigned word;
     typedef unsigned long long u64;
     struct Pair { word *from, *to; };
+    union Either { word* pointer; u64 number; };
+    struct alignas(16) View { word* rows[2]; long long start; Either either; int steps[2]; };
+    struct __attribute__((packed)) Packed { word* from; char tag; word* to; };
     struct Halves { word low, high; };
     __device__ __noinline__ word* unchanged(word* p) { asm volatile("" : "+l"(p)); return p; }
     __device__ word* walked(word* p, word steps) {

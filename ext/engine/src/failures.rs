@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use parking_lot::Mutex;
 
 use crate::backend::Handle;
+use crate::warnings::Warnings;
 use crate::{Caller, Error, Result, runtime};
 
 /// How many exceptions are kept beyond the next one that each live thread, and each stream, would raise.
@@ -15,8 +16,7 @@ const MAX_SURPLUS: usize = 16;
 
 static FAILURES: Mutex<Vec<Failure>> = Mutex::new(Vec::new());
 static ANY: AtomicBool = AtomicBool::new(false);
-static WARNINGS: Mutex<Vec<String>> = Mutex::new(Vec::new());
-static ANY_WARNING: AtomicBool = AtomicBool::new(false);
+static WARNINGS: Warnings = Warnings::new();
 
 thread_local! {
     static CALLER: Cell<u64> = const { Cell::new(0) };
@@ -64,8 +64,7 @@ pub fn report(sender: Sender, error: Error) {
 
 /// The next wait, on any thread, prints `text`.
 pub fn warn(text: String) {
-    WARNINGS.lock().push(text);
-    ANY_WARNING.store(true, Ordering::Release);
+    WARNINGS.add(text);
 }
 
 pub(crate) fn note_stream_gone(stream: Handle) {
@@ -120,10 +119,7 @@ fn take_failure(waited_for: impl Fn(Handle) -> bool) -> Result<()> {
 /// Prints the warnings, and returns the oldest failure that concerns `caller`, who has just waited for the streams that
 /// `waited_for` accepts.
 pub fn deliver_to<C: Caller>(caller: &C, waited_for: impl Fn(Handle) -> bool) -> Result<(), C::Error> {
-    if ANY_WARNING.load(Ordering::Relaxed) && ANY_WARNING.swap(false, Ordering::Acquire) {
-        let warnings = std::mem::take(&mut *WARNINGS.lock());
-        warnings.iter().try_for_each(|text| caller.warn(text))?;
-    }
+    WARNINGS.print(caller)?;
     if is_any_waiting() {
         caller.identify()?;
     }

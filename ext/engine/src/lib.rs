@@ -34,6 +34,7 @@ mod program;
 pub mod queue;
 mod release;
 pub mod runtime;
+pub mod warnings;
 
 pub use backend::Backend;
 pub use caller::Caller;

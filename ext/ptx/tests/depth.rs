@@ -1,7 +1,7 @@
 //! Input of any length is read, analyzed and printed on a small stack.
 
 use cuda_graph_ptx::passes::dependent_launch;
-use cuda_graph_ptx::{Effect, parse};
+use cuda_graph_ptx::{Effect, Pointers, parse};
 
 const LENGTH: usize = 20_000;
 const HEADER: &str = ".version 8.0\n.target sm_90\n.address_size 64\n";
@@ -21,7 +21,8 @@ fn check_writes(items: String, body: String) {
         let kernel = format!(".entry k(.param .u64 a) {{ .reg .b64 %d<{registers}>; ld.param.u64 %d0, [a]; {body} }}");
         let text = format!("{HEADER}{items}{kernel}");
         let module = parse(&text).unwrap();
-        assert_eq!(module.effects("k", &[true]).unwrap().parameters, [Effect { reads: false, writes: true }]);
+        let pointers = Pointers { buffers: [(0, 0)].into_iter().collect(), nulls: Vec::new() };
+        assert_eq!(module.effects("k", &pointers).unwrap().buffers, [Effect { reads: false, writes: true }]);
         assert_eq!(module.signatures().len(), 1);
         assert!(parse(&dependent_launch(&module).unwrap().module.to_string()).is_ok());
     });

@@ -1,4 +1,4 @@
-use cuda_graph_ptx::{Opaque, parse};
+use cuda_graph_ptx::{Opaque, Pointers, parse};
 
 /// `a`, `b` and `c` are given buffers and `n` a number. Each is loaded into the register of its name.
 fn effects_beside(items: &str, body: &str) -> Result<String, Opaque> {
@@ -10,12 +10,13 @@ fn effects_beside(items: &str, body: &str) -> Result<String, Opaque> {
             {body}
         }}"
     );
-    let effects = parse(&text).unwrap().effects("k", &[true, true, true, false])?;
-    let words = effects
-        .parameters
-        .iter()
-        .map(|effect| ["-", "r", "w", "rw"][effect.reads as usize + 2 * effect.writes as usize]);
-    Ok(words.take(3).collect::<Vec<_>>().join(" "))
+    describe(&text, &Pointers { buffers: (0..3).map(|index| (index, 0)).collect(), nulls: Vec::new() })
+}
+
+fn describe(text: &str, pointers: &Pointers) -> Result<String, Opaque> {
+    let effects = parse(text).unwrap().effects("k", pointers)?.buffers;
+    let words = effects.iter().map(|effect| ["-", "r", "w", "rw"][effect.reads as usize + 2 * effect.writes as usize]);
+    Ok(words.collect::<Vec<_>>().join(" "))
 }
 
 #[track_caller]
@@ -181,9 +182,65 @@ fn says_why_a_kernel_is_opaque() {
     assert_eq!(effects_beside(items, "ld.global.nc.u8 %r1, [__cudart_table];").as_deref(), Ok("- - -"));
 }
 
+/// The struct `s` has buffers at 0 and 8, a number at 16, a null pointer at 24, and a buffer at 33. The body leaves an
+/// address in `x`, which is then written through.
+fn struct_effects(body: &str) -> Result<String, Opaque> {
+    let text = format!(
+        ".version 8.3\n.target sm_90\n.address_size 64
+        .func f(.param .align 8 .b8 t[16]) {{ .reg .b64 x; ld.param.u64 x, [t]; st.u8 [x], 0; }}
+        .entry k(.param .u64 n, .param .align 16 .b8 s[48]) {{
+            .reg .b64 x, y, z; .reg .b32 %r<4>; .reg .pred p; .reg .v2 .b64 v; .reg .b128 w;
+            {body} st.global.u8 [x], 0;
+        }}"
+    );
+    describe(&text, &Pointers { buffers: [(1, 0), (1, 8), (1, 33)].into_iter().collect(), nulls: vec![(1, 24)] })
+}
+
 #[test]
-fn does_not_trust_a_pointer_inside_a_struct() {
+fn tells_the_pointers_of_a_struct_apart() {
+    for (body, expected) in [
+        ("ld.param.u64 x, [s];", "w - -"),
+        ("ld.param.u64 x, [s+8]; ld.param.b64 y, [s+0]; ld.u8 %r1, [y];", "r w -"),
+        ("ld.param.v2.u64 {y, x}, [s];", "- w -"),
+        ("ld.param.v2.u64 {x, _}, [s];", "w - -"),
+        ("ld.param.u64 x, [s+24];", "- - -"),
+        ("mov.b64 y, s; mov.u64 z, y; ld.param.u64 x, [z+8];", "- w -"),
+        ("mov.b64 y, s+16; ld.param.u64 x, [y+-16];", "w - -"),
+        ("ld.param.u64 y, [s]; ld.param.u32 %r1, [s+16]; mad.wide.u32 x, %r1, 4, y;", "w - -"),
+    ] {
+        assert_eq!(struct_effects(body).as_deref(), Ok(expected), "{body}");
+    }
+}
+
+#[test]
+fn does_not_trust_any_other_part_of_a_struct() {
+    for body in [
+        "ld.param.u64 x, [n];",
+        "ld.param.u64 x, [s+16];",
+        "ld.param.u64 x, [s+4];",
+        "ld.param.u64 x, [s+32];",
+        "ld.param.u64 x, [s+-8];",
+        "ld.param.u32 x, [s];",
+        "ld.param.v2.u64 {x, y}, [s+16];",
+        "ld.param.v2.u64 v, [s]; mov.b64 x, v.y;",
+        "ld.param.b128 w, [s]; mov.b128 {y, x}, w;",
+        "ld.param.v2.u32 {%r1, %r2}, [s]; mov.b64 x, {%r1, %r2};",
+        "ld.param.u64 y, [s]; ld.param.u64 z, [s+16]; add.s64 x, y, z;",
+        "ld.param.u64 y, [s]; ld.param.u32 %r1, [s+12]; mad.wide.u32 x, %r1, 4, y;",
+        "mov.b64 y, s; mad.wide.u32 z, %tid.x, 8, y; ld.param.u64 x, [z];",
+        "mov.b64 y, s; @p add.s64 y, y, 16; ld.param.u64 x, [y];",
+        "mov.b64 y, s; cvta.param.u64 z, y; ld.u64 x, [z];",
+        "ld.param.u64 x, [s]; ld.param.u64 y, [s+16]; { .param .align 8 .b8 t[16]; st.param.b64 [t], y; call f, (t); }",
+    ] {
+        assert!(matches!(struct_effects(body), Err(Opaque::Address(_))), "{body}");
+    }
+}
+
+#[test]
+fn follows_as_many_as_128_buffers() {
     let text = ".version 8.0\n.target sm_90\n.address_size 64
-        .entry k(.param .align 8 .b8 s[16]) { .reg .b64 x; ld.param.u64 x, [s+8]; st.global.u8 [x], 0; }";
-    assert_eq!(parse(text).unwrap().effects("k", &[false]), Err(Opaque::Address(4)));
+        .entry k(.param .align 8 .b8 s[2048]) { .reg .b64 x; ld.param.u64 x, [s+1016]; st.global.u8 [x], 0; }";
+    let first = |count| Pointers { buffers: (0..count).map(|index| (0, 8 * index)).collect(), nulls: Vec::new() };
+    assert_eq!(describe(text, &first(128)), Ok("- ".repeat(127) + "w"));
+    assert_eq!(describe(text, &first(129)), Err(Opaque::Parameters));
 }

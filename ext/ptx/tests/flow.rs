@@ -19,7 +19,7 @@ fn loads(helper: &str, body: &str) -> Option<ReadOnlyLoads> {
 
 #[test]
 fn finds_loops_in_a_kernel_and_in_what_it_calls() {
-    let has_loop = |helper, body| module(helper, body).effects("k", &[]).unwrap().has_loop;
+    let has_loop = |helper, body| module(helper, body).effects("k", &Default::default()).unwrap().has_loop;
     assert!(has_loop("", "top: @p bra top;"));
     assert!(has_loop("top: @p bra top;", "call helper;"));
     assert!(!has_loop("top: @p bra top;", "@p bra end; end: ret;"));

@@ -55,8 +55,15 @@ fn tells_halves_structs_and_enums_apart() {
 
 #[test]
 fn leaves_other_pointers_untyped() {
-    let signature = kernel("_Z1kPvPcPbP6float4PPfPFiiEPA4_f", &[".u64"; 7]);
+    let signature = kernel("_Z1kPvPcPbP7floats4PPfPFiiEPA4_f", &[".u64"; 7]);
     assert_eq!(kinds(&signature), [Pointer(None); 7]);
+}
+
+#[test]
+fn knows_the_element_of_a_vector_or_a_complex_number() {
+    let signature = kernel("_Z1kPK6float4P7__half2P11double4_32aPN4cuda3std3__47complexIdEEP4PairIfE", &[".u64"; 5]);
+    let elements = [DType::F32, DType::F16, DType::F64, DType::F64].map(VectorPointer);
+    assert_eq!(kinds(&signature), [&elements[..], &[Pointer(None)]].concat());
 }
 
 #[test]

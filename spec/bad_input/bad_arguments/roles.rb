@@ -65,6 +65,7 @@ module BadArguments
     role(:path) { World::PTX_FILE }
     role("Program#[] name") { :add }
     role("global name") { :total }
+    role(:type_name) { "Extra" }
     role(:target) { "sm_90" }
     role(:compute_capability) { "9.0" }
     role(:image) { :ptx }
@@ -78,12 +79,12 @@ module BadArguments
     role(:c) { product }
     role(:condition) { flag }
     role(:kernel) { kernel }
-    role(:args, fine: %i[nil negative boolean]) { [buffer, 1] }
+    role(:args, fine: %i[nil negative boolean]) { [buffer, 1, extra] }
     role("foreign buffers") { [buffer] }
     role("rebind buffers") { { buffer => other_buffer } }
     role(:values, fine: %i[negative boolean]) { { amount: 2 } }
     role(:params, fine: %i[nil negative boolean]) { { amount: 2 } }
-    role(:changes, fine: :nil) { { threads: 2, args: [other_buffer, param] } }
+    role(:changes, fine: :nil) { { threads: 2, args: [other_buffer, param, extra] } }
     role(:arms, fine: :nil) { [proc {}] }
     role(:branches) { [proc {}] }
     role(:event, :start, :stop) { event }

@@ -82,7 +82,18 @@ module BadArguments
     def places(call, index)
       good = call.good_arguments(@world)[index]
       whole = [[good, ->(_, value) { value }]] unless %i[rest keyrest].include?(call.parameters[index].first)
-      [*whole, *(parts_of(good) unless call.parameters[index].last == :data)]
+      name = call.parameters[index].last
+      [*whole, *(name == :args ? nested_parts_of(good) : (parts_of(good) unless name == :data))]
+    end
+
+    # A kernel's arguments are taken apart down to each field.
+    def nested_parts_of(good)
+      Array(parts_of(good)).flat_map do |part, put|
+        within = nested_parts_of(part).map do |inner, put_inner|
+          [inner, ->(all, odd) { put[all, put_inner[part, odd]] }]
+        end
+        [[part, put], *within]
+      end
     end
 
     def parts_of(good)

@@ -6,13 +6,17 @@ module BadArguments
     include Prelude
 
     # nil is a valid pointer argument, and a fault on a GPU would end the survey.
-    SOURCE = "__device__ int total; __global__ void add(int* x, int amount) { if (x) x[0] += amount; }"
+    SOURCE = <<~CUDA
+      struct Extra { int* unused; struct { short2 steps; } inner[1]; };
+      __device__ int total;
+      __global__ void add(int* x, int amount, Extra) { if (x) x[0] += amount; }
+    CUDA
     PTX_FILE = File.join(Dir.mktmpdir.tap { |folder| at_exit { FileUtils.remove_entry(folder) } }, "add.ptx")
     File.write(PTX_FILE, CudaGraph.compile(SOURCE).ptx)
 
     PARTS = {
       device: -> { CudaGraph::Device.new(@index) },
-      program: -> { CudaGraph.load(PTX_FILE, device:) },
+      program: -> { CudaGraph.compile(SOURCE, device:) },
       kernel: -> { program[:add] },
       buffer: -> { CudaGraph::Buffer.from([1, 2], dtype: :int32, device:) },
       other_buffer: -> { CudaGraph::Buffer.from([3, 4], dtype: :int32, device:) },
@@ -59,6 +63,8 @@ module BadArguments
       @parts = {}
     end
 
+    def extra = { unused: other_buffer, inner: [{ steps: [1, 2] }] }
+
     def state = @parts.values.map { |part| state_of(part) }
 
     private
@@ -73,7 +79,7 @@ module BadArguments
 
     def build_graph
       CudaGraph::Graph.new.tap do |graph|
-        graph.add_kernel(kernel, buffer, param, threads: 1, label: :first)
+        graph.add_kernel(kernel, buffer, param, extra, threads: 1, label: :first)
         graph.add_memset(buffer, after: :first, label: :second)
         graph.add_alloc(4, label: :apart)
       end

@@ -148,7 +148,7 @@ fn executable_update_node(
 ) -> Result<()> {
     let node = node::reference(node)?;
     let patch = convert::node_patch(ruby, executable.node_settings(ruby, &node)?, changes, block)?;
-    executable.update_node(ruby, &node, &patch)
+    ruby.with_warnings(executable.update_node(ruby, &node, &patch))
 }
 
 /// Returns whether it instantiated again, or for a refusal its reason, node and message.

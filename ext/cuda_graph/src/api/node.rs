@@ -132,5 +132,6 @@ fn node_nested(ruby: &Ruby, node: LiveNode) -> Result<RArray> {
 
 fn node_update(ruby: &RubyThread, node: LiveNode, changes: Value, block: Value) -> Result<()> {
     let current = node.read(|node| (node.operation.kind(), node.operation.report()))?;
-    Ok(node.graph.update(node.id, convert::node_patch(ruby, current, changes, block)?)?)
+    let patch = convert::node_patch(ruby, current, changes, block)?;
+    ruby.with_warnings(node.graph.update(node.id, patch).map_err(Into::into))
 }

@@ -15,6 +15,7 @@ pub fn init(modules: Modules) -> Defined {
     functions!(modules;
         program_kernel(program, name), program_global(program, name, dtype), program_preflight(program),
         program_kernel_names(program), program_ptx(program), program_destroy(program), program_reprint(program),
+        program_sizeof(program, name),
         program_destroyed(program) = is_destroyed::<Program>,
     )
 }
@@ -50,6 +51,11 @@ fn program_reprint(ruby: &RubyThread, program: InUse<Program>) -> Result<Option<
 fn program_global(ruby: &RubyThread, program: InUse<Program>, name: Value, dtype: DType) -> Result<Value> {
     let (program, name) = (&*program, convert::text(name, "a variable's name")?);
     Ok(ruby.without_gvl(|| program.global(&name, dtype))?.into_ruby(ruby))
+}
+
+fn program_sizeof(ruby: &RubyThread, program: InUse<Program>, name: Value) -> Result<u64> {
+    let (program, name) = (program.clone(), convert::text(name, "a type's name")?);
+    ruby.on_worker(move || program.sizeof(&name))
 }
 
 fn program_preflight(_: &Ruby, program: InUse<Program>) -> Result<(Option<String>, String, String)> {

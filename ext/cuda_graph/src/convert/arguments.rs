@@ -1,60 +1,96 @@
 //! A kernel's arguments, and the values of params.
 
-use engine::op::{Argument, ArgumentRef, Arguments, Condition, Param, Scalar};
+use engine::op::{Argument, Arguments, Condition, Leaf, LeafRef, Param, Scalar};
 use engine::{Buffer, Kernel, Name, Number, bail};
 use magnus::prelude::*;
 use magnus::{RArray, RString, Ruby, Value};
 use smallvec::SmallVec;
 
+use super::aggregates::{AggregateReader, from_aggregate, is_aggregate};
 use super::numbers::try_number;
 use super::{each, each_pair, from_number, name};
-use crate::error::{Result, class_name};
+use crate::error::{Failure, Result, class_name};
 use crate::gc::{InUse, NoGc, ToRuby};
 
-/// `kernel` and `index` are only for messages.
+/// `None` for a Hash, an Array or a Complex, which cannot be borrowed. `kernel` and `index` are only for messages.
 pub fn borrow_argument<'a>(
     no_gc: &'a NoGc,
     value: Value,
-    kernel: Option<&Kernel>,
+    kernel: &Kernel,
     index: usize,
-) -> Result<ArgumentRef<'a>> {
-    try_argument(no_gc, value).map_err(|error| {
-        let name = kernel.map(|kernel| format!("{}: ", kernel.name())).unwrap_or_default();
-        error.about(format_args!("{name}argument {}", index + 1))
-    })
+) -> Result<Option<LeafRef<'a>>> {
+    try_leaf(no_gc, value).map_err(|error| about_argument(error, Some(kernel), index))
 }
 
-fn try_argument(no_gc: &NoGc, value: Value) -> Result<ArgumentRef<'_>> {
-    Ok(if let Some(buffer) = no_gc.borrow::<Buffer>(value)? {
-        ArgumentRef::Buffer(buffer)
+pub(super) fn try_leaf(no_gc: &NoGc, value: Value) -> Result<Option<LeafRef<'_>>> {
+    Ok(Some(if let Some(buffer) = no_gc.borrow::<Buffer>(value)? {
+        LeafRef::Buffer(buffer)
     } else if let Some(number) = try_number(value) {
-        ArgumentRef::Scalar(number.into())
+        LeafRef::Scalar(number.into())
     } else if value.is_nil() {
-        ArgumentRef::Null
+        LeafRef::Null
     } else if let Some(string) = RString::from_value(value) {
-        ArgumentRef::Bytes(no_gc.bytes(string))
+        LeafRef::Bytes(no_gc.bytes(string))
     } else if let Some(param) = no_gc.borrow::<Param>(value)? {
-        ArgumentRef::Scalar((*param).into())
+        LeafRef::Scalar((*param).into())
     } else if let Some(condition) = no_gc.borrow::<Condition>(value)? {
-        ArgumentRef::Condition(*condition)
+        LeafRef::Condition(*condition)
+    } else if is_aggregate(value) {
+        return Ok(None);
     } else {
-        bail!(Type, "must be a Buffer, a number, true, false, nil or a packed String, not {}", class_name(value))
-    })
+        let wanted = "a Buffer, a number, true, false, nil, a Hash, an Array or a packed String";
+        bail!(Type, "must be {wanted}, not {}", class_name(value))
+    }))
 }
 
+/// Copies the arguments of a launch.
+pub fn copy_arguments(args: &[Value], kernel: &Kernel) -> Result<Arguments> {
+    let mut reader = AggregateReader::default();
+    args.iter().enumerate().map(|(index, arg)| copy_argument(&mut reader, *arg, Some(kernel), index)).collect()
+}
+
+/// The value of `args:`.
 pub fn arguments(args: Value) -> Result<Arguments> {
     let Some(args) = RArray::from_value(args) else { bail!(Type, "args: must be an Array, not {}", class_name(args)) };
-    // SAFETY: each argument is copied as soon as it is borrowed.
-    each(args, |index, arg| Ok(borrow_argument(&unsafe { NoGc::begin() }, arg, None, index)?.into()))
+    let mut reader = AggregateReader::default();
+    each(args, |index, arg| copy_argument(&mut reader, arg, None, index))
 }
 
-pub fn from_argument(ruby: &Ruby, argument: Argument) -> Value {
+fn copy_argument(
+    reader: &mut AggregateReader,
+    value: Value,
+    kernel: Option<&Kernel>,
+    index: usize,
+) -> Result<Argument> {
+    // SAFETY: the leaf is copied as soon as it is borrowed.
+    let leaf = try_leaf(&unsafe { NoGc::begin() }, value).map(|leaf| leaf.map(Leaf::from));
+    let argument = leaf.and_then(|leaf| match leaf {
+        Some(leaf) => Ok(Argument::Leaf(leaf)),
+        None => Ok(Argument::Aggregate(reader.read(value)?.into())),
+    });
+    argument.map_err(|error| about_argument(error, kernel, index))
+}
+
+#[cold]
+fn about_argument(error: Failure, kernel: Option<&Kernel>, index: usize) -> Failure {
+    let name = kernel.map(|kernel| format!("{}: ", kernel.name())).unwrap_or_default();
+    error.about(format_args!("{name}argument {}", index + 1))
+}
+
+pub fn from_argument(ruby: &Ruby, argument: Argument) -> Result<Value> {
     match argument {
-        Argument::Null => ruby.qnil().as_value(),
-        Argument::Scalar(scalar) => from_scalar(ruby, scalar),
-        Argument::Bytes(bytes) => ruby.str_from_slice(&bytes).as_value(),
-        Argument::Buffer(buffer) => buffer.into_ruby(ruby),
-        Argument::Condition(condition) => condition.into_ruby(ruby),
+        Argument::Leaf(leaf) => Ok(from_leaf(ruby, leaf)),
+        Argument::Aggregate(aggregate) => from_aggregate(ruby, *aggregate),
+    }
+}
+
+pub(super) fn from_leaf(ruby: &Ruby, leaf: Leaf) -> Value {
+    match leaf {
+        Leaf::Null => ruby.qnil().as_value(),
+        Leaf::Scalar(scalar) => from_scalar(ruby, scalar),
+        Leaf::Bytes(bytes) => ruby.str_from_slice(&bytes).as_value(),
+        Leaf::Buffer(buffer) => buffer.into_ruby(ruby),
+        Leaf::Condition(condition) => condition.into_ruby(ruby),
     }
 }
 

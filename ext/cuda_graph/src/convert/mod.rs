@@ -1,5 +1,6 @@
 //! Ruby's values as the engine's, and back. Objects of the gem's own classes are reached through `gc::Wrapped`.
 
+mod aggregates;
 mod arguments;
 mod collections;
 pub mod host_data;
@@ -8,7 +9,7 @@ mod numbers;
 mod settings;
 mod text;
 
-pub use arguments::{borrow_argument, params};
+pub use arguments::{borrow_argument, copy_arguments, params};
 pub use collections::{array, each, each_pair};
 pub use launch_options::{GivenOptions, intern_launch_keywords};
 use magnus::Value;

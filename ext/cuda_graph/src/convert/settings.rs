@@ -55,6 +55,7 @@ pub fn node_patch(
 ) -> Result<NodePatch> {
     let mut new_label = None;
     let settings = settings(ruby, kind, changes, &current, |given| label(given).map(|it| new_label = Some(it)))?;
+    settings.load_types(ruby, &current)?;
     Ok(NodePatch { settings, label: new_label, block: optional(block).map(|block| Block(roots::token_of(block))) })
 }
 
@@ -92,7 +93,7 @@ pub fn from_setting(ruby: &Ruby, setting: Setting) -> Result<Value> {
         Setting::Predicate(Predicate::Condition(condition)) => condition.into_ruby(ruby),
         Setting::Kernel(kernel) => kernel.into_ruby(ruby),
         Setting::Event(event) => event.into_ruby(ruby),
-        Setting::Arguments(args) => array(ruby, args, |arg| Ok(from_argument(ruby, arg)))?.as_value(),
+        Setting::Arguments(args) => array(ruby, args, |arg| from_argument(ruby, arg))?.as_value(),
         Setting::Symbol(name) => ruby.to_symbol(name).into_value_with(ruby),
         Setting::List(items) => array(ruby, items, |item| from_setting(ruby, item))?.as_value(),
     })

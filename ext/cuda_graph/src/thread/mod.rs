@@ -30,6 +30,15 @@ impl RubyThread {
         Self(Ruby::get_with(ruby.qnil()))
     }
 
+    /// Passes on the `result` of a call that has laid out a kernel's arguments, after any warnings about them.
+    pub fn with_warnings<T>(&self, result: Result<T>) -> Result<T> {
+        // An exception or a throw that is on its way must not meet other Ruby code.
+        if !matches!(result, Err(Failure::Ruby(_))) {
+            engine::warnings::ABOUT_ARGUMENTS.print(self)?;
+        }
+        result
+    }
+
     /// A host block is work that the device is waiting for, so it cannot use the device itself.
     pub fn check_not_in_host_block(&self) -> Result<()> {
         if self.is_in_host_block() {

@@ -10,13 +10,13 @@ use rustc_hash::FxHashSet;
 use super::{Graph, Operation};
 use crate::Result;
 use crate::host::{Block, BlockSet};
-use crate::op::Work;
+use crate::op::{Argument, Work};
 
 /// Each of these counts what a nested graph has once for each place that holds it, as lowering will copy it.
 const MAX_NODES: usize = 4_000_000;
 const MAX_EDGES: usize = 100_000_000;
 const MAX_ARGUMENT_BYTES: usize = 4 << 30;
-/// About what a launch keeps for each argument, besides its bytes.
+/// About what a launch keeps for each value among its arguments, besides its bytes.
 const ARGUMENT_OVERHEAD: usize = 32;
 
 #[derive(Clone, Copy, Default, Add, Sub)]
@@ -47,7 +47,8 @@ impl Size {
         match operation {
             Operation::Work(Work::Launch(launch)) => {
                 let bytes = launch.kernel().signature().parameter_bytes;
-                Self { argument_bytes: bytes + ARGUMENT_OVERHEAD * launch.args.len(), ..nodes(1) }
+                let values: usize = launch.args.iter().map(Argument::value_count).sum();
+                Self { argument_bytes: bytes + ARGUMENT_OVERHEAD * values, ..nodes(1) }
             }
             Operation::Work(Work::Foreign(foreign)) => {
                 Self { edges: foreign.edge_count(), ..nodes(foreign.kinds().len().max(1)) }

@@ -19,9 +19,8 @@ pub(crate) use effects::{Barrier, Effects};
 pub use event::EventOp;
 pub use foreign::{Foreign, GraphShape};
 pub use gemm::{Gemm, Product};
-pub use launch::{
-    Argument, ArgumentRef, Arguments, ConfiguredKernel, Launch, LaunchDims, LaunchOptions, LaunchRef, Scheduling,
-};
+pub use launch::{Aggregate, Argument, Arguments, Key, Leaf, LeafRef, Path, Shape};
+pub use launch::{ConfiguredKernel, Launch, LaunchDims, LaunchOptions, LaunchRef, Scheduling};
 pub use memcpy::{Direction, Memcpy};
 pub use memset::Memset;
 pub use placeholders::{Condition, ConditionalKind, Param, Predicate, Scalar};

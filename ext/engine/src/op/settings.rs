@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::{Argument, Arguments, Condition, KINDS, Predicate, Scalar, Work};
+use super::{Argument, Arguments, Condition, KINDS, Leaf, Predicate, Scalar, Work};
 use crate::{Buffer, Error, Event, Kernel, Number, Result};
 
 /// What `Node#type` names. There is one static value of each.
@@ -180,7 +180,9 @@ impl Settings {
         self.0.iter_mut().flat_map(|(_, setting)| match setting {
             Setting::Scalar(scalar) => vec![scalar],
             Setting::Extent(sizes) => sizes.iter_mut().collect(),
-            Setting::Arguments(args) => args.iter_mut().filter_map(Argument::scalar_mut).collect(),
+            Setting::Arguments(args) => {
+                args.iter_mut().flat_map(Argument::leaves_mut).filter_map(Leaf::scalar_mut).collect()
+            }
             _ => Vec::new(),
         })
     }
@@ -197,10 +199,10 @@ impl Settings {
                     is_changed |= with.condition(it)?.map(|new| *it = new).is_some()
                 }
                 Setting::Arguments(args) => {
-                    for arg in args {
-                        is_changed |= match arg {
-                            Argument::Buffer(it) => with.buffer(it)?.map(|new| *it = new).is_some(),
-                            Argument::Condition(it) => with.condition(it)?.map(|new| *it = new).is_some(),
+                    for leaf in args.iter_mut().flat_map(Argument::leaves_mut) {
+                        is_changed |= match leaf {
+                            Leaf::Buffer(it) => with.buffer(it)?.map(|new| *it = new).is_some(),
+                            Leaf::Condition(it) => with.condition(it)?.map(|new| *it = new).is_some(),
                             _ => false,
                         };
                     }

@@ -14,7 +14,7 @@ pub use report::{Edge, Entry, Report};
 use rustc_hash::FxHashSet;
 
 use crate::analysis::AccessAnalysis;
-use crate::op::{Argument, Work};
+use crate::op::Work;
 use crate::plan::{Action, Plan, Step, StepId, Subplan};
 
 pub(crate) struct Schedule {
@@ -109,11 +109,10 @@ impl Schedule {
 pub(crate) fn touches_the_same(old: &Step, new: &Step) -> bool {
     let is_same_kernel = match (&old.action, &new.action) {
         (Action::Work(Work::Launch(old)), Action::Work(Work::Launch(new))) => {
-            let kinds = [old, new].map(|launch| launch.args.iter().map(std::mem::discriminant::<Argument>));
-            let [old_kinds, new_kinds] = kinds;
+            let has_same_pointers = old.pointers() == new.pointers();
             let (old, new) = (&old.configured, &new.configured);
             old.kernel.identity() == new.kernel.identity()
-                && old_kinds.eq(new_kinds)
+                && has_same_pointers
                 && old.scheduling.is_cooperative == new.scheduling.is_cooperative
                 && old.shares_priority_with(new)
         }

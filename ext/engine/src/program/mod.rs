@@ -10,16 +10,20 @@ mod preflight;
 mod resources;
 mod templates;
 pub mod toolchain;
+mod types;
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
 pub use build::{Build, Input};
+use parking_lot::Mutex;
 pub(crate) use pdl::FIRST_PDL_MAJOR;
 pub use preflight::{Destination, Preflight};
 use ptx::Signature;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use templates::Instances;
+use types::Types;
+pub(crate) use types::{BitField, DataType, Elements, Field, Fields};
 
 use crate::architecture::Format;
 use crate::backend::{Card, Function, Handle, Image, Ptx, Resource};
@@ -46,7 +50,10 @@ struct Loaded {
     resources: resources::Assembled,
     /// The error ends a sentence that begins with the program's name.
     pdl: OnceLock<Result<pdl::PdlProgram, String>>,
-    pdl_loading: parking_lot::Mutex<()>,
+    pdl_loading: Mutex<()>,
+    types: Types,
+    /// The index of each kernel and parameter that there has been a warning about.
+    warned: Mutex<FxHashSet<(usize, usize)>>,
 }
 
 /// A kernel. It keeps its program loaded.
@@ -72,7 +79,7 @@ impl Program {
         });
         let kernels: Vec<_> = kernels.collect::<Result<_>>()?;
         let by_name = index_by_name(&kernels);
-        let (id, (instances, effects, pdl, pdl_loading)) = (unique_id(), Default::default());
+        let (id, (instances, effects, pdl, pdl_loading, types, warned)) = (unique_id(), Default::default());
         let resources = resources::Assembled::from_cubin(&cubin);
         Ok(Self(Arc::new(Loaded {
             id,
@@ -87,6 +94,8 @@ impl Program {
             resources,
             pdl,
             pdl_loading,
+            types,
+            warned,
         })))
     }
 
@@ -248,6 +257,14 @@ impl Kernel {
 
     pub fn identity(&self) -> (u64, usize) {
         (self.program.id(), self.index)
+    }
+
+    /// Warns, unless there has been a warning about this parameter.
+    #[cold]
+    pub(crate) fn warn_once(&self, parameter: usize, message: impl FnOnce() -> String) {
+        if self.program.0.warned.lock().insert((self.index, parameter)) {
+            crate::warnings::ABOUT_ARGUMENTS.add(message());
+        }
     }
 }
 

@@ -126,7 +126,8 @@ impl Program {
             build.ptx = Some(ptx);
         } else {
             let text = ptx::passes::relocate(module.clone(), &addresses).to_string();
-            build = Build::from_ptx(build.input, &text, &Destination::of(self.device()))?;
+            build =
+                Build { files: build.files, ..Build::from_ptx(build.input, &text, &Destination::of(self.device()))? };
         }
         build.signatures.retain(|signature| signature.symbol == symbol);
         let kernel = Kernel { program: Self::load_beside(self.device(), build, modules)?, index: 0 };

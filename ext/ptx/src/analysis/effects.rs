@@ -1,10 +1,10 @@
-//! Which of its pointer parameters a kernel reads and writes through.
+//! Which of its buffer arguments a kernel reads and writes.
 
 use super::Opaque;
-use super::addresses::{Access, Addresses, MAX_PARAMETERS};
+use super::addresses::{Access, Addresses, Pointers};
 use crate::{Class, ControlFlowGraph, Function, Instruction, Module, Opcode};
 
-/// What a kernel may do to the memory behind one parameter.
+/// What a kernel may do to one buffer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Effect {
     pub reads: bool,
@@ -14,37 +14,36 @@ pub struct Effect {
 /// What a kernel does, the functions that it calls included.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct KernelEffects {
-    /// One for each parameter.
-    pub parameters: Vec<Effect>,
+    /// One for each of [`Pointers::buffers`].
+    pub buffers: Vec<Effect>,
     pub has_loop: bool,
 }
 
 impl Module {
-    /// The effects of the kernel `symbol`. PTX cannot tell a pointer from a 64-bit integer, so `is_pointer` says which
-    /// parameters are given one.
-    pub fn effects(&self, symbol: &str, is_pointer: &[bool]) -> Result<KernelEffects, Opaque> {
+    /// The effects of the kernel `symbol`.
+    pub fn effects(&self, symbol: &str, pointers: &Pointers) -> Result<KernelEffects, Opaque> {
         let kernel = self.kernel(symbol).ok_or(Opaque::NoPtx)?;
-        let addresses = Addresses::new(self, kernel, is_pointer)?;
+        let addresses = Addresses::new(self, kernel, pointers)?;
         let mut functions = addresses.functions.iter().map(|&id| &self.functions[id]);
         if let Some(fence) = functions.clone().flat_map(Function::instructions).find(|it| is_device_fence(it)) {
             return Err(Opaque::Signal(fence.line.0));
         }
 
-        let mut effects = vec![Effect::default(); self.functions[kernel].parameters.len()];
-        for Access { instruction, effect, parameters } in addresses.accesses {
-            let parameters = parameters.ok_or(Opaque::Address(instruction.line.0))?;
-            if parameters != 0 && is_signal(instruction) {
+        let mut effects = vec![Effect::default(); pointers.buffers.len()];
+        for Access { instruction, effect, buffers } in addresses.accesses {
+            let buffers = buffers.ok_or(Opaque::Address(instruction.line.0))?;
+            if buffers != 0 && is_signal(instruction) {
                 return Err(Opaque::Signal(instruction.line.0));
             }
-            for (index, total) in effects.iter_mut().enumerate().take(MAX_PARAMETERS) {
-                if parameters >> index & 1 == 1 {
+            for (index, total) in effects.iter_mut().enumerate() {
+                if buffers >> index & 1 == 1 {
                     total.reads |= effect.reads;
                     total.writes |= effect.writes;
                 }
             }
         }
         let has_loop = functions.any(|function| ControlFlowGraph::new(function).has_loop());
-        Ok(KernelEffects { parameters: effects, has_loop })
+        Ok(KernelEffects { buffers: effects, has_loop })
     }
 }
 

@@ -1,6 +1,6 @@
 //! Why a kernel's effects are not known.
 
-use super::addresses::MAX_PARAMETERS;
+use super::addresses::MAX_POINTERS;
 
 /// Why a kernel may touch more than its parameters point to. It formats as the end of a sentence that
 /// begins with the kernel's name.
@@ -21,7 +21,7 @@ pub enum Opaque {
     IndirectCall,
     #[error("uses the instruction {0}, whose effects are not known")]
     Instruction(String),
-    #[error("has a pointer after its first {} parameters", MAX_PARAMETERS)]
+    #[error("takes more than {} buffers", MAX_POINTERS)]
     Parameters,
     #[error("has no PTX to read")]
     NoPtx,

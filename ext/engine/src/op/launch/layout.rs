@@ -1,11 +1,15 @@
 //! Checking arguments against a kernel's parameters, and laying them out as the device reads them.
 
+use std::fmt;
+use std::ops::{Range, RangeInclusive};
+
 use ptx::{Parameter, ParameterKind};
 use smallvec::SmallVec;
 
-use super::ArgumentRef;
+use super::{Argument, LeafRef, Path};
 use crate::dtype::{signed_range, unsigned_range};
 use crate::memory::exposed;
+use crate::program::BitField;
 use crate::{Buffer, DType, Error, Kernel, Number, Result};
 
 #[derive(Clone, Default)]
@@ -14,54 +18,119 @@ pub(super) struct Layout {
     pub bytes: SmallVec<[u8; 64]>,
     /// The memory that an Integer or a packed String among the arguments points at.
     pub addressed: Vec<Buffer>,
+    /// Where each leaf of the aggregates lies in `bytes`.
+    pub places: Vec<Range<usize>>,
     pub has_gaps: bool,
     pub has_params: bool,
 }
 
+/// A parameter, or a part of one. It formats as the start of a message about it.
+#[derive(Clone, Copy)]
+pub(super) struct Slot<'a> {
+    pub kernel: &'a Kernel,
+    /// The parameter's.
+    pub index: usize,
+    pub path: &'a Path<'a>,
+    pub declared: &'a str,
+    pub kind: ParameterKind,
+    /// In the whole block of parameters.
+    pub offset: usize,
+    pub size: usize,
+    pub bits: Option<BitField>,
+}
+
 impl Layout {
-    pub fn new<'a>(kernel: &Kernel, args: impl ExactSizeIterator<Item = ArgumentRef<'a>>) -> Result<Self> {
+    pub fn new(kernel: &Kernel, args: &[Argument]) -> Result<Self> {
+        Self::build(kernel, args, |layout, arg, slot| match arg {
+            Argument::Leaf(leaf) => layout.add(leaf.borrowed(), slot),
+            Argument::Aggregate(aggregate) => layout.add_aggregate(aggregate, slot),
+        })
+    }
+
+    pub fn of_leaves(kernel: &Kernel, args: &[LeafRef]) -> Result<Self> {
+        Self::build(kernel, args, |layout, leaf, slot| layout.add(*leaf, slot))
+    }
+
+    fn build<A>(kernel: &Kernel, args: &[A], add: impl Fn(&mut Self, &A, &Slot) -> Result<()>) -> Result<Self> {
         let signature = kernel.signature();
         if args.len() != signature.parameters.len() {
             return Err(wrong_count(kernel, args.len()));
         }
         let mut layout = Self { bytes: SmallVec::from_elem(0, signature.parameter_bytes), ..Self::default() };
-        for (index, (arg, parameter)) in args.zip(&signature.parameters).enumerate() {
-            layout.add(kernel, arg, parameter).map_err(|error| about_argument(error, kernel, index))?;
+        for (index, (arg, parameter)) in args.iter().zip(&signature.parameters).enumerate() {
+            let Parameter { offset, size, kind, ref declared } = *parameter;
+            add(
+                &mut layout,
+                arg,
+                &Slot { kernel, index, path: &Path::Root, declared, kind, offset, size, bits: None },
+            )?;
         }
         Ok(layout)
     }
 
-    fn add(&mut self, kernel: &Kernel, arg: ArgumentRef, parameter: &Parameter) -> Result<()> {
-        use ParameterKind::{Bits, Integer, Opaque, Pointer, Struct, Unsigned};
-        let (place, size) = (&mut self.bytes[parameter.offset..][..parameter.size], parameter.size);
-        let takes_address = matches!((parameter.kind, size), (Pointer(_), _) | (Integer | Bits | Opaque, 8));
-        match (arg, parameter.kind) {
-            (ArgumentRef::Scalar(scalar), _) => {
-                put(place, scalar_bits(scalar.number, parameter)?);
+    pub fn add(&mut self, leaf: LeafRef, slot: &Slot) -> Result<()> {
+        self.convert(leaf, slot).map_err(|error| error.about(slot))
+    }
+
+    fn convert(&mut self, leaf: LeafRef, slot: &Slot) -> Result<()> {
+        use ParameterKind::{Bits, Integer, Opaque, Pointer, Struct, Unsigned, VectorPointer};
+        let (place, size) = (&mut self.bytes[slot.range()], slot.size);
+        let takes_address =
+            matches!((slot.kind, size), (Pointer(_) | VectorPointer(_), _) | (Integer | Bits | Opaque, 8));
+        let differs = |buffer: &Buffer, element| ![element, DType::U8].contains(&buffer.dtype());
+        match (leaf, slot.kind) {
+            (LeafRef::Scalar(scalar), _) => {
+                let value = scalar_bits(scalar.number, slot)?;
+                match slot.bits {
+                    Some(bits) => put_bit_field(place, value, bits),
+                    None => put(place, value),
+                }
                 self.has_params |= scalar.param.is_some();
             }
-            (ArgumentRef::Buffer(buffer), Pointer(Some(element)))
-                if ![element, DType::U8].contains(&buffer.dtype()) =>
-            {
+            _ if slot.bits.is_some() => return Err(wrong_kind(slot.kind, leaf)),
+            (LeafRef::Buffer(buffer), Pointer(Some(element))) if differs(buffer, element) => {
                 bail!(Type, "must be a buffer of {element}, not {buffer}")
             }
-            (ArgumentRef::Buffer(buffer), _) if takes_address => {
-                kernel.program().device().expect("the kernel", buffer.device(), "is a buffer, which")?;
+            (LeafRef::Buffer(buffer), kind) if takes_address => {
+                slot.kernel.program().device().expect("the kernel", buffer.device(), "is a buffer, which")?;
+                if let VectorPointer(element) = kind
+                    && differs(buffer, element)
+                {
+                    slot.kernel.warn_once(slot.index, || format!("{slot} points to {element}, but is given {buffer}"));
+                }
                 put(place, buffer.address());
                 self.has_gaps |= buffer.is_scratch();
             }
-            (ArgumentRef::Null, _) if takes_address => {}
-            (ArgumentRef::Condition(_), Unsigned | Integer | Bits | Opaque) if size == 8 => self.has_gaps = true,
-            (ArgumentRef::Bytes(bytes), Struct | Opaque) if bytes.len() == size => place.copy_from_slice(bytes),
-            (ArgumentRef::Bytes(bytes), Struct | Opaque) => {
+            (LeafRef::Null, _) if takes_address => {}
+            (LeafRef::Condition(_), Unsigned | Integer | Bits | Opaque) if size == 8 => self.has_gaps = true,
+            (LeafRef::Bytes(bytes), Struct | Opaque) if bytes.len() == size => place.copy_from_slice(bytes),
+            (LeafRef::Bytes(bytes), Struct | Opaque) => {
                 bail!(Argument, "must be a String of {size} bytes, padding included, not of {}", bytes.len())
             }
-            _ => return Err(wrong_kind(parameter, arg)),
+            _ => return Err(wrong_kind(slot.kind, leaf)),
         }
-        if matches!(arg, ArgumentRef::Scalar(_) | ArgumentRef::Bytes(_)) {
+        if matches!(leaf, LeafRef::Scalar(_) | LeafRef::Bytes(_)) {
             exposed::candidates(place).for_each(|address| self.addressed.extend(exposed::buffers_at(address)));
         }
         Ok(())
+    }
+}
+
+impl Slot<'_> {
+    /// The bytes that it has any bit of.
+    pub fn range(&self) -> Range<usize> {
+        self.offset..self.offset + self.bits.map_or(self.size, |bits| (bits.shift + bits.width).div_ceil(8))
+    }
+}
+
+impl fmt::Display for Slot<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let declared = &self.kernel.signature().parameters[self.index].declared;
+        write!(f, "{}: argument {} ({declared})", self.kernel.name(), self.index + 1)?;
+        match self.path {
+            Path::Root => Ok(()),
+            path => write!(f, "{} ({})", path.suffix(), self.declared),
+        }
     }
 }
 
@@ -70,52 +139,63 @@ pub(super) fn put(place: &mut [u8], bits: u64) {
     place.copy_from_slice(&bits.to_le_bytes()[..place.len()]);
 }
 
-fn scalar_bits(number: Number, parameter: &Parameter) -> Result<u64> {
-    use ParameterKind::{BFloat, Bits, Bool, Float, Half, Integer, Opaque, Pointer, Signed, Struct, Unsigned};
-    let size = parameter.size;
-    let range = match (parameter.kind, number) {
-        (Pointer(_) | Struct, _) => return Err(wrong_kind(parameter, ArgumentRef::Scalar(number.into()))),
-        (Opaque, _) if !matches!(size, 1 | 2 | 4 | 8) => {
-            return Err(wrong_kind(parameter, ArgumentRef::Scalar(number.into())));
-        }
+/// Leaves the other bits of its bytes as they are.
+fn put_bit_field(place: &mut [u8], value: u64, BitField { shift, width }: BitField) {
+    let shifted = u128::from(value & (u64::MAX >> (64 - width))) << shift;
+    place.iter_mut().zip(shifted.to_le_bytes()).for_each(|(byte, bits)| *byte |= bits);
+}
+
+fn scalar_bits(number: Number, slot: &Slot) -> Result<u64> {
+    use ParameterKind::*;
+    let (kind, size) = (slot.kind, slot.size);
+    let range = match (kind, number) {
+        (Pointer(_) | VectorPointer(_) | Struct, _) => return Err(wrong_kind(kind, LeafRef::Scalar(number.into()))),
+        (Opaque, _) if !matches!(size, 1 | 2 | 4 | 8) => return Err(wrong_kind(kind, LeafRef::Scalar(number.into()))),
         _ if !(1..=8).contains(&size) => bail!(Unsupported, "a scalar parameter of {size} bytes cannot be passed"),
         (BFloat, _) => return number.encode(DType::BF16),
         (Half | Float, _) | (Bits | Opaque, Number::Float(_)) if size > 1 => {
             return number.encode([DType::F16, DType::F32, DType::F64][size.ilog2() as usize - 1]);
         }
         (_, Number::Bool(value)) => return Ok(value.into()),
-        (Bool, _) => 0..=1,
+        (Bool, _) => return Ok(number.integer(0..=1)? as u64),
         (Signed, _) => signed_range(size),
         (Unsigned, _) => unsigned_range(size),
         (Integer | Bits | Opaque | Half | Float, _) => *signed_range(size).start()..=*unsigned_range(size).end(),
     };
-    Ok(number.integer(range)? as u64)
+    Ok(number.integer(slot.bits.map_or(range.clone(), |bits| narrowed(range, 8 * size - bits.width)))? as u64)
 }
 
-#[cold]
-fn wrong_kind(parameter: &Parameter, given: ArgumentRef) -> Error {
-    let wanted = match parameter.kind {
-        ParameterKind::Pointer(_) => "a Buffer, a PinnedBuffer or nil",
-        ParameterKind::Struct => "a packed String",
+/// The range of an integer type that has lost some bits.
+fn narrowed(range: RangeInclusive<i128>, lost: usize) -> RangeInclusive<i128> {
+    range.start() >> lost..=range.end() >> lost
+}
+
+/// What a value of `kind` must be.
+pub(super) fn wanted(kind: ParameterKind) -> &'static str {
+    match kind {
+        ParameterKind::Pointer(_) | ParameterKind::VectorPointer(_) => "a Buffer, a PinnedBuffer or nil",
+        ParameterKind::Struct => "a packed String, or a Hash for a struct, or an Array for a vector",
         ParameterKind::Opaque => "a packed String, or another value of its size",
         ParameterKind::Bool => "true or false",
         ParameterKind::Float | ParameterKind::Half | ParameterKind::BFloat | ParameterKind::Bits => "a number",
         ParameterKind::Signed | ParameterKind::Unsigned | ParameterKind::Integer => "an Integer",
-    };
-    let given = match given {
-        ArgumentRef::Null => "nil".to_owned(),
-        ArgumentRef::Scalar(scalar) => scalar.number.to_string(),
-        ArgumentRef::Bytes(_) => "a String".to_owned(),
-        ArgumentRef::Buffer(buffer) => buffer.to_string(),
-        ArgumentRef::Condition(_) => "a Condition".to_owned(),
-    };
-    Error::Type(format!("must be {wanted}, not {given}"))
+    }
+}
+
+/// How a message names a value of the wrong kind.
+pub(super) fn describe(given: LeafRef) -> String {
+    match given {
+        LeafRef::Null => "nil".to_owned(),
+        LeafRef::Scalar(scalar) => scalar.number.to_string(),
+        LeafRef::Bytes(_) => "a String".to_owned(),
+        LeafRef::Buffer(buffer) => buffer.to_string(),
+        LeafRef::Condition(_) => "a Condition".to_owned(),
+    }
 }
 
 #[cold]
-fn about_argument(error: Error, kernel: &Kernel, index: usize) -> Error {
-    let declared = &kernel.signature().parameters[index].declared;
-    error.about(format_args!("{}: argument {} ({declared})", kernel.name(), index + 1))
+fn wrong_kind(kind: ParameterKind, given: LeafRef) -> Error {
+    Error::Type(format!("must be {}, not {}", wanted(kind), describe(given)))
 }
 
 #[cold]

@@ -1,14 +1,16 @@
 //! Launching a kernel.
 
+mod aggregate;
 mod argument;
 mod dims;
 mod layout;
 mod options;
+mod places;
 mod scheduling;
 
 use std::borrow::Cow;
 
-pub use argument::{Argument, ArgumentRef, Arguments};
+pub use argument::{Aggregate, Argument, Arguments, Key, Leaf, LeafRef, Path, Shape};
 pub use dims::LaunchDims;
 use layout::{Layout, put};
 pub use options::{ConfiguredKernel, LaunchOptions};
@@ -17,7 +19,7 @@ use triomphe::Arc;
 
 use super::effects::is_large;
 use super::{Barrier, Buffers, Condition, Effects, Keyword, Kind, Op, Scalars, Setting, Settings, Type, Work};
-use crate::{Buffer, Device, Kernel, Name, Number, Result};
+use crate::{Buffer, Caller, Device, Kernel, Name, Number, Result};
 
 /// A kernel with more threads than this for each multiprocessor fills the card by itself, twice over.
 const LARGE_THREADS_PER_SM: u128 = 4096;
@@ -41,17 +43,17 @@ pub struct Launch {
     layout: Layout,
 }
 
-/// A [`Launch`] whose arguments are borrowed.
+/// A [`Launch`] whose arguments are borrowed. None of them is an aggregate.
 #[derive(Clone)]
 pub struct LaunchRef<'a> {
     pub configured: Arc<ConfiguredKernel>,
-    args: &'a [ArgumentRef<'a>],
+    args: &'a [LeafRef<'a>],
     layout: Layout,
 }
 
 impl<'a> LaunchRef<'a> {
-    pub fn new(configured: Arc<ConfiguredKernel>, args: &'a [ArgumentRef<'a>]) -> Result<Self> {
-        Ok(Self { layout: Layout::new(&configured.kernel, args.iter().copied())?, configured, args })
+    pub fn new(configured: Arc<ConfiguredKernel>, args: &'a [LeafRef<'a>]) -> Result<Self> {
+        Ok(Self { layout: Layout::of_leaves(&configured.kernel, args)?, configured, args })
     }
 
     /// The parameters, unless it takes scratch memory or a Condition.
@@ -60,23 +62,39 @@ impl<'a> LaunchRef<'a> {
     }
 
     pub(crate) fn buffers(&self) -> impl Iterator<Item = &Buffer> {
-        let named = self.args.iter().filter_map(|arg| if let ArgumentRef::Buffer(it) = arg { Some(*it) } else { None });
+        let named = self.args.iter().filter_map(|arg| if let LeafRef::Buffer(it) = arg { Some(*it) } else { None });
         named.chain(&self.layout.addressed)
     }
 
     pub fn into_work(self) -> Work {
         let Self { configured, args, layout } = self;
-        Work::Launch(Arc::new(Launch { configured, args: args.iter().map(|arg| (*arg).into()).collect(), layout }))
+        let args = args.iter().map(|leaf| Argument::Leaf((*leaf).into())).collect();
+        Work::Launch(Arc::new(Launch { configured, args, layout }))
     }
 }
 
 impl Launch {
+    /// The first Hash for a program's struct runs the compiler.
+    pub fn build<C: Caller>(caller: &C, configured: Arc<ConfiguredKernel>, args: Arguments) -> Result<Work, C::Error> {
+        aggregate::load_types(caller, &configured.kernel, &args)?;
+        Ok(Self::lay_out(configured, args)?)
+    }
+
+    fn lay_out(configured: Arc<ConfiguredKernel>, args: Arguments) -> Result<Work> {
+        let layout = Layout::new(&configured.kernel, &args)?;
+        Ok(Work::Launch(Self { configured, args, layout }.into()))
+    }
+
     pub fn kernel(&self) -> &Kernel {
         &self.configured.kernel
     }
 
     pub fn dims(&self) -> LaunchDims {
         self.configured.dims
+    }
+
+    fn leaves(&self) -> impl Iterator<Item = &Leaf> {
+        self.args.iter().flat_map(Argument::leaves)
     }
 
     /// The memory that an Integer or a packed String among its arguments points at. The launch holds it, but cannot
@@ -86,18 +104,18 @@ impl Launch {
     }
 
     pub(crate) fn conditions(&self) -> impl Iterator<Item = &Condition> {
-        self.args.iter().filter_map(|arg| if let Argument::Condition(condition) = arg { Some(condition) } else { None })
+        self.leaves().filter_map(|leaf| if let Leaf::Condition(condition) = leaf { Some(condition) } else { None })
     }
 
     /// `conditions` has the back end's handle for each of the plan's conditions.
     pub fn parameter_bytes(&self, conditions: &[u64]) -> Cow<'_, [u8]> {
         let mut bytes = Cow::from(&self.layout.bytes[..]);
         if self.layout.has_gaps {
-            for (arg, parameter) in self.args.iter().zip(&self.kernel().signature().parameters) {
-                let place = &mut bytes.to_mut()[parameter.offset..][..parameter.size];
-                match arg {
-                    Argument::Buffer(buffer) => put(place, buffer.address()),
-                    Argument::Condition(condition) => put(place, conditions[condition.id as usize]),
+            for (leaf, _, place) in self.placed_leaves() {
+                let place = &mut bytes.to_mut()[place];
+                match leaf {
+                    Leaf::Buffer(buffer) => put(place, buffer.address()),
+                    Leaf::Condition(condition) => put(place, conditions[condition.id as usize]),
                     _ => {}
                 }
             }
@@ -112,13 +130,23 @@ impl Launch {
             options.scalars_mut().for_each(|scalar| scalar.assign(values));
             self.configured = ConfiguredKernel::new(self.kernel().clone(), options)?;
         }
-        self.args.iter_mut().filter_map(Argument::scalar_mut).for_each(|scalar| scalar.assign(values));
-        self.layout = Layout::new(self.kernel(), self.args.iter().map(Argument::borrowed))?;
+        let leaves = self.args.iter_mut().flat_map(Argument::leaves_mut);
+        leaves.filter_map(Leaf::scalar_mut).for_each(|scalar| scalar.assign(values));
+        self.layout = Layout::new(self.kernel(), &self.args)?;
         Ok(())
     }
 
     pub(crate) fn kernel_effects(&self) -> Result<std::sync::Arc<ptx::KernelEffects>, ptx::Opaque> {
-        self.kernel().effects(self.args.iter().map(|arg| matches!(arg, Argument::Buffer(_) | Argument::Null)).collect())
+        self.kernel().effects(self.pointers())
+    }
+
+    /// What [`Self::parameter_bytes`] fills in, and where.
+    fn gaps(&self) -> impl Iterator<Item = (usize, Option<&Buffer>, Option<&Condition>)> {
+        self.placed_leaves().into_iter().filter_map(|(leaf, _, place)| match leaf {
+            Leaf::Buffer(buffer) => Some((place.start, Some(buffer), None)),
+            Leaf::Condition(condition) => Some((place.start, None, Some(condition))),
+            _ => None,
+        })
     }
 }
 
@@ -145,16 +173,15 @@ impl Op for Launch {
         let options = self.configured.options.overridden_by(&mut settings);
         let (configured, args) =
             (ConfiguredKernel::new(settings.kernel("kernel")?, options)?, settings.arguments("args")?);
-        let layout = Layout::new(&configured.kernel, args.iter().map(Argument::borrowed))?;
-        Ok(Work::Launch(Self { configured, args, layout }.into()))
+        Self::lay_out(configured, args)
     }
 
     fn buffers(&self) -> Buffers<'_> {
-        self.args.iter().filter_map(Argument::buffer).chain(self.addressed()).collect()
+        self.leaves().filter_map(Leaf::buffer).chain(self.addressed()).collect()
     }
 
     fn scalars(&self) -> Scalars {
-        let args = self.args.iter().filter_map(|arg| if let Argument::Scalar(it) = arg { Some(*it) } else { None });
+        let args = self.leaves().filter_map(|leaf| if let Leaf::Scalar(it) = leaf { Some(*it) } else { None });
         args.chain(self.configured.options.scalars()).collect()
     }
 
@@ -179,7 +206,7 @@ impl Op for Launch {
         let has_gaps = self.layout.has_gaps || other.layout.has_gaps;
         self.configured.runs_as(&other.configured)
             && self.layout.bytes == other.layout.bytes
-            && (!has_gaps || (self.buffers() == other.buffers() && self.conditions().eq(other.conditions())))
+            && (!has_gaps || self.gaps().eq(other.gaps()))
     }
 
     fn effects(&self) -> Result<Effects<'_>, Barrier> {
@@ -187,8 +214,9 @@ impl Op for Launch {
             return Err(Barrier::Cooperative);
         }
         let effects = self.kernel_effects().map_err(Barrier::Opaque)?;
-        let used = self.args.iter().zip(&effects.parameters).filter(|(_, effect)| effect.reads || effect.writes);
-        let accesses = used.filter_map(|(arg, effect)| Some((arg.buffer()?, effect.writes))).collect();
+        let buffers = self.leaves().filter_map(Leaf::buffer).zip(&effects.buffers);
+        let used = buffers.filter(|(_, effect)| effect.reads || effect.writes);
+        let accesses = used.map(|(buffer, effect)| (buffer, effect.writes)).collect();
         Ok(Effects { accesses, cost: if effects.has_loop { LOOP_COST } else { 1 } })
     }
 

@@ -1,4 +1,4 @@
-//! Traces the address of each access to global memory back to a kernel's parameters, along every path at once and
+//! Traces the address of each access to global memory back to a kernel's buffer arguments, along every path at once and
 //! through calls.
 //!
 //! The one assumption is C's own: adding an index to a pointer does not move it into another allocation. An index is
@@ -6,15 +6,18 @@
 //! distance between two.
 
 mod origin;
+mod parameters;
 mod rules;
 
 use cranelift_entity::EntityRef;
-pub(super) use origin::MAX_PARAMETERS;
+pub(super) use origin::MAX_POINTERS;
 use origin::{Assignment, Input, Origin, Rule};
+use parameters::KernelParameters;
+pub use parameters::{ParameterOffset, Pointers};
 use rustc_hash::FxHashMap;
 
 use super::{Effect, Opaque, demangle};
-use crate::{Call, Class, FunctionId, Instruction, LocalId, Module, Opcode, Operand, Space, Symbol};
+use crate::{Call, Class, FunctionId, Instruction, Module, Opcode, Operand, Space, Symbol};
 
 const READ: Effect = Effect { reads: true, writes: false };
 const WRITE: Effect = Effect { reads: false, writes: true };
@@ -30,24 +33,17 @@ pub(super) struct Addresses<'a> {
 pub(super) struct Access<'a> {
     pub instruction: &'a Instruction,
     pub effect: Effect,
-    /// A bit for each parameter that its address may point into; `None` if it may point anywhere.
-    pub parameters: Option<u128>,
+    /// A bit for each of [`Pointers::buffers`] that its address may point into; `None` if it may point anywhere.
+    pub buffers: Option<u128>,
 }
 
 impl<'a> Addresses<'a> {
-    /// `is_pointer` says which parameters are given a buffer.
-    pub fn new(module: &'a Module, kernel: FunctionId, is_pointer: &[bool]) -> Result<Self, Opaque> {
-        if is_pointer.iter().skip(MAX_PARAMETERS).any(|is_pointer| *is_pointer) {
-            return Err(Opaque::Parameters);
-        }
-        let parameters = module.functions[kernel].parameter_variables().enumerate().map(|(index, (id, _))| {
-            let origin = if is_pointer.get(index) == Some(&true) { Origin::parameter(index) } else { Origin::UNKNOWN };
-            ((kernel, id), origin)
-        });
+    pub fn new(module: &'a Module, kernel: FunctionId, pointers: &Pointers) -> Result<Self, Opaque> {
         let mut tracer = Tracer {
             module,
+            kernel,
             current: kernel,
-            kernel_parameters: parameters.collect(),
+            kernel_parameters: KernelParameters::new(&module.functions[kernel], pointers)?,
             functions: Vec::new(),
             first_slots: FxHashMap::default(),
             slot_count: 0,
@@ -64,7 +60,7 @@ impl<'a> Addresses<'a> {
         let accesses = tracer.accesses.into_iter().map(|(instruction, effect, address)| Access {
             instruction,
             effect,
-            parameters: address.origin(&origins).and_then(Origin::pointees),
+            buffers: address.origin(&origins).and_then(Origin::pointees),
         });
         Ok(Self { functions: tracer.functions, accesses: accesses.collect() })
     }
@@ -74,8 +70,9 @@ impl<'a> Addresses<'a> {
 /// `.param` variable, whose fields share it. A function has one set of slots, whoever calls it.
 struct Tracer<'a> {
     module: &'a Module,
+    kernel: FunctionId,
     current: FunctionId,
-    kernel_parameters: FxHashMap<(FunctionId, LocalId), Origin>,
+    kernel_parameters: KernelParameters,
     functions: Vec<FunctionId>,
     first_slots: FxHashMap<FunctionId, usize>,
     slot_count: usize,
@@ -150,14 +147,42 @@ impl<'a> Tracer<'a> {
     }
 
     fn load_parameter(&mut self, instruction: &Instruction) -> Result<(), Opaque> {
-        let input = match instruction.address_base() {
-            Some(base @ &Symbol::Local(id)) => match self.kernel_parameters.get(&(self.current, id)) {
-                Some(&origin) => Input::Known(origin),
-                None => self.slot(self.current, base).map_or(Input::UNKNOWN, Input::Slot),
-            },
-            _ => Input::UNKNOWN,
-        };
+        if let [targets, Operand::Address(address)] = &instruction.operands[..]
+            && let [address] = &address[..]
+            && let Some(place) = self.kernel_parameters.place(address).filter(|_| self.current == self.kernel)
+        {
+            return self.load_kernel_parameter(instruction, targets, place);
+        }
+        let base = instruction.address_base().filter(|base| matches!(base, Symbol::Local(_)));
+        let input = base.and_then(|base| self.slot(self.current, base)).map_or(Input::UNKNOWN, Input::Slot);
         self.assign(instruction, rules::of_load(instruction), &[input]);
+        Ok(())
+    }
+
+    /// Each element of a vector load has an origin of its own.
+    fn load_kernel_parameter(
+        &mut self,
+        instruction: &Instruction,
+        targets: &Operand,
+        (index, offset): ParameterOffset,
+    ) -> Result<(), Opaque> {
+        let ty = instruction.types().next().ok_or_else(|| Opaque::Instruction(instruction.mnemonic()))?;
+        let (targets, size) = match targets {
+            Operand::Vector(elements) => (&elements[..], ty.size()),
+            // It may be a vector register, whose elements share a slot.
+            other => (std::slice::from_ref(other), rules::vector_length(instruction) * ty.size()),
+        };
+        for (position, target) in targets.iter().enumerate() {
+            let origin = self.kernel_parameters.origin((index, offset + position * size), size);
+            for register in target.names().filter_map(Symbol::register) {
+                let slot = self.first_slots[&self.current] + register.index();
+                self.assignments.push(Assignment {
+                    slot,
+                    rule: rules::of_element(ty, size),
+                    inputs: vec![Input::Known(origin)],
+                });
+            }
+        }
         Ok(())
     }
 
@@ -197,7 +222,7 @@ impl<'a> Tracer<'a> {
         let function = &self.module.functions[id];
         let index = match *symbol {
             Symbol::Register(register) => register.index(),
-            Symbol::Local(local) if self.kernel_parameters.contains_key(&(id, local)) => return None,
+            Symbol::Local(_) if id == self.kernel && self.kernel_parameters.is_base(symbol) => return None,
             Symbol::Local(local) if function.locals[local].space == Space::Parameter => {
                 function.registers.len() + local.index()
             }

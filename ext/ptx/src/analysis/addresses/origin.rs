@@ -1,12 +1,12 @@
 //! Where a value can have come from, and how instructions pass that on.
 
-pub const MAX_PARAMETERS: usize = u128::BITS as usize;
+pub const MAX_POINTERS: usize = u128::BITS as usize;
 
 /// What is known of every value that a register ever holds.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Origin {
-    /// A bit for each pointer parameter that it may be computed from.
-    parameters: u128,
+    /// A bit for each buffer argument that it may be computed from.
+    buffers: u128,
     /// Some known address may have gone into it.
     has_address: bool,
     /// It is certainly a known address plus an offset.
@@ -45,24 +45,24 @@ pub(super) struct Assignment {
 
 impl Origin {
     pub const NUMBER: Self =
-        Self { parameters: 0, has_address: false, is_address: false, is_nonlinear: false, has_unknown_term: false };
-    /// What is loaded from memory, or from a parameter that is not given a buffer.
+        Self { buffers: 0, has_address: false, is_address: false, is_nonlinear: false, has_unknown_term: false };
+    /// What is loaded from memory, or from a part of a parameter that is not given a pointer.
     pub const UNKNOWN: Self = Self { has_unknown_term: true, ..Self::NUMBER };
-    /// An address in memory that no other kernel writes: local, shared, or one of the compiler's tables.
+    /// An address in memory that no other kernel writes: local, shared, one of the compiler's tables, or null.
     pub const PRIVATE: Self = Self { has_address: true, is_address: true, ..Self::NUMBER };
 
-    pub fn parameter(index: usize) -> Self {
-        Self { parameters: 1 << index, ..Self::PRIVATE }
+    pub fn buffer(index: usize) -> Self {
+        Self { buffers: 1 << index, ..Self::PRIVATE }
     }
 
-    /// The parameters that it may point into; `None` if it may point anywhere.
+    /// The buffers that it may point into; `None` if it may point anywhere.
     pub fn pointees(self) -> Option<u128> {
-        (self.is_address && !self.is_nonlinear && !self.has_unknown_term).then_some(self.parameters)
+        (self.is_address && !self.is_nonlinear && !self.has_unknown_term).then_some(self.buffers)
     }
 
-    fn or(self, other: Self) -> Self {
+    pub fn or(self, other: Self) -> Self {
         Self {
-            parameters: self.parameters | other.parameters,
+            buffers: self.buffers | other.buffers,
             has_address: self.has_address || other.has_address,
             is_address: self.is_address && other.is_address,
             is_nonlinear: self.is_nonlinear || other.is_nonlinear,
@@ -84,7 +84,7 @@ impl Origin {
         Self { is_address: false, is_nonlinear: both.is_nonlinear || !self.is_address, ..both }
     }
 
-    fn nonlinear(self) -> Self {
+    pub fn nonlinear(self) -> Self {
         Self { is_address: false, is_nonlinear: self.has_address, ..self }
     }
 

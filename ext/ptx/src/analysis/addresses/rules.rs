@@ -2,7 +2,7 @@
 
 use super::origin::Rule;
 use crate::syntax::Operand::Integer;
-use crate::{Instruction, Opcode, Operand};
+use crate::{Instruction, Opcode, Operand, Type};
 
 /// Masks that change no more than these bits align a pointer, or measure its alignment.
 const ALIGNMENT_BITS: i64 = 0xFFFF;
@@ -31,9 +31,26 @@ pub(super) fn of_computation<'a>(instruction: &Instruction, sources: &'a [Operan
     }
 }
 
-/// The rule of a load from a parameter.
+/// The rule of a load from a call's parameter or result.
 pub(super) fn of_load(instruction: &Instruction) -> Rule {
     if is_narrow(instruction) { Rule::Index } else { of_store(instruction) }
+}
+
+/// The rule of a register that is loaded with `size` bytes of `ty` from a kernel's parameter.
+pub(super) fn of_element(ty: Type, size: usize) -> Rule {
+    match (ty.size(), size) {
+        (..8, _) => Rule::Index,
+        (8, 8) if ty.is_integer() || ty.is_bits() => Rule::Choice,
+        _ => Rule::Other,
+    }
+}
+
+/// How many elements a load or a store moves.
+pub(super) fn vector_length(instruction: &Instruction) -> usize {
+    [("v2", 2), ("v4", 4), ("v8", 8)]
+        .into_iter()
+        .find(|(name, _)| instruction.has(name))
+        .map_or(1, |(_, length)| length)
 }
 
 /// The rule of a store to a parameter.

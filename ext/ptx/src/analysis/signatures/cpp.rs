@@ -4,7 +4,7 @@ use std::fmt;
 
 use cpp_demangle::{DemangleOptions, DemangleWrite, Symbol};
 
-use super::{Parameter, ParameterKind};
+use super::{Parameter, ParameterKind, VECTOR_TYPES};
 use crate::DType;
 
 /// Substitutions let a short symbol expand exponentially.
@@ -103,11 +103,12 @@ fn unqualified(mut ty: &str) -> &str {
     ty
 }
 
-fn classify(ty: &str) -> Option<(ParameterKind, usize)> {
+pub(super) fn classify(ty: &str) -> Option<(ParameterKind, usize)> {
     let ty = unqualified(ty);
     if let Some(pointee) = ty.strip_suffix(['*', '&']) {
-        let element = number(unqualified(pointee)).map(|(element, ..)| element);
-        return Some((ParameterKind::Pointer(element), 8));
+        let pointee = unqualified(pointee);
+        let plain = ParameterKind::Pointer(number(pointee).map(|(element, ..)| element));
+        return Some((vector_element(pointee).map_or(plain, ParameterKind::VectorPointer), 8));
     }
     match ty {
         "bool" => Some((ParameterKind::Bool, 1)),
@@ -117,6 +118,14 @@ fn classify(ty: &str) -> Option<(ParameterKind, usize)> {
         _ if points_to_array_or_function(ty) => Some((ParameterKind::Pointer(None), 8)),
         _ => number(ty).map(|(_, kind, size)| (kind, size)),
     }
+}
+
+/// The element of a built-in vector, or of the `complex` of any namespace.
+fn vector_element(ty: &str) -> Option<DType> {
+    let Some((template, argument)) = ty.strip_suffix('>').and_then(|ty| ty.split_once('<')) else {
+        return VECTOR_TYPES.get(ty).map(|(element, _)| *element);
+    };
+    number(argument).filter(|_| template.rsplit("::").next() == Some("complex")).map(|(element, ..)| element)
 }
 
 fn points_to_array_or_function(ty: &str) -> bool {

@@ -2,8 +2,10 @@
 
 mod cpp;
 mod inference;
+mod vectors;
 
 pub use cpp::demangle;
+pub use vectors::VECTOR_TYPES;
 
 use crate::{CallGraph, Clustering, Function, GridSync, Module, Usage};
 
@@ -43,6 +45,8 @@ pub struct Parameter {
 pub enum ParameterKind {
     /// The element is `None` unless the pointee is known to be a plain number.
     Pointer(Option<crate::DType>),
+    /// A pointer to a vector or a complex number of this element.
+    VectorPointer(crate::DType),
     Bool,
     Signed,
     Unsigned,
@@ -57,6 +61,13 @@ pub enum ParameterKind {
     Struct,
     /// Only the size is known, as in a cubin.
     Opaque,
+}
+
+impl ParameterKind {
+    /// The kind and the size of a C++ type, spelled as a demangler would; `None` for a class or an enum.
+    pub fn of_type(name: &str) -> Option<(Self, usize)> {
+        cpp::classify(name)
+    }
 }
 
 impl Signature {
