@@ -141,6 +141,12 @@ RSpec.describe "A launch in clusters" do
       expect { careless(true, false) }.to raise_error(CudaGraph::KernelFault, /exited.*clusters.cu:\d+/m)
     end
 
+    it "runs a kernel that is built for debugging" do
+      debugged = CudaGraph.compile(File.read(File.join(__dir__, "clusters.cu")), options: ["-G"])
+      stream.launch(debugged[:pass_on], out, grid: 16, block: 32, cluster: 4).synchronize
+      expect(out.to_a).to eq(passed(4))
+    end
+
     it "needs sm_90, unless a cluster is one block" do
       message = output_of(<<~RUBY, env: { "CUDA_GRAPH_SIMULATE" => "sm_86" })
         program[:add].launch(Buffer.new(2, dtype: :int32), 1, grid: 2, block: 1, cluster: 1).synchronize

@@ -303,6 +303,7 @@ impl Context<'_> {
     }
 
     /// The block and the number of the region that a shared address from `mapa` names, if `request` can reach it.
+    #[cold]
     fn reach_block(&self, request: &Request, address: u64, lane: usize) -> Outcome<(usize, usize)> {
         match split_shared(address) {
             (Some(rank), local) if self.grid.kernel.maps_shared && self.unreachable(request, rank).is_none() => {

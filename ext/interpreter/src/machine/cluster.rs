@@ -55,7 +55,8 @@ impl Cluster {
 
     /// `origin` is the index of its first block.
     pub fn start(&mut self, grid: &Grid, origin: [u32; 3]) {
-        (self.state.origin, self.state.barrier, self.state.exited) = (origin, Default::default(), 0);
+        (self.state.origin, self.state.exited) = (origin, 0);
+        self.state.barrier.reset();
         poison(&mut self.state.shared);
         self.state.races.synchronize_all();
         (self.turn, self.idle_rounds) = (0, 0);
@@ -86,6 +87,7 @@ impl Cluster {
     }
 
     /// A block's shared memory goes with it, so all that others did there must come before.
+    #[inline(never)]
     fn note_exit(&mut self, grid: &Grid) -> Result<(), Fault> {
         let rank = self.turn;
         if self.state.exited >> rank & 1 == 1 || self.blocks[rank].warps.iter().any(|warp| warp.live != 0) {
@@ -97,15 +99,21 @@ impl Cluster {
 
     fn end_round(&mut self, grid: &Grid) -> Result<Option<Progress>, Fault> {
         self.state.barrier.settle(&mut self.blocks, &mut self.state.races);
-        let mut polled_global = false;
+        let (mut polled_global, mut live, mut ready) = (false, 0, 0);
         for block in &mut self.blocks {
             polled_global |= std::mem::take(&mut block.polled_global);
             if grid.launch.is_cooperative {
                 block.warps.iter_mut().for_each(|warp| warp.grid_barrier.settle(&grid.workspace));
             }
+            for warp in block.warps.iter().filter(|warp| warp.live != 0) {
+                (live, ready) = (warp.live, warp.ready() | ready);
+                if ready != 0 {
+                    break;
+                }
+            }
         }
-        if self.warps().all(|warp| warp.ready() == 0) {
-            return self.come_to_rest(grid).map(Some);
+        if ready == 0 {
+            return if live == 0 { Ok(Some(Progress::Finished)) } else { self.come_to_rest(grid).map(Some) };
         }
         if !polled_global {
             return Ok(None);
@@ -116,11 +124,9 @@ impl Cluster {
         Ok((self.idle_rounds >= PATIENCE).then_some(Progress::Stalled))
     }
 
-    /// Says why no thread can run.
+    /// Says why no live thread can run.
+    #[cold]
     fn come_to_rest(&mut self, grid: &Grid) -> Result<Progress, Fault> {
-        if self.warps().all(|warp| warp.live == 0) {
-            return Ok(Progress::Finished);
-        }
         if self.blocks_at_grid_barrier() > 0 {
             self.state.races.shrink();
             return Ok(Progress::Blocked);

@@ -53,6 +53,14 @@ impl Context<'_> {
 }
 
 impl ClusterBarrier {
+    /// For the next cluster. What it last completed with can stay, as no thread of that one has passed it.
+    #[inline]
+    pub fn reset(&mut self) {
+        if self.has_arrivals {
+            *self = Self::default();
+        }
+    }
+
     /// Completes it if every thread has arrived or exited.
     #[inline]
     pub fn settle(&mut self, blocks: &mut [Block], races: &mut RaceDetector) {
@@ -61,6 +69,7 @@ impl ClusterBarrier {
         }
     }
 
+    #[inline(never)]
     fn complete(&mut self, blocks: &mut [Block], races: &mut RaceDetector) {
         for warp in blocks.iter().flat_map(|block| &block.warps).filter(|warp| !warp.cluster_barrier.arrived != 0) {
             races.release(warp.id, !warp.cluster_barrier.arrived, &mut self.gathered);

@@ -45,7 +45,7 @@ pub struct Order {
     pub blocks: usize,
     pub block_warps: usize,
     warps: Vec<WarpOrder>,
-    /// One for each thread, or empty if no thread has any.
+    /// One for each thread, or empty if no thread has any and no block has synchronized by itself.
     clocks: Vec<Option<Arc<VectorClock>>>,
     /// What has been released at each address.
     signals: HashMap<u64, Option<Arc<VectorClock>>>,
@@ -68,13 +68,14 @@ impl Order {
                 return true;
             }
         }
-        if self.blocks > 1 {
-            let [theirs, ours] = [earlier, thread].map(|thread| &self.warps[thread / LANES]);
-            if theirs.block_start == ours.block_start && time < ours.block_floor {
-                return true;
-            }
-        }
-        matches!(self.clocks.get(thread), Some(Some(clock)) if clock.covers(earlier, time))
+        !self.clocks.is_empty() && self.precedes_across_warps(earlier, time, thread)
+    }
+
+    #[inline(never)]
+    fn precedes_across_warps(&self, earlier: usize, time: u32, thread: usize) -> bool {
+        let [theirs, ours] = [earlier, thread].map(|thread| &self.warps[thread / LANES]);
+        (theirs.block_start == ours.block_start && time < ours.block_floor)
+            || self.clocks[thread].as_ref().is_some_and(|clock| clock.covers(earlier, time))
     }
 
     fn tick(&mut self) -> u32 {
@@ -97,11 +98,10 @@ impl Order {
     pub fn synchronize_block(&mut self, warp: usize) {
         let (now, block) = (self.tick(), self.block_of(warp));
         self.warps[block.clone()].iter_mut().for_each(|warp| warp.block_floor = now);
-        if !self.clocks.is_empty() {
-            let mut joined = None;
-            block.clone().for_each(|warp| self.gather(warp, ALL, &mut joined));
-            self.clocks[block.start * LANES..block.end * LANES].fill(joined);
-        }
+        self.clocks.resize(self.warps.len() * LANES, None);
+        let mut joined = None;
+        block.clone().for_each(|warp| self.gather(warp, ALL, &mut joined));
+        self.clocks[block.start * LANES..block.end * LANES].fill(joined);
     }
 
     pub fn synchronize_lanes(&mut self, warp: usize, members: Mask, live: Mask) {

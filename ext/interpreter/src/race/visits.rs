@@ -23,6 +23,7 @@ struct Visited {
 }
 
 impl Visits {
+    #[inline(never)]
     pub fn note(&mut self, owner: usize, access: &WarpAccess, order: &Order) {
         if order.block_of(access.warp).start != owner * order.block_warps {
             self.0.resize(order.blocks, Visited::default());
