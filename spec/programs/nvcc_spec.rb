@@ -135,15 +135,14 @@ RSpec.describe "Compiling with nvcc", :nvcc do
           Thread.new { sleep 0.01 until File.size?("hang"); action.call }
           yield
         rescue Interrupt, Timeout::Error => e
-          alive = File.read("hang").split.select { |id| File.read("/proc/\#{id}/stat").split[2] != "Z" rescue false }
-          children = Dir["/proc/self/task/*/children"].flat_map { |list| File.read(list).split rescue [] }
+          left = File.read("hang").split.select { |id| File.exist?("/proc/\#{id}") }
           File.delete("hang")
-          [e.class.name, alive, children, Dir.children("tmp")]
+          [e.class.name, left, Dir.children("tmp")]
         end
       RUBY
     end
 
-    it "kills nvcc and its children, leaves no file, and lets the next compilation run" do
+    it "kills nvcc and its children, leaves no zombie and no file, and lets the next compilation run" do
       outcomes = value_from(<<~RUBY, env:)
         require "timeout"
         #{helpers}
@@ -151,7 +150,7 @@ RSpec.describe "Compiling with nvcc", :nvcc do
         [interrupted(-> { Process.kill("INT", $$) }, &compile),
          interrupted(-> { Thread.main.raise(Timeout::Error) }, &compile), compile.call.kernel_names]
       RUBY
-      expect(outcomes).to eq([["Interrupt", [], [], []], ["Timeout::Error", [], [], []], ["k"]])
+      expect(outcomes).to eq([["Interrupt", [], []], ["Timeout::Error", [], []], ["k"]])
     end
 
     it "does not cost a program its programmatic edges" do
@@ -165,7 +164,7 @@ RSpec.describe "Compiling with nvcc", :nvcc do
         [interrupted(-> { Process.kill("INT", $$) }) { graph.instantiate(optimize: true) },
          graph.instantiate(optimize: true).run.optimized_graph.reasons.count(&:programmatic?), x[0]]
       RUBY
-      expect(outcomes).to eq([["Interrupt", [], [], []], 1, 2])
+      expect(outcomes).to eq([["Interrupt", [], []], 1, 2])
     end
   end
 end

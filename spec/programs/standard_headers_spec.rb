@@ -51,7 +51,7 @@ RSpec.describe "The standard headers under NVRTC" do
                   "sqrt(zero + 49)" => 7, "std::sqrt(zero + 2)" => Math.sqrt(2), "sizeof(std::exp(1.f))" => 4,
                   "pow(zero + 2.f, 0.5)" => near(Math.sqrt(2)), "std::pow(zero + 2, 10)" => near(1024),
                   "fmax(zero + 1.5f, 2)" => 2, "std::abs(zero - 2.5)" => 2.5, "abs(zero - 3)" => 3,
-                  "std::isnan(zero / 0.f)" => 1, "std::floor(zero + 3u)" => 3)
+                  "std::isnan(zero / 0.f)" => 1, "std::floor(zero + 3u)" => 3, "fma(zero + 2, 3.f, 0.5)" => 6.5)
   end
 
   it "have the C++ library, with or without its namespace" do
@@ -115,6 +115,25 @@ RSpec.describe "The standard headers under NVRTC" do
         .to eq([3, 4, 5, 6, 7, 6])
     end
 
+    it "names, beside others of the same header that it leaves to the gem" do
+      own = "typedef unsigned long uint64_t; constexpr float M_PI = 3;"
+      expect(values(own, ["M_PI", "M_E", "uint8_t(260)", "INT_MIN", "sizeof(int_least16_t)", "CHAR_MAX & 1"]))
+        .to eq([3, Math::E, 4, -(2**31), 2, 1])
+    end
+
+    it "macros with the names that templates give their parameters" do
+      own = %w[T A B X N Real Size].map { |name| "#define #{name} int\n" }.join + includes("math.h", "algorithm")
+      expect(values(own, ["T(sqrt(zero + 10))", "std::max(1, 2)"])).to eq([3, 2])
+    end
+
+    it "uint64_t, as the host's C library has it, and limits for a type of the user's" do
+      own = "#{includes("stdint.h")}typedef unsigned long uint64_t;"
+      expect(values(own, ["uint64_t(zero - 1) >> 62"])).to eq([3])
+      own = "#{includes("limits")}struct Digit;
+             namespace std { template <> struct numeric_limits<Digit> { static const int radix = 10; }; }"
+      expect(values(own, ["std::numeric_limits<Digit>::radix"])).to eq([10])
+    end
+
     it "macros and typedefs, before or after an #include" do
       own = "#define M_PI 3\ntypedef unsigned uint32_t;\n#{includes("math.h", "stdint.h", "float.h")}#define M_E 2\n" \
             "typedef unsigned char uint8_t;"
@@ -125,9 +144,9 @@ RSpec.describe "The standard headers under NVRTC" do
       file("path/stdint.h", "#define SECOND 2")
       file("lib/math.h", "#define THIRD 3")
       outer = file("lib/outer.h", %(#include "math.h"))
-      preamble = includes("float.h", "stdint.h", outer, "cstdint")
+      preamble = includes("float.h", "stdint.h", outer, "cstdint", "math.h")
       settings = { headers: { "float.h" => "#define FIRST 1" }, options: ["-I#{folder}/path"] }
-      expect(values(preamble, %w[FIRST SECOND THIRD std::uint8_t(260)], **settings)).to eq([1, 2, 3, 4])
+      expect(values(preamble, %w[FIRST SECOND THIRD std::uint8_t(260) std::sqrt(25)], **settings)).to eq([*1..5])
     end
 
     it "header that appears after the gem's was cached" do

@@ -10,143 +10,145 @@
 
 namespace std {
 struct __less {
-  template <class A, class B> __device__ constexpr bool operator()(const A& a, const B& b) const { return a < b; }
+  template <class _A, class _B> __device__ constexpr bool operator()(const _A& a, const _B& b) const { return a < b; }
 };
 
-template <class T, class Less> __device__ constexpr const T& min(const T& a, const T& b, Less less) {
+template <class _T, class _Less> __device__ constexpr const _T& min(const _T& a, const _T& b, _Less less) {
   return less(b, a) ? b : a;
 }
 
-template <class T, class Less> __device__ constexpr const T& max(const T& a, const T& b, Less less) {
+template <class _T, class _Less> __device__ constexpr const _T& max(const _T& a, const _T& b, _Less less) {
   return less(a, b) ? b : a;
 }
 
-template <class T> __device__ constexpr const T& min(const T& a, const T& b) { return b < a ? b : a; }
+template <class _T> __device__ constexpr const _T& min(const _T& a, const _T& b) { return b < a ? b : a; }
 
-template <class T> __device__ constexpr const T& max(const T& a, const T& b) { return a < b ? b : a; }
+template <class _T> __device__ constexpr const _T& max(const _T& a, const _T& b) { return a < b ? b : a; }
 
-template <class T, class Less = __less>
-__device__ constexpr const T& clamp(const T& value, const T& low, const T& high, Less less = {}) {
+template <class _T, class _Less = __less>
+__device__ constexpr const _T& clamp(const _T& value, const _T& low, const _T& high, _Less less = {}) {
   return less(value, low) ? low : less(high, value) ? high : value;
 }
 
-template <class T> CUDA_GRAPH_ALGORITHM pair<const T&, const T&> minmax(const T& a, const T& b) {
-  return b < a ? pair<const T&, const T&>(b, a) : pair<const T&, const T&>(a, b);
+template <class _T> CUDA_GRAPH_ALGORITHM pair<const _T&, const _T&> minmax(const _T& a, const _T& b) {
+  return b < a ? pair<const _T&, const _T&>(b, a) : pair<const _T&, const _T&>(a, b);
 }
 
-template <class It, class Less = __less> CUDA_GRAPH_ALGORITHM It min_element(It first, It last, Less less = {}) {
-  It best = first;
+template <class _It, class _Less = __less> CUDA_GRAPH_ALGORITHM _It min_element(_It first, _It last, _Less less = {}) {
+  _It best = first;
   for (; first != last; ++first) if (less(*first, *best)) best = first;
   return best;
 }
 
-template <class It, class Less = __less> CUDA_GRAPH_ALGORITHM It max_element(It first, It last, Less less = {}) {
-  It best = first;
+template <class _It, class _Less = __less> CUDA_GRAPH_ALGORITHM _It max_element(_It first, _It last, _Less less = {}) {
+  _It best = first;
   for (; first != last; ++first) if (less(*best, *first)) best = first;
   return best;
 }
 
-template <class T, class Less = __less> CUDA_GRAPH_ALGORITHM T min(initializer_list<T> values, Less less = {}) {
+template <class _T, class _Less = __less> CUDA_GRAPH_ALGORITHM _T min(initializer_list<_T> values, _Less less = {}) {
   return *std::min_element(values.begin(), values.end(), less);
 }
 
-template <class T, class Less = __less> CUDA_GRAPH_ALGORITHM T max(initializer_list<T> values, Less less = {}) {
+template <class _T, class _Less = __less> CUDA_GRAPH_ALGORITHM _T max(initializer_list<_T> values, _Less less = {}) {
   return *std::max_element(values.begin(), values.end(), less);
 }
 
-template <class It, class Test> CUDA_GRAPH_ALGORITHM It find_if(It first, It last, Test test) {
+template <class _It, class _Test> CUDA_GRAPH_ALGORITHM _It find_if(_It first, _It last, _Test test) {
   while (first != last && !test(*first)) ++first;
   return first;
 }
 
-template <class It, class T> CUDA_GRAPH_ALGORITHM It find(It first, It last, const T& value) {
+template <class _It, class _T> CUDA_GRAPH_ALGORITHM _It find(_It first, _It last, const _T& value) {
   while (first != last && !(*first == value)) ++first;
   return first;
 }
 
-template <class It, class Test> CUDA_GRAPH_ALGORITHM bool all_of(It first, It last, Test test) {
+template <class _It, class _Test> CUDA_GRAPH_ALGORITHM bool all_of(_It first, _It last, _Test test) {
   while (first != last && test(*first)) ++first;
   return first == last;
 }
 
-template <class It, class Test> CUDA_GRAPH_ALGORITHM bool any_of(It first, It last, Test test) {
+template <class _It, class _Test> CUDA_GRAPH_ALGORITHM bool any_of(_It first, _It last, _Test test) {
   return std::find_if(first, last, test) != last;
 }
 
-template <class It, class Test> CUDA_GRAPH_ALGORITHM bool none_of(It first, It last, Test test) {
+template <class _It, class _Test> CUDA_GRAPH_ALGORITHM bool none_of(_It first, _It last, _Test test) {
   return std::find_if(first, last, test) == last;
 }
 
-template <class It, class Test> CUDA_GRAPH_ALGORITHM ptrdiff_t count_if(It first, It last, Test test) {
+template <class _It, class _Test> CUDA_GRAPH_ALGORITHM ptrdiff_t count_if(_It first, _It last, _Test test) {
   ptrdiff_t found = 0;
   for (; first != last; ++first) if (test(*first)) ++found;
   return found;
 }
 
-template <class It, class T> CUDA_GRAPH_ALGORITHM ptrdiff_t count(It first, It last, const T& value) {
+template <class _It, class _T> CUDA_GRAPH_ALGORITHM ptrdiff_t count(_It first, _It last, const _T& value) {
   ptrdiff_t found = 0;
   for (; first != last; ++first) if (*first == value) ++found;
   return found;
 }
 
-template <class It, class Other> CUDA_GRAPH_ALGORITHM bool equal(It first, It last, Other other) {
+template <class _It, class _Other> CUDA_GRAPH_ALGORITHM bool equal(_It first, _It last, _Other other) {
   for (; first != last; ++first, ++other) if (!(*first == *other)) return false;
   return true;
 }
 
-template <class It, class Action> CUDA_GRAPH_ALGORITHM Action for_each(It first, It last, Action action) {
+template <class _It, class _Action> CUDA_GRAPH_ALGORITHM _Action for_each(_It first, _It last, _Action action) {
   for (; first != last; ++first) action(*first);
   return action;
 }
 
-template <class It, class Out, class Map> CUDA_GRAPH_ALGORITHM Out transform(It first, It last, Out out, Map map) {
+template <class _It, class _Out, class _Map>
+CUDA_GRAPH_ALGORITHM _Out transform(_It first, _It last, _Out out, _Map map) {
   for (; first != last; ++first, ++out) *out = map(*first);
   return out;
 }
 
-template <class It, class Out> CUDA_GRAPH_ALGORITHM Out copy(It first, It last, Out out) {
+template <class _It, class _Out> CUDA_GRAPH_ALGORITHM _Out copy(_It first, _It last, _Out out) {
   for (; first != last; ++first, ++out) *out = *first;
   return out;
 }
 
-template <class It, class Size, class Out> CUDA_GRAPH_ALGORITHM Out copy_n(It first, Size size, Out out) {
-  for (; size > 0; --size, ++first, ++out) *out = *first;
+template <class _It, class _Size, class _Out> CUDA_GRAPH_ALGORITHM _Out copy_n(_It first, _Size remaining, _Out out) {
+  for (; remaining > 0; --remaining, ++first, ++out) *out = *first;
   return out;
 }
 
-template <class It, class T> CUDA_GRAPH_ALGORITHM void fill(It first, It last, const T& value) {
+template <class _It, class _T> CUDA_GRAPH_ALGORITHM void fill(_It first, _It last, const _T& value) {
   for (; first != last; ++first) *first = value;
 }
 
-template <class It, class Size, class T> CUDA_GRAPH_ALGORITHM It fill_n(It first, Size size, const T& value) {
-  for (; size > 0; --size, ++first) *first = value;
+template <class _It, class _Size, class _T>
+CUDA_GRAPH_ALGORITHM _It fill_n(_It first, _Size remaining, const _T& value) {
+  for (; remaining > 0; --remaining, ++first) *first = value;
   return first;
 }
 
-template <class It> CUDA_GRAPH_ALGORITHM void reverse(It first, It last) {
+template <class _It> CUDA_GRAPH_ALGORITHM void reverse(_It first, _It last) {
   for (; first != last && first != --last; ++first) swap(*first, *last);
 }
 
-template <class It, class T, class Less = __less>
-CUDA_GRAPH_ALGORITHM It lower_bound(It first, It last, const T& value, Less less = {}) {
+template <class _It, class _T, class _Less = __less>
+CUDA_GRAPH_ALGORITHM _It lower_bound(_It first, _It last, const _T& value, _Less less = {}) {
   while (first != last) {
-    It middle = first + (last - first) / 2;
+    _It middle = first + (last - first) / 2;
     if (less(*middle, value)) first = middle + 1; else last = middle;
   }
   return first;
 }
 
-template <class It, class T, class Less = __less>
-CUDA_GRAPH_ALGORITHM It upper_bound(It first, It last, const T& value, Less less = {}) {
+template <class _It, class _T, class _Less = __less>
+CUDA_GRAPH_ALGORITHM _It upper_bound(_It first, _It last, const _T& value, _Less less = {}) {
   while (first != last) {
-    It middle = first + (last - first) / 2;
+    _It middle = first + (last - first) / 2;
     if (less(value, *middle)) last = middle; else first = middle + 1;
   }
   return first;
 }
 
-template <class It, class T, class Less = __less>
-CUDA_GRAPH_ALGORITHM bool binary_search(It first, It last, const T& value, Less less = {}) {
+template <class _It, class _T, class _Less = __less>
+CUDA_GRAPH_ALGORITHM bool binary_search(_It first, _It last, const _T& value, _Less less = {}) {
   first = std::lower_bound(first, last, value, less);
   return first != last && !less(value, *first);
 }

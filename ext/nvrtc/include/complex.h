@@ -13,7 +13,7 @@
 // ones would be ambiguous with those that are built in. These take any type, so that libcu++'s own are the better
 // match where argument-dependent lookup finds both.
 #define CUDA_GRAPH_FOR_COMPLEX(name) \
-  template <class Z, class = __if_complex<Z>> __device__ auto name(const Z& z) -> decltype(cuda::std::name(z)) { \
+  template <class _Z, class = __if_complex<_Z>> __device__ auto name(const _Z& z) -> decltype(cuda::std::name(z)) { \
     return cuda::std::name(z); \
   }
 
@@ -21,10 +21,10 @@ namespace std {
 using cuda::std::complex; using cuda::std::real; using cuda::std::imag; using cuda::std::arg; using cuda::std::norm;
 using cuda::std::conj; using cuda::std::proj; using cuda::std::polar;
 
-template <class T> struct __is_complex : false_type {};
-template <class T> struct __is_complex<complex<T>> : true_type {};
-template <class A, class B = A>
-using __if_complex = typename enable_if<__is_complex<A>::value || __is_complex<B>::value>::type;
+template <class _T> struct __is_complex : false_type {};
+template <class _T> struct __is_complex<complex<_T>> : true_type {};
+template <class _A, class _B = _A>
+using __if_complex = typename enable_if<__is_complex<_A>::value || __is_complex<_B>::value>::type;
 
 CUDA_GRAPH_FOR_COMPLEX(abs) CUDA_GRAPH_FOR_COMPLEX(sqrt) CUDA_GRAPH_FOR_COMPLEX(exp) CUDA_GRAPH_FOR_COMPLEX(log)
 CUDA_GRAPH_FOR_COMPLEX(log10) CUDA_GRAPH_FOR_COMPLEX(sin) CUDA_GRAPH_FOR_COMPLEX(cos) CUDA_GRAPH_FOR_COMPLEX(tan)
@@ -32,8 +32,8 @@ CUDA_GRAPH_FOR_COMPLEX(asin) CUDA_GRAPH_FOR_COMPLEX(acos) CUDA_GRAPH_FOR_COMPLEX
 CUDA_GRAPH_FOR_COMPLEX(cosh) CUDA_GRAPH_FOR_COMPLEX(tanh) CUDA_GRAPH_FOR_COMPLEX(asinh) CUDA_GRAPH_FOR_COMPLEX(acosh)
 CUDA_GRAPH_FOR_COMPLEX(atanh)
 
-template <class A, class B, class = __if_complex<A, B>>
-__device__ auto pow(const A& base, const B& exponent) -> decltype(cuda::std::pow(base, exponent)) {
+template <class _A, class _B, class = __if_complex<_A, _B>>
+__device__ auto pow(const _A& base, const _B& exponent) -> decltype(cuda::std::pow(base, exponent)) {
   return cuda::std::pow(base, exponent);
 }
 }

@@ -22,15 +22,15 @@
 #define M_SQRT1_2 0.70710678118654752440
 
 // Integers, and arguments of two types, count as double. An overload that is built in wins where it fits exactly.
-template <class T, bool = __is_class(T)> struct __cuda_graph_real {};
-template <class T> struct __cuda_graph_real<T, false> { using type = double; };
+template <class _T, bool = __is_class(_T)> struct __cuda_graph_real {};
+template <class _T> struct __cuda_graph_real<_T, false> { using type = double; };
 #define CUDA_GRAPH_UNARY(name) \
-  template <class T, class Real = typename __cuda_graph_real<T>::type> \
-  __device__ auto name(T x) -> decltype(name(Real())) { return name(Real(x)); }
+  template <class _T, class _Real = typename __cuda_graph_real<_T>::type> \
+  __device__ auto name(_T x) -> decltype(name(_Real())) { return name(_Real(x)); }
 #define CUDA_GRAPH_BINARY(name) \
-  template <class A, class B, class X = typename __cuda_graph_real<A>::type, \
-            class Y = typename __cuda_graph_real<B>::type> \
-  __device__ double name(A a, B b) { return name(X(a), Y(b)); }
+  template <class _A, class _B, class _X = typename __cuda_graph_real<_A>::type, \
+            class _Y = typename __cuda_graph_real<_B>::type> \
+  __device__ double name(_A a, _B b) { return name(_X(a), _Y(b)); }
 
 CUDA_GRAPH_UNARY(acos) CUDA_GRAPH_UNARY(acosh) CUDA_GRAPH_UNARY(asin) CUDA_GRAPH_UNARY(asinh) CUDA_GRAPH_UNARY(atan)
 CUDA_GRAPH_UNARY(atanh) CUDA_GRAPH_UNARY(cbrt) CUDA_GRAPH_UNARY(ceil) CUDA_GRAPH_UNARY(cos) CUDA_GRAPH_UNARY(cosh)
@@ -44,6 +44,10 @@ CUDA_GRAPH_UNARY(isinf) CUDA_GRAPH_UNARY(isnan) CUDA_GRAPH_UNARY(signbit)
 CUDA_GRAPH_BINARY(atan2) CUDA_GRAPH_BINARY(copysign) CUDA_GRAPH_BINARY(fdim) CUDA_GRAPH_BINARY(fmax)
 CUDA_GRAPH_BINARY(fmin) CUDA_GRAPH_BINARY(fmod) CUDA_GRAPH_BINARY(hypot) CUDA_GRAPH_BINARY(nextafter)
 CUDA_GRAPH_BINARY(pow) CUDA_GRAPH_BINARY(remainder)
+
+template <class _A, class _B, class _C, class = typename __cuda_graph_real<_A>::type,
+          class = typename __cuda_graph_real<_B>::type, class = typename __cuda_graph_real<_C>::type>
+__device__ double fma(_A a, _B b, _C c) { return fma(double(a), double(b), double(c)); }
 
 #undef CUDA_GRAPH_UNARY
 #undef CUDA_GRAPH_BINARY

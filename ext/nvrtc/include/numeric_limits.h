@@ -3,5 +3,6 @@
 #include <cuda_graph/stddef.h>
 
 namespace std {
-using cuda::std::numeric_limits;
+// A class of its own, so that a source can specialize it in this namespace.
+template <class _T> struct numeric_limits : cuda::std::numeric_limits<_T> {};
 }

@@ -7,8 +7,13 @@ using int16_t = short;
 using uint16_t = unsigned short;
 using int32_t = int;
 using uint32_t = unsigned int;
+#ifdef CUDA_GRAPH_INT64_IS_LONG
+typedef long int64_t;
+typedef unsigned long uint64_t;
+#else
 using int64_t = long long;
 using uint64_t = unsigned long long;
+#endif
 
 using int_least8_t = int8_t; using uint_least8_t = uint8_t;
 using int_least16_t = int16_t; using uint_least16_t = uint16_t;

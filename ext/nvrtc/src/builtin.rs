@@ -1,9 +1,12 @@
 //! The headers that the gem supplies to NVRTC, which has no standard library. Their texts are in `include/`.
+//! The parameters of their templates have reserved names, since a source may `#define` any other.
 
+use std::io;
 use std::path::Path;
 use std::sync::LazyLock;
 
 use blake3::Hash;
+use tempfile::TempDir;
 
 use crate::cache::Key;
 
@@ -29,7 +32,7 @@ macro_rules! builtin {
 pub(crate) const PRELUDE: Builtin = builtin!("prelude.h");
 
 /// A name that several of them declare belongs to the first.
-static HEADERS: [Builtin; 23] = [
+pub(crate) static HEADERS: [Builtin; 23] = [
     PRELUDE,
     builtin!("stddef.h", "stddef.h", "cstddef"),
     builtin!("stdint.h", "stdint.h", "cstdint"),
@@ -44,7 +47,7 @@ static HEADERS: [Builtin; 23] = [
     builtin!("time.h", "time.h", "ctime"),
     builtin!("assert.h", "assert.h", "cassert"),
     builtin!("empty.h", "stdbool.h", "cstdbool", "initializer_list"),
-    builtin!("cuda.h", "cuda.h"),
+    builtin!("cuda.h"),
     builtin!("numeric_limits.h", "limits"),
     builtin!("type_traits.h", "type_traits"),
     builtin!("utility.h", "utility"),
@@ -52,7 +55,13 @@ static HEADERS: [Builtin; 23] = [
     builtin!("array.h", "array"),
     builtin!("tuple.h", "tuple"),
     builtin!("complex.h", "complex"),
-    builtin!("cub.h", "cub/cub.cuh"),
+    builtin!("cub.h"),
+];
+
+/// NVIDIA's headers that NVRTC cannot compile: the name of each, a file that lies beside it, and the text to use instead.
+pub(crate) const REPLACED: [(&str, &str, &str); 2] = [
+    ("cuda.h", "cuda_runtime_api.h", "#include <cuda_graph/cuda.h>\n"),
+    ("cub/cub.cuh", "block/block_load.cuh", "#include <cuda_graph/cub.h>\n"),
 ];
 
 /// The standard names.
@@ -64,60 +73,50 @@ pub(crate) fn named(name: &[u8]) -> Option<&'static Builtin> {
     HEADERS.iter().find(|header| header.names.iter().chain([&header.path]).any(|it| it.as_bytes() == name))
 }
 
-/// Whether `file` is NVIDIA's own `cuda.h` or `cub.cuh`, which NVRTC cannot compile wherever it was found.
-pub(crate) fn is_replaced(file: &Path) -> bool {
-    [("cuda.h", "cuda_runtime_api.h"), ("cub.cuh", "block/block_load.cuh")]
-        .iter()
-        .any(|(name, neighbour)| file.ends_with(name) && file.with_file_name(neighbour).exists())
-}
-
-/// Each `#include` name, with the text that NVRTC gets for it.
-pub(crate) fn texts() -> impl Iterator<Item = (&'static str, &'static str)> + Clone {
-    static TEXTS: LazyLock<Vec<(&str, String)>> = LazyLock::new(|| {
-        let each = HEADERS.iter().flat_map(|header| {
-            let aliases = header.names.iter().map(|name| (*name, format!("#include <{}>\n", header.path)));
-            aliases.chain([(header.path, yielding(header.text))])
-        });
-        each.collect()
-    });
-    TEXTS.iter().map(|(name, text)| (*name, text.as_str()))
+/// Each header's path, with the text that NVRTC gets for it.
+pub(crate) fn texts() -> impl Iterator<Item = (&'static str, &'static str)> {
+    static TEXTS: LazyLock<Vec<String>> =
+        LazyLock::new(|| HEADERS.iter().map(|header| yielding(header.text)).collect());
+    HEADERS.iter().zip(TEXTS.iter()).map(|(header, text)| (header.path, text.as_str()))
 }
 
 pub(crate) fn digest() -> Hash {
     static DIGEST: LazyLock<Hash> = LazyLock::new(|| {
         let mut key = Key::new();
-        for (name, text) in texts() {
-            key.add(name).add(text);
+        key.add(format!("{:?}", (REPLACED, HEADERS.each_ref().map(|header| header.names))));
+        for (path, text) in texts() {
+            key.add(path).add(text);
         }
         key.finish()
     });
     *DIGEST
 }
 
+/// A temporary folder for the include path, in which each of `names` is a file that leads to its header.
+///
+/// A header that NVRTC is given as text would answer to its name everywhere. It would hide a user's `math.h`, and the
+/// `"type_traits"` by which older releases of libcu++ mean a file of their own.
+pub(crate) fn folder(names: &[&str]) -> io::Result<TempDir> {
+    let folder = TempDir::with_prefix("cuda_graph").or_else(|_| TempDir::with_prefix_in("cuda_graph", "/dev/shm"))?;
+    for (name, header) in names.iter().filter_map(|name| Some((name, named(name.as_bytes())?))) {
+        write(&folder.path().join(name), format!("#include <{}>\n", header.path).as_bytes())?;
+    }
+    Ok(folder)
+}
+
+/// Makes the file's folder too.
+pub(crate) fn write(file: &Path, text: &[u8]) -> io::Result<()> {
+    std::fs::create_dir_all(file.with_file_name(""))?;
+    std::fs::write(file, text)
+}
+
 /// Makes each macro of one line give way to another definition, whether the user's or libcu++'s: to an earlier one by
 /// `#ifndef`, and to a later one without a warning.
-fn yielding(text: &str) -> String {
+pub(crate) fn yielding(text: &str) -> String {
     let line = |line: &str| match line.strip_prefix("#define ").and_then(|rest| rest.split([' ', '(']).next()) {
         Some(name) if !line.ends_with('\\') => format!("#ifndef {name}\n{line}\n#endif\n"),
         _ => format!("{line}\n"),
     };
     let silence = if text.contains("#define ") { "#pragma nv_diag_suppress 47\n" } else { "" };
     text.lines().map(line).chain([silence.to_owned()]).collect()
-}
-
-/// The headers that declare a name which NVRTC's `log` complains of. A wrong guess costs only one more attempt.
-pub(crate) fn missed_in(log: &str) -> impl Iterator<Item = &'static Builtin> {
-    const COMPLAINTS: [&str; 3] =
-        ["identifier \"", "namespace \"std\" has no member \"", "more than one instance of overloaded function \""];
-    let errors = log.lines().filter_map(|line| line.split_once("error: ")).map(|(_, error)| error);
-    let names = errors.filter_map(|error| COMPLAINTS.iter().find_map(|it| error.strip_prefix(it))?.split('"').next());
-    names.filter_map(|name| HEADERS.iter().find(|header| header.declares(name)))
-}
-
-impl Builtin {
-    fn declares(&self, name: &str) -> bool {
-        let forms =
-            [("#define ", " "), ("#define ", "("), ("using ", " ="), ("::", ";"), (" ", "(It "), (" ", "(const T&")];
-        forms.iter().any(|(before, after)| self.text.contains(&format!("{before}{name}{after}")))
-    }
 }

@@ -7,6 +7,7 @@ mod builtin;
 mod cache;
 pub mod cancel;
 pub mod headers;
+mod implicit;
 mod includes;
 mod isolation;
 mod library;

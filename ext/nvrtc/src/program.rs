@@ -4,8 +4,9 @@ use std::ffi::{CStr, CString, OsString, c_char, c_int};
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
-use crate::builtin::{self, Builtin, PRELUDE};
+use crate::builtin::{self, PRELUDE};
 use crate::cache::{self, Key};
+use crate::implicit::{self, Implicit};
 use crate::includes::{self, Survey};
 use crate::library::{Compiler, Getter, Handle};
 use crate::{Error, Output, Source};
@@ -14,53 +15,45 @@ impl Compiler {
     /// Compiles for `architecture`, such as `sm_90`, unless the source's options name another, or takes the output
     /// from the cache. `instance` is a template to instantiate, such as `sum<float>`.
     pub fn compile(&self, source: &Source, architecture: &str, instance: Option<&str>) -> Result<Output, Error> {
-        let options = self.options(source, architecture);
+        let mut options = options(source, architecture);
         let files = includes::survey(source, &self.includes);
         if let Some(file) = files.misread {
             return Err(Error::LineEnds(file));
         }
-        let key =
-            Key::of_compilation(&self.file, source, &files, (self.version, &options, instance, builtin::digest()));
+        let key = Key::of_compilation(
+            &self.file,
+            source,
+            &files,
+            (self.version, &options, &self.includes, instance, builtin::digest()),
+        );
         cache::fetch(key, source, &files, &self.includes, || {
-            self.isolated_for(source).run_with_implicit_headers(source, &files, options, instance)
-        })
-    }
-
-    /// nvcc includes some standard headers unasked, so sources use `M_PI` or `INT_MAX` with no `#include`. Here a header
-    /// is added only once the compiler has missed one of its names, so that a source which defines them itself never
-    /// meets it.
-    fn run_with_implicit_headers(
-        &self,
-        source: &Source,
-        files: &Survey,
-        mut options: Vec<OsString>,
-        instance: Option<&str>,
-    ) -> Result<Output, Error> {
-        loop {
-            let result = self.run(source, files, options.clone(), instance);
-            let Err(Error::Rejected { log, .. }) = &result else { return result };
-            let count = options.len();
-            for option in builtin::missed_in(log).map(pre_include) {
-                if !options.contains(&option) {
-                    options.insert(0, option);
+            // With nowhere to write, a source that needs no standard header still compiles. The gem's headers come
+            // before the toolkit's, since on Debian those are in /usr/include.
+            let standard =
+                (!files.standard_names.is_empty()).then(|| builtin::folder(&files.standard_names).ok()).flatten();
+            let folders = standard.iter().map(|folder| folder.path()).chain(self.includes.iter().map(PathBuf::as_path));
+            options.extend(folders.map(|folder| OsString::from_iter(["--include-path=".as_ref(), folder.as_os_str()])));
+            let mut implicit = Implicit::default();
+            loop {
+                match self.isolated_for(source).run(source, &files, &implicit, options.clone(), instance) {
+                    Err(Error::Rejected { log, .. }) if implicit.learn(&log) => {}
+                    result => return result,
                 }
             }
-            if options.len() == count {
-                return result;
-            }
-        }
+        })
     }
 
     fn run(
         &self,
         source: &Source,
         files: &Survey,
+        implicit: &Implicit,
         options: Vec<OsString>,
         instance: Option<&str>,
     ) -> Result<Output, Error> {
         let options = CStrings::new("an option", options.into_iter().map(OsString::into_vec))?;
         let instance = instance.map(CString::new).transpose().map_err(|_| Error::Nul("the kernel's name"))?;
-        let program = Program::new(self, source, files)?;
+        let program = Program::new(self, source, files, &implicit.text())?;
         if let Some(instance) = &instance {
             // SAFETY: the program is live, and the name is a C string.
             program.check(unsafe { (self.add_name)(program.handle, instance.as_ptr()) })?;
@@ -75,19 +68,11 @@ impl Compiler {
             ..Output::default()
         })
     }
-
-    fn options(&self, source: &Source, architecture: &str) -> Vec<OsString> {
-        let mut options = vec![pre_include(&PRELUDE)];
-        options.extend(source.default_options(architecture));
-        options.extend(source.options.iter().cloned());
-        let include = |folder: &PathBuf| OsString::from_iter(["--include-path=".as_ref(), folder.as_os_str()]);
-        options.extend(self.includes.iter().map(include));
-        options
-    }
 }
 
-fn pre_include(header: &Builtin) -> OsString {
-    format!("--pre-include={}", header.path).into()
+fn options(source: &Source, architecture: &str) -> Vec<OsString> {
+    let pre_includes = [PRELUDE.path, implicit::PATH].map(|path| format!("--pre-include={path}").into());
+    [&pre_includes[..], &source.default_options(architecture), &source.options].concat()
 }
 
 struct Program<'a> {
@@ -96,13 +81,14 @@ struct Program<'a> {
 }
 
 impl<'a> Program<'a> {
-    fn new(compiler: &'a Compiler, source: &Source, files: &Survey) -> Result<Self, Error> {
+    fn new(compiler: &'a Compiler, source: &Source, files: &Survey, implicit: &str) -> Result<Self, Error> {
         let text = CString::new(source.text.as_slice()).map_err(|_| Error::Nul("the source"))?;
         let name = CString::new(source.name.as_str()).map_err(|_| Error::Nul("the name"))?;
         let given = source.headers.iter().map(|(name, text)| (name.as_bytes(), text.as_slice()));
         let given = given.chain(files.stand_ins.iter().map(|(name, text)| (name.as_slice(), text.as_slice())));
-        let supplied = builtin::texts().filter(|(name, _)| !files.overridden.contains(name));
+        let supplied = builtin::texts().chain(files.replacements.iter().copied());
         let supplied = supplied.map(|(name, text)| (name.as_bytes(), text.as_bytes()));
+        let supplied = supplied.chain([(implicit::PATH.as_bytes(), implicit.as_bytes())]);
         let supplied = supplied.filter(|(name, _)| given.clone().all(|(other, _)| other != *name));
         let headers: Vec<_> = given.clone().chain(supplied).collect();
         let names = CStrings::new("a header's name", headers.iter().map(|(name, _)| *name))?;

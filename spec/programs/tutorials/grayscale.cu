@@ -3,7 +3,9 @@
 #include <string>
 #include "check.h"
 
-__host__ __device__ inline unsigned char luma(uchar4 pixel) { return (77 * pixel.x + 150 * pixel.y + 29 * pixel.z) >> 8; }
+__host__ __device__ inline unsigned char luma(uchar4 pixel) {
+  return (77 * pixel.x + 150 * pixel.y + 29 * pixel.z) >> 8;
+}
 
 __global__ void grayscale(const uchar4* image, unsigned char* gray, int width, int height) {
   const int2 at = make_int2(blockIdx.x * blockDim.x + threadIdx.x, blockIdx.y * blockDim.y + threadIdx.y);

@@ -10,7 +10,8 @@ static __global__ void relax(const double* now, double* next, int side) {
   const int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
   if (x >= side || y >= side) return;
   const bool edge = x == 0 || y == 0 || x == side - 1 || y == side - 1;
-  next[AT(x, y)] = edge ? now[AT(x, y)] : (now[AT(x - 1, y)] + now[AT(x + 1, y)] + now[AT(x, y - 1)] + now[AT(x, y + 1)]) / 4;
+  next[AT(x, y)] =
+      edge ? now[AT(x, y)] : (now[AT(x - 1, y)] + now[AT(x + 1, y)] + now[AT(x, y - 1)] + now[AT(x, y + 1)]) / 4;
 }
 
 static double seconds() {

@@ -4,7 +4,8 @@
 #include <vector>
 
 namespace sparse {
-__global__ void multiply(int rows, const int* starts, const int* columns, const float* values, const float* x, float* y) {
+__global__ void multiply(int rows, const int* starts, const int* columns, const float* values, const float* x,
+                         float* y) {
   const int row = blockIdx.x * blockDim.x + threadIdx.x;
   if (row >= rows) return;
   float sum = 0;

@@ -28,8 +28,10 @@ pub(crate) struct Survey {
     pub stand_ins: Vec<StandIn>,
     /// A file with CR line ends that has no stand-in. NVRTC would skip its lines without a word.
     pub misread: Option<PathBuf>,
-    /// The names of the gem's headers that mean a file of the user's.
-    pub overridden: Vec<&'static str>,
+    /// The standard headers that may be asked for.
+    pub standard_names: Vec<&'static str>,
+    /// The names and texts that take the place of NVIDIA's headers.
+    pub replacements: Vec<(&'static str, &'static str)>,
 }
 
 /// An `#include` name and its text.
@@ -47,8 +49,6 @@ struct Walk {
     /// The files that NVRTC cannot read as they are, normalized.
     corrected: HashMap<PathBuf, Vec<u8>>,
     with_cr_line_ends: HashSet<PathBuf>,
-    /// The names that the user's own text has in quotes.
-    quoted: HashSet<Name>,
     /// Whether the gem supplies standard headers, and those whose own includes were followed.
     has_builtins: bool,
     builtins: HashSet<&'static str>,
@@ -62,17 +62,16 @@ pub(crate) fn survey(source: &Source, toolkit: &[PathBuf]) -> Survey {
     let texts = source.headers.iter().map(|(name, text)| (name, text)).chain([(&source.name, &source.text)]);
     let mut folders = vec![PathBuf::from(".")];
     folders.extend(texts.clone().map(|(name, _)| Path::new(".").join(name).with_file_name("")));
-    let given = source.values_of("--include-path", "-I").chain(source.values_of("--system-include", "-isystem"));
-    let given: Vec<PathBuf> = given.map(|folder| OsStr::from_bytes(folder).into()).collect();
-    folders.extend_from_slice(&given);
-    folders.extend(source.values_of("-iquote", "-iquote").map(|folder| OsStr::from_bytes(folder).into()));
+    for (long, short) in [("--include-path", "-I"), ("--system-include", "-isystem"), ("-iquote", "-iquote")] {
+        folders.extend(source.values_of(long, short).map(|folder| OsStr::from_bytes(folder).into()));
+    }
     folders.extend_from_slice(toolkit);
     folders.sort();
     folders.dedup();
 
     let (has_builtins, is_open_ended) = (source.frontend == Frontend::Nvrtc, source.has_option(&SIDE_EFFECTS));
     let mut walk = Walk { folders, has_builtins, is_open_ended, ..Walk::default() };
-    // A header that is included unasked may bring in libcu++.
+    // A name that is supplied implicitly may bring in libcu++.
     walk.ask(b"cuda/std/__cccl/version.h", None);
     source.values_of("--pre-include", "-include").for_each(|name| walk.ask(name, None));
     for text in texts.map(|(_, text)| text.as_slice()).chain(source.options.iter().map(|option| option.as_bytes())) {
@@ -99,7 +98,8 @@ pub(crate) fn survey(source: &Source, toolkit: &[PathBuf]) -> Survey {
         has_relative_path: walk.found.values().flatten().any(|path| path.is_relative()),
         stand_ins,
         misread,
-        overridden: builtin::names().filter(|name| walk.is_overridden(name, source, &given, toolkit)).collect(),
+        standard_names: builtin::names().filter(|name| walk.may_ask_for(name)).collect(),
+        replacements: walk.replacements(source),
     }
 }
 
@@ -138,7 +138,6 @@ impl Walk {
             }
             if !is_toolkit {
                 self.follow_builtin(&name);
-                self.quoted.extend(is_quoted.then_some(name));
             }
         }
     }
@@ -150,18 +149,19 @@ impl Walk {
         }
     }
 
-    /// NVRTC prefers a header that it is given as text to any file, so the gem's is withheld if a file of the user's
-    /// would answer to `name`. The toolkit's folders do not count: on Debian one of them is `/usr/include`.
-    fn is_overridden(&self, name: &str, source: &Source, given: &[PathBuf], toolkit: &[PathBuf]) -> bool {
-        // NVRTC can compile the toolkit's own `cuda.h` only if it takes every function for the device's.
-        if name == "cuda.h" && source.has_option(&["default-device", "device-as-default"]) {
-            return true;
-        }
-        let is_users = |file: &PathBuf| {
-            file.is_file() && !builtin::is_replaced(file) && toolkit.iter().all(|folder| folder.join(name) != *file)
-        };
-        let beside = self.found.get(name.as_bytes()).filter(|_| self.quoted.contains(name.as_bytes()));
-        given.iter().any(|folder| is_users(&folder.join(name))) || beside.into_iter().flatten().any(is_users)
+    fn may_ask_for(&self, name: &str) -> bool {
+        self.is_open_ended || self.asked.contains(&(name.into(), None))
+    }
+
+    /// A file of the user's that has such a name is left to answer to it.
+    fn replacements(&self, source: &Source) -> Vec<(&'static str, &'static str)> {
+        // NVRTC can compile the real `cuda.h` if it takes every function for the device's.
+        let takes_cuda_h = source.has_option(&["default-device", "device-as-default"]);
+        let needed = builtin::REPLACED.into_iter().filter(|(name, neighbour, _)| {
+            let mut files = self.found.get(name.as_bytes()).into_iter().flatten();
+            files.all(|file| file.with_file_name(neighbour).exists()) && !(takes_cuda_h && *name == "cuda.h")
+        });
+        needed.map(|(name, _, text)| (name, text)).collect()
     }
 
     /// A header given as text answers to its name wherever that is spelt, so the name must mean one file. It leads

@@ -1,17 +1,19 @@
 //! Running nvcc so that it can be stopped, along with the tools that it starts.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::Read;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
+
+use libc::pid_t;
 
 use crate::{Error, cancel};
 
 const POLL: Duration = Duration::from_millis(2);
-/// How long to wait for killed processes to be gone.
+/// How long processes get to end in turn, before all that are left are killed at once.
 const PATIENCE: Duration = Duration::from_millis(200);
 
 /// Runs `command` with its output in the file `log`. There is no status if the program that hosts the gem reaped the
@@ -22,7 +24,7 @@ pub(super) fn run(mut command: Command, log: &Path) -> Result<Option<ExitStatus>
     loop {
         match child.try_wait() {
             Ok(None) if cancel::is_requested() => {
-                kill_group(child.id() as libc::pid_t);
+                kill_all(child);
                 return Err(Error::Cancelled);
             }
             Ok(None) => sleep(POLL),
@@ -31,18 +33,39 @@ pub(super) fn run(mut command: Command, log: &Path) -> Result<Option<ExitStatus>
     }
 }
 
-/// Reaps the leader, and its orphans too if this process is a container's first, which inherits them.
-fn kill_group(group: libc::pid_t) {
-    let deadline = Instant::now() + PATIENCE;
-    // SAFETY: neither call has preconditions, and `waitpid` takes a null status. The leader has not been reaped, so
-    // the number is still that of its group, and signal 0 only asks whether the group has members.
-    unsafe {
-        libc::kill(-group, libc::SIGKILL);
-        while libc::waitpid(-group, std::ptr::null_mut(), 0) > 0 || *libc::__errno_location() == libc::EINTR {}
-        while libc::kill(-group, 0) == 0 && Instant::now() < deadline {
-            sleep(POLL);
+/// Kills from the bottom up, so that each process is reaped by its parent. An orphan stays a zombie until the system's
+/// first process reaps it, which in a container may be never.
+fn kill_all(mut leader: Child) {
+    let (group, deadline) = (leader.id() as pid_t, Instant::now() + PATIENCE);
+    while Instant::now() < deadline {
+        let members = members(group);
+        let childless = members.iter().filter(|(id, _)| members.iter().all(|(_, parent)| parent != id));
+        childless.for_each(|(id, _)| kill(*id));
+        sleep(POLL);
+        if !matches!(leader.try_wait(), Ok(None)) {
+            break;
         }
     }
+    kill(-group);
+    drop(leader.wait());
+}
+
+/// A process, or the group that is the negative of `id`.
+fn kill(id: pid_t) {
+    // SAFETY: it has no preconditions.
+    unsafe { libc::kill(id, libc::SIGKILL) };
+}
+
+/// Each process of `group`, with its parent.
+fn members(group: pid_t) -> Vec<(pid_t, pid_t)> {
+    let ids =
+        fs::read_dir("/proc").into_iter().flatten().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    let with_parent = |id: pid_t| {
+        let status = fs::read_to_string(format!("/proc/{id}/status")).ok()?;
+        Some((id, status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().parse().ok()?))
+    };
+    // SAFETY: it has no preconditions.
+    ids.filter(|id| unsafe { libc::getpgid(*id) } == group).filter_map(with_parent).collect()
 }
 
 /// What `program` prints when given `option`.

@@ -9,6 +9,7 @@ use std::path::{Component, Path, PathBuf};
 use tempfile::TempDir;
 
 use super::options::Options;
+use crate::builtin::write;
 use crate::{Error, Source, includes};
 
 const PROFILER_API: &str = include_str!("../../include/cuda_profiler_api.h");
@@ -124,11 +125,6 @@ fn named(name: &str, text: &[u8], what: &'static str) -> Result<Vec<u8>, Error> 
     let escaped = name.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n").replace('\r', "\\r");
     let named = [format!("#line 1 \"{escaped}\"\n").as_bytes(), text].concat();
     if named.contains(&0) { Err(Error::Nul(what)) } else { Ok(named) }
-}
-
-fn write(file: &Path, text: &[u8]) -> io::Result<()> {
-    fs::create_dir_all(file.with_file_name(""))?;
-    fs::write(file, text)
 }
 
 /// A name that is misread here is of no file, so its compilation is not cached.
