@@ -52,6 +52,16 @@ RSpec.describe "gemm" do
     expect(c.to_a).to eq([3, 6, 9, 12])
   end
 
+  it "runs on the stream that it is given, after a gemm on another" do
+    first, second = Array.new(2) { CudaGraph::Stream.new(non_blocking: true) }
+    ones = zeros(6)
+    first.gemm(a, b, c, **sizes).synchronize
+    second.host { sleep 0.05 }.memset(ones, 1)
+    2.times { second.gemm(ones, b, c, beta: 1, **sizes) }
+    second.synchronize
+    expect(c.to_a).to eq([112, 124, 193, 214])
+  end
+
   it "works as the first call of a process, inside a capture" do
     expect(output_of(<<~RUBY, prelude: false)).to eq("[11.0]\n")
       require "cuda_graph"

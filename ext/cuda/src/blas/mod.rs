@@ -28,11 +28,12 @@ const DEFAULT_ALGORITHM: c_int = -1;
 pub struct Blas(Mutex<Option<Session>>);
 
 /// Lives as long as the process, as its context does.
-#[derive(Clone, Copy)]
 struct Session {
     library: &'static Library,
     handle: Handle,
     capture_stream: Handle,
+    /// What the handle was last given: a stream, and a workspace's address and size.
+    target: Option<(Handle, usize, usize)>,
 }
 
 impl Blas {
@@ -49,10 +50,11 @@ impl Blas {
         })
     }
 
-    fn with_session<T>(&self, using: impl FnOnce(Session) -> Result<T>) -> Result<T> {
-        let mut slot = self.0.lock();
-        let session = slot.map_or_else(Session::open, Ok)?;
-        using(*slot.insert(session))
+    fn with_session<T>(&self, using: impl FnOnce(&mut Session) -> Result<T>) -> Result<T> {
+        match &mut *self.0.lock() {
+            Some(session) => using(session),
+            empty => using(empty.insert(Session::open()?)),
+        }
     }
 }
 
@@ -65,23 +67,36 @@ impl Session {
             cublas!(library, library.create, &mut handle)?;
             cublas!(library, library.set_math_mode, handle, FULL_PRECISION)?;
         }
-        Ok(Self { library, handle: handle as Handle, capture_stream: queue::create_stream(true, 0)? })
+        Ok(Self { library, handle: handle as Handle, capture_stream: queue::create_stream(true, 0)?, target: None })
+    }
+
+    /// Gives the handle a stream and a workspace, unless it has those.
+    fn aim(&mut self, stream: Handle, (workspace, bytes): (Pointer, usize)) -> Result<()> {
+        let (library, handle, target) = (self.library, self.handle as Pointer, (stream, workspace.addr(), bytes));
+        if self.target.take() != Some(target) {
+            // SAFETY: live handles, and the session's lock keeps this one to one thread.
+            unsafe {
+                // Setting the stream resets the workspace, so it comes first.
+                cublas!(library, library.set_stream, handle, stream as Pointer)?;
+                cublas!(library, library.set_workspace, handle, workspace, bytes)?;
+            }
+        }
+        self.target = Some(target);
+        Ok(())
     }
 
     #[rustfmt::skip]
-    fn multiply(self, stream: Handle, gemm: &Gemm) -> Result<()> {
+    fn multiply(&mut self, stream: Handle, gemm: &Gemm) -> Result<()> {
         let (library, handle, call) = (self.library, self.handle as Pointer, Call::new(gemm));
         if let Some(bias) = &gemm.bias {
             return lt::multiply(library, handle, stream as Pointer, &call, bias.address());
         }
-        let Call { sizes: [m, n, k], operands: [a, b, c], batch, compute_type, workspace: (workspace, bytes), .. } = call;
+        self.aim(stream, call.workspace)?;
+        let Call { sizes: [m, n, k], operands: [a, b, c], batch, compute_type, .. } = call;
         let [alpha, beta] = call.factors();
         // SAFETY: live handles, and the engine checked that the matrices hold these sizes. The factors have the type
         // that `compute_type` asks for, and are read during the call. The session's lock keeps the handle to one thread.
         unsafe {
-            // Setting the stream resets the workspace, so it comes first.
-            cublas!(library, library.set_stream, handle, stream as Pointer)?;
-            cublas!(library, library.set_workspace, handle, workspace, bytes)?;
             if batch == 1 {
                 cublas!(
                     library, library.gemm, handle, a.operation, b.operation, m, n, k,
