@@ -55,6 +55,12 @@ pub struct Refusal {
 }
 
 impl Error {
+    /// What [`bail!`] calls. Being cold, it moves the code for every message out of the way of the calls that succeed.
+    #[cold]
+    pub fn formatted(variant: fn(String) -> Self, message: std::fmt::Arguments) -> Self {
+        variant(message.to_string())
+    }
+
     /// Says whose argument was bad: `"saxpy: argument 2"` before `"must be a number"`.
     #[cold]
     pub fn about(self, subject: impl std::fmt::Display) -> Self {
@@ -71,6 +77,6 @@ impl Error {
 #[macro_export]
 macro_rules! bail {
     ($variant:ident, $($format:tt)*) => {
-        return Err($crate::Error::$variant(format!($($format)*)).into())
+        return Err($crate::Error::formatted($crate::Error::$variant, format_args!($($format)*)).into())
     };
 }

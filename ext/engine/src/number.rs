@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use crate::Result;
+use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, derive_more::Display)]
 pub enum Number {
@@ -34,10 +34,18 @@ impl Number {
 
     /// Like `Self::integer` for sizes and counts, where a value out of range is a bad argument.
     pub fn count(self, what: &str, range: RangeInclusive<u64>) -> Result<u64> {
-        match self.integer((*range.start()).into()..=(*range.end()).into()) {
-            Ok(value) => Ok(value as u64),
-            Err(crate::Error::Range(text)) => bail!(Argument, "{what} {text}"),
-            Err(other) => Err(other.about(what)),
+        match self {
+            Self::Signed(value @ 0..) if range.contains(&(value as u64)) => Ok(value as u64),
+            Self::Unsigned(value) if range.contains(&value) => Ok(value),
+            _ => Err(self.not_a_count(what, range)),
+        }
+    }
+
+    #[cold]
+    fn not_a_count(self, what: &str, range: RangeInclusive<u64>) -> Error {
+        match self {
+            Self::Bool(_) | Self::Float(_) => Error::Type(format!("{what} must be an Integer, not {self}")),
+            _ => Error::Argument(format!("{what} must be within {}..{}, not {self}", range.start(), range.end())),
         }
     }
 

@@ -52,12 +52,12 @@ module CudaGraph
 
       # A node that records `event` at each replay.
       def add_event_record(event, after: nil, label: nil)
-        Native.add_work([self, after], label, :event_record, { event: }).tap { event.__send__(:checkpoint=, nil) }
+        Native.add_work([self, after], label, :event_record, event).tap { event.__send__(:checkpoint=, nil) }
       end
 
       # A node that waits for `event` at each replay.
       def add_event_wait(event, after: nil, label: nil)
-        Native.add_work([self, after], label, :event_wait, { event: })
+        Native.add_work([self, after], label, :event_wait, event)
       end
 
       # Makes `to` depend on `from`.

@@ -94,8 +94,9 @@ fn executable_launch(
     }
     let executable = InUse::<Executable>::from_ruby(object)?;
     let times = convert::count(times, "times:", 0..=u64::MAX)?;
-    let params = optional(params).map(convert::params).transpose()?.unwrap_or_default();
-    stream::or_default(ruby, stream, executable.device, |stream| executable.launch(ruby, stream, times, &params))?;
+    let params = optional(params).map(convert::params).transpose()?;
+    let params = params.as_deref().unwrap_or_default();
+    stream::or_default(ruby, stream, executable.device, |stream| executable.launch(ruby, stream, times, params))?;
     Ok(object)
 }
 

@@ -47,12 +47,12 @@ class!(KernelData, "Kernel", "the kernel", kernel: Kernel);
 
 /// `priority` is that of the stream that is capturing, or 0.
 pub fn configure(kernel: &InUse<Kernel>, options: &GivenOptions, priority: i32) -> Result<Arc<ConfiguredKernel>> {
-    let (last, key) = (&kernel.object().last_configured, options.cache_key().map(|key| (key, priority)));
-    if let Some((_, configured)) = last.borrow().as_ref().filter(|(known, _)| Some(*known) == key) {
+    let (last, key) = (&kernel.object().last_configured, (options.key(), priority));
+    if let Some((_, configured)) = last.borrow().as_ref().filter(|(known, _)| *known == key) {
         return Ok(configured.clone());
     }
     let configured = ConfiguredKernel::new(Kernel::clone(kernel), options.convert()?.inheriting(priority))?;
-    last.replace(key.map(|key| (key, configured.clone())));
+    last.replace(options.are_immediate().then(|| (key, configured.clone())));
     Ok(configured)
 }
 

@@ -70,11 +70,12 @@ impl LazyStream {
     }
 
     pub fn open(&self, ruby: &RubyThread) -> Result<&Stream> {
-        match self.opened() {
-            Some(stream) => Ok(stream),
-            None => Stream::create(ruby, self.device, self.non_blocking, self.priority)
-                .map(|new| self.stream.get_or_init(|| new)),
-        }
+        self.opened().map_or_else(|| self.create(ruby), Ok)
+    }
+
+    #[cold]
+    fn create(&self, ruby: &RubyThread) -> Result<&Stream> {
+        Stream::create(ruby, self.device, self.non_blocking, self.priority).map(|new| self.stream.get_or_init(|| new))
     }
 }
 
@@ -85,10 +86,8 @@ pub fn or_default<T>(
     device: Device,
     using: impl FnOnce(&Stream) -> Result<T>,
 ) -> Result<T> {
-    match optional(stream) {
-        Some(stream) => using(InUse::<LazyStream>::from_ruby(stream)?.open(ruby)?),
-        None => using(Stream::default_for(ruby, device)?),
-    }
+    let given = optional(stream).map(InUse::<LazyStream>::from_ruby).transpose()?;
+    using(given.as_ref().map_or_else(|| Stream::default_for(ruby, device), |lazy| lazy.open(ruby))?)
 }
 
 fn initialize(

@@ -2,7 +2,7 @@
 
 use engine::graph::{NewNode, NodeMeta, Operation};
 use engine::host::Block;
-use engine::op::{ConditionalKind, Kind, Settings, Work};
+use engine::op::{ConditionalKind, Kind, Work};
 use engine::{Buffer, DType, Device, Graph, bail};
 use magnus::prelude::*;
 use magnus::{RArray, Ruby, Value};
@@ -17,8 +17,9 @@ use crate::gc::{InUse, MemoryPressure, Object, roots};
 use crate::thread::{RubyThread, in_handler, location};
 
 pub fn init(modules: Modules) -> Defined {
+    modules.native.define_singleton_method("add_work", variadic!(add_work))?;
     functions!(modules;
-        add_work(sink, label, kind, keywords), add_empty(sink, label), add_host(sink, label, block),
+        add_empty(sink, label), add_host(sink, label, block),
         add_child(sink, label, graph), add_if(sink, label, condition, otherwise), add_while(sink, label, condition),
         add_switch(sink, label, condition, count), add_alloc(sink, label, length, dtype, device),
         add_free(sink, label, buffer), work_types(),
@@ -75,11 +76,12 @@ pub fn node_meta(ruby: &Ruby, label: Value) -> Result<NodeMeta> {
     Ok(NodeMeta { label: convert::label(label)?, location: location::caller(ruby) })
 }
 
-/// For every kind of work that is made from its keywords alone.
-fn add_work(ruby: &RubyThread, sink: Sink, label: Value, kind: Value, keywords: Value) -> Result<Value> {
-    let kind = Kind::named(convert::name(kind, "the type")?.as_str())?;
-    let settings = convert::settings(ruby, kind, keywords, &Settings::default(), |_| Ok(()))?;
-    sink.add(ruby, label, Work::new(ruby, kind, settings)?.into())
+/// For every kind of work that is made from its keywords alone. Takes a sink, a label, the kind, and the keywords'
+/// values. Making and reading a Hash of them would take as long as cuBLAS does to queue a gemm.
+fn add_work(ruby: &RubyThread, _: Value, args: &[Value]) -> Result<Value> {
+    let [sink, label, kind, values @ ..] = args else { bail!(Argument, "a sink, a label and a type are needed") };
+    let (sink, kind) = (Sink::from_ruby(*sink)?, Kind::named(convert::name(*kind, "the type")?.as_str())?);
+    sink.add(ruby, *label, Work::new(ruby, kind, convert::settings(ruby, kind, values)?)?.into())
 }
 
 /// The kinds that [`add_work`] takes.

@@ -59,9 +59,14 @@ impl GivenOptions {
         Ok((args, given))
     }
 
-    /// Equal for equal options, if all are immediate values, such as small Integers and nil.
-    pub fn cache_key(&self) -> Option<[VALUE; COUNT]> {
-        Some(self.options.map(AsRawValue::as_raw)).filter(|key| key.iter().all(|raw| rb_sys::SPECIAL_CONST_P(*raw)))
+    /// The identities of the values.
+    pub fn key(&self) -> [VALUE; COUNT] {
+        self.options.map(AsRawValue::as_raw)
+    }
+
+    /// Whether all are immediate values, such as small Integers and nil, so that the same key means the same options.
+    pub fn are_immediate(&self) -> bool {
+        self.key().into_iter().all(rb_sys::SPECIAL_CONST_P)
     }
 
     pub fn convert(&self) -> Result<LaunchOptions> {

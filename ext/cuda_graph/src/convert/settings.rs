@@ -14,36 +14,49 @@ use crate::error::{Result, class_name};
 use crate::gc::{InUse, ToRuby, roots};
 use crate::thread::RubyThread;
 
-/// `current` is what the node has now, if these are changes to one. `label` takes that keyword.
-pub fn settings(
-    ruby: &RubyThread,
-    kind: &Kind,
-    keywords: Value,
-    current: &Settings,
-    mut label: impl FnMut(Value) -> Result<()>,
-) -> Result<Settings> {
-    let (mut settings, mut host_data) = (Settings::default(), None);
-    each_pair(keywords, "the changes", |key, value| {
-        let keyword = match name(key, "a keyword")?.as_str() {
-            "label" => return label(value),
-            other => kind.keyword(other)?,
-        };
+/// Settings that are being converted.
+struct Conversion {
+    settings: Settings,
+    /// A source that is not a buffer, and the keyword that gives its dtype. It waits until that one is known.
+    host_data: Option<(&'static Keyword, &'static str, Value)>,
+}
+
+impl Conversion {
+    fn new(kind: &Kind) -> Self {
+        Self { settings: Settings::with_capacity(kind.keywords.len()), host_data: None }
+    }
+
+    fn add(&mut self, keyword: &'static Keyword, value: Value) -> Result<()> {
         match keyword.type_ {
             Type::Source { like } if InUse::<Buffer>::find(value)?.is_none() => {
-                host_data = Some((keyword, like, value))
+                self.host_data = Some((keyword, like, value))
             }
-            _ => settings.extend(setting(keyword, value)?.map(|setting| (keyword.name, setting))),
+            _ => setting(keyword, value)?.into_iter().for_each(|setting| self.settings.push(keyword.name, setting)),
         }
         Ok(())
-    })?;
-    if let Some((keyword, like, data)) = host_data
-        && let Some(Setting::Buffer(like)) = settings.get(like).or(current.get(like))
-    {
-        // The snapshot is pinned, since a graph reads it at every replay.
-        let snapshot = host_data::to_buffer(ruby, data, like.dtype(), like.device(), Placement::Pinned)?;
-        settings.extend([(keyword.name, Setting::Buffer(snapshot))]);
     }
-    Ok(settings)
+
+    /// `current` is what the node has now, if these are changes to one.
+    fn finish(mut self, ruby: &RubyThread, current: &Settings) -> Result<Settings> {
+        if let Some((keyword, like, data)) = self.host_data
+            && let Some(Setting::Buffer(like)) = self.settings.get(like).or(current.get(like))
+        {
+            // The snapshot is pinned, since a graph reads it at every replay.
+            let snapshot = host_data::to_buffer(ruby, data, like.dtype(), like.device(), Placement::Pinned)?;
+            self.settings.push(keyword.name, Setting::Buffer(snapshot));
+        }
+        Ok(self.settings)
+    }
+}
+
+/// What a verb is given: a value for each of the keywords of `kind`, in their order.
+pub fn settings(ruby: &RubyThread, kind: &Kind, values: &[Value]) -> Result<Settings> {
+    if values.len() != kind.keywords.len() {
+        bail!(Argument, "work of type :{} takes {} values, not {}", kind.name, kind.keywords.len(), values.len());
+    }
+    let mut conversion = Conversion::new(kind);
+    kind.keywords.iter().zip(values).try_for_each(|(keyword, value)| conversion.add(keyword, *value))?;
+    conversion.finish(ruby, &Settings::default())
 }
 
 /// What `Node#update` and `update_node` are given, for a node of `kind` that has `current`.
@@ -53,8 +66,12 @@ pub fn node_patch(
     changes: Value,
     block: Value,
 ) -> Result<NodePatch> {
-    let mut new_label = None;
-    let settings = settings(ruby, kind, changes, &current, |given| label(given).map(|it| new_label = Some(it)))?;
+    let (mut conversion, mut new_label) = (Conversion::new(kind), None);
+    each_pair(changes, "the changes", |key, value| match name(key, "a keyword")?.as_str() {
+        "label" => label(value).map(|it| new_label = Some(it)),
+        other => conversion.add(kind.keyword(other)?, value),
+    })?;
+    let settings = conversion.finish(ruby, &current)?;
     settings.load_types(ruby, &current)?;
     Ok(NodePatch { settings, label: new_label, block: optional(block).map(|block| Block(roots::token_of(block))) })
 }
@@ -79,7 +96,7 @@ pub(super) fn setting(keyword: &Keyword, value: Value) -> Result<Option<Setting>
         }
         Type::Kernel => Setting::Kernel(InUse::<Kernel>::expect(value, what)?.clone()),
         Type::Event => Setting::Event(InUse::<Event>::expect(value, what)?.clone()),
-        Type::Arguments => Setting::Arguments(arguments(value)?),
+        Type::Arguments => Setting::Arguments(arguments(value)?.into()),
         Type::Predicate => Setting::Predicate(predicate(value)?),
     }))
 }
@@ -93,7 +110,7 @@ pub fn from_setting(ruby: &Ruby, setting: Setting) -> Result<Value> {
         Setting::Predicate(Predicate::Condition(condition)) => condition.into_ruby(ruby),
         Setting::Kernel(kernel) => kernel.into_ruby(ruby),
         Setting::Event(event) => event.into_ruby(ruby),
-        Setting::Arguments(args) => array(ruby, args, |arg| from_argument(ruby, arg))?.as_value(),
+        Setting::Arguments(args) => array(ruby, *args, |arg| from_argument(ruby, arg))?.as_value(),
         Setting::Symbol(name) => ruby.to_symbol(name).into_value_with(ruby),
         Setting::List(items) => array(ruby, items, |item| from_setting(ruby, item))?.as_value(),
     })

@@ -1,15 +1,13 @@
 //! Strings and Symbols in.
 
-use std::sync::LazyLock;
-
 use engine::{DType, Name, bail};
 use magnus::rb_sys::{AsRawValue, FromRawValue};
-use magnus::{RString, Symbol, Value};
-use parking_lot::Mutex;
-use rustc_hash::FxHashMap;
+use magnus::{RString, Ruby, Symbol, Value};
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::define::Parameter;
 use crate::error::{Result, class_name};
+use crate::gc::GvlCell;
 
 pub fn bytes(value: Value, what: &str) -> Result<Vec<u8>> {
     match RString::from_value(value) {
@@ -30,14 +28,15 @@ pub fn text(value: Value, what: &str) -> Result<String> {
 
 /// The name of a param or a keyword.
 pub fn name(value: Value, what: &str) -> Result<Name> {
-    /// By static Symbol, which never moves or dies. It is locked only under the GVL.
-    static KNOWN: LazyLock<Mutex<FxHashMap<rb_sys::VALUE, Name>>> = LazyLock::new(Mutex::default);
-    if let Some(name) = KNOWN.lock().get(&value.as_raw()) {
-        return Ok(*name);
+    /// By static Symbol, which never moves or dies.
+    static KNOWN: GvlCell<FxHashMap<rb_sys::VALUE, Name>> = GvlCell::new(FxHashMap::with_hasher(FxBuildHasher));
+    let ruby = Ruby::get_with(value);
+    if let Some(name) = KNOWN.with(&ruby, |known| known.get(&value.as_raw()).copied()) {
+        return Ok(name);
     }
     let name = Name::new(&text(value, what)?);
     if rb_sys::STATIC_SYM_P(value.as_raw()) {
-        KNOWN.lock().insert(value.as_raw(), name);
+        KNOWN.with(&ruby, |known| known.insert(value.as_raw(), name));
     }
     Ok(name)
 }

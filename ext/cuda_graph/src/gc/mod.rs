@@ -2,6 +2,7 @@
 
 #[macro_use]
 mod destroyable;
+mod gvl_cell;
 mod no_gc;
 pub mod node_handle;
 mod object;
@@ -10,6 +11,7 @@ mod pressure;
 pub mod roots;
 
 pub use destroyable::{Destroyable, InUse, ToRuby, Wrapped, is_destroyed};
+pub use gvl_cell::GvlCell;
 pub use no_gc::NoGc;
 pub use object::{Class, Object, define_class, define_hidden_class};
 pub use pressure::MemoryPressure;

@@ -3,7 +3,7 @@
 //! A capture makes one for every verb, so both are packed into the object's data pointer. Allocating for each would
 //! cost more than the call: such blocks outlive the capture, and scatter the heap that the driver then allocates from.
 
-use std::cell::OnceCell;
+use std::cell::Cell;
 use std::ffi::c_void;
 use std::sync::OnceLock;
 
@@ -33,23 +33,29 @@ unsafe impl Sync for NodeType {}
 // SAFETY: as above.
 unsafe impl Send for NodeType {}
 
-/// A graph's index in [`GRAPHS`], once it has made a node.
+/// A graph's index in [`GRAPHS`] and the address that is stored there, once it has made a node.
 #[derive(Default)]
-pub struct Slot(OnceCell<usize>);
+pub struct Slot(Cell<Option<(usize, VALUE)>>);
 
 impl Slot {
-    /// A graph with no live node may have been moved, so its address is stored each time.
+    /// A graph with no live node may have been moved, and then its address is stored again.
     fn index_for(&self, graph: VALUE) -> usize {
-        let mut graphs = GRAPHS.lock();
-        let index = *self.0.get_or_init(|| graphs.insert(graph));
-        graphs[index] = graph;
+        let index = match self.0.get() {
+            Some((index, stored)) if stored == graph => return index,
+            Some((index, _)) => {
+                GRAPHS.lock()[index] = graph;
+                index
+            }
+            None => GRAPHS.lock().insert(graph),
+        };
+        self.0.set(Some((index, graph)));
         index
     }
 }
 
 impl Drop for Slot {
     fn drop(&mut self) {
-        if let Some(&index) = self.0.get() {
+        if let Some((index, _)) = self.0.get() {
             GRAPHS.lock().remove(index);
         }
     }

@@ -3,7 +3,7 @@
 use std::ops::Deref;
 use std::ptr::{NonNull, null_mut};
 
-use engine::bail;
+use engine::{Error, bail};
 use magnus::prelude::*;
 use magnus::rb_sys::AsRawValue;
 use magnus::{RClass, RModule, RTypedData, Ruby, TypedData, Value};
@@ -89,13 +89,15 @@ impl<C: Class> Object<C> {
 
     /// Like [`Self::find`], with an error that says what `what` must be.
     pub fn expect(value: Value, what: &str) -> Result<Self> {
-        match Self::find(value) {
-            Some(object) => Ok(object),
-            None if data_field::<C>(value).is_some() => {
-                bail!(Type, "{what} is a CudaGraph::{} that was never initialized", C::NAME)
-            }
-            None => bail!(Type, "{what} must be a CudaGraph::{}, not {}", C::NAME, class_name(value)),
-        }
+        Self::find(value).ok_or_else(|| Self::refusal(value, what).into())
+    }
+
+    #[cold]
+    fn refusal(value: Value, what: &str) -> Error {
+        Error::Type(match data_field::<C>(value) {
+            Some(_) => format!("{what} is a CudaGraph::{} that was never initialized", C::NAME),
+            None => format!("{what} must be a CudaGraph::{}, not {}", C::NAME, class_name(value)),
+        })
     }
 
     pub fn value(&self) -> Value {

@@ -1,6 +1,5 @@
 //! The line of the user's code that is calling, found without making a Ruby object.
 
-use std::cell::RefCell;
 use std::sync::OnceLock;
 
 use engine::Name;
@@ -10,20 +9,15 @@ use magnus::{RString, Ruby, Value};
 
 use crate::define::{Defined, Modules};
 use crate::error::Result;
-use crate::gc::roots;
+use crate::gc::{GvlCell, roots};
 
 static LIBRARY_FOLDER: OnceLock<Vec<u8>> = OnceLock::new();
 
-static FILES: FileCache = FileCache(RefCell::new((0, Vec::new())));
-
 /// The files of the methods and blocks seen lately, and the [`roots::markings`] that they hold for.
-struct FileCache(RefCell<(u64, Vec<FrameFile>)>);
+static FILES: GvlCell<(u64, Vec<FrameFile>)> = GvlCell::new((0, Vec::new()));
 
 /// `None` for the gem's own.
 type FrameFile = (rb_sys::VALUE, Option<Name>);
-
-// SAFETY: only `file_of` uses it, which has the GVL, and the extension does not declare itself safe for Ractors.
-unsafe impl Sync for FileCache {}
 
 const REMEMBERED: usize = 32;
 
@@ -50,15 +44,16 @@ fn among<const FRAMES: usize>(ruby: &Ruby) -> Option<Location> {
     with_lines.find_map(|(frame, line)| Some(Location { file: file_of(ruby, frame)?, line: line as u32 }))
 }
 
-fn file_of(_: &Ruby, frame: rb_sys::VALUE) -> Option<Name> {
-    let (markings, files) = &mut *FILES.0.borrow_mut();
-    if std::mem::replace(markings, roots::markings()) != *markings || files.len() > REMEMBERED {
-        files.clear();
-    }
-    files.iter().find(|(known, _)| *known == frame).map(|(_, file)| *file).unwrap_or_else(|| {
-        let file = users_file(frame);
-        files.push((frame, file));
-        file
+fn file_of(ruby: &Ruby, frame: rb_sys::VALUE) -> Option<Name> {
+    FILES.with(ruby, |(markings, files)| {
+        if std::mem::replace(markings, roots::markings()) != *markings || files.len() > REMEMBERED {
+            files.clear();
+        }
+        files.iter().find(|(known, _)| *known == frame).map(|(_, file)| *file).unwrap_or_else(|| {
+            let file = users_file(frame);
+            files.push((frame, file));
+            file
+        })
     })
 }
 

@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::{Executable, State, users};
+use crate::op::Launch;
 use crate::plan::{Action, Plan, Step, StepId};
 use crate::{Caller, Error, Name, Number, Result};
 
@@ -81,20 +82,23 @@ impl Executable {
 impl State {
     /// Assigns in place. The old values are known to be valid, so assigning them again undoes it.
     pub(super) fn set(&mut self, values: &[(Name, Number)]) -> Result<()> {
-        let (mut uses, mut old) = (SmallVec::<[Assignment; 4]>::new(), Values::new());
+        let mut uses = SmallVec::<[Assignment; 4]>::new();
         for (index, (name, _)) in values.iter().enumerate() {
-            let param = self.params.get(*name)?;
-            param.uses.iter().for_each(|(id, _)| uses.push((*id, index, self.plan[*id].is_active())));
-            old.push((*name, param.value));
+            for (id, _) in &self.params.get(*name)?.uses {
+                uses.push((*id, index, self.plan[*id].is_active()));
+            }
         }
         uses.sort_unstable();
         uses.dedup();
         let addressed = self.addressed_by(&uses);
         let steps = by_step(&uses).map(|uses| (uses[0].0, uses[0].2));
         if let Err(error) = self.assign(&uses, values).and_then(|()| self.push_to_backend(steps)) {
+            let old = Vec::from_iter(values.iter().map(|(name, _)| (*name, self.params.0[name].value)));
             return self.assign(&uses, &old).and(Err(error));
         }
-        values.iter().for_each(|(name, value)| _ = self.params.0.entry(*name).and_modify(|param| param.value = *value));
+        for (name, value) in values {
+            self.params.0.get_mut(name).expect("it was found above").value = *value;
+        }
         if self.addressed_by(&uses) != addressed {
             if let Some(users) = &mut self.users {
                 users.update(&self.plan, addressed, uses.iter().map(|(id, ..)| *id));
@@ -104,10 +108,15 @@ impl State {
         Ok(())
     }
 
-    /// See [`crate::op::Launch::addressed`].
+    /// See [`Launch::addressed`].
     fn addressed_by(&self, uses: &[Assignment]) -> Vec<users::Use> {
-        let launches = uses.iter().filter_map(|(id, ..)| Some((*id, self.plan[*id].action.launch()?)));
-        launches.flat_map(|(id, launch)| launch.addressed().iter().map(move |it| users::Use::new(id, it))).collect()
+        let mut all = Vec::new();
+        for (id, ..) in uses {
+            for view in self.plan[*id].action.launch().map_or(&[][..], Launch::addressed) {
+                all.push(users::Use::new(*id, view));
+            }
+        }
+        all
     }
 
     /// Each step is shown only the values that it uses.
@@ -115,7 +124,8 @@ impl State {
         for uses in by_step(uses) {
             let step = &mut self.plan[uses[0].0];
             if let Action::Work(work) = &mut step.action {
-                let used: Values = uses.iter().map(|(_, index, _)| values[*index]).collect();
+                let mut used = Values::new();
+                uses.iter().for_each(|(_, index, _)| used.push(values[*index]));
                 work.assign(&used).map_err(|error| about_setting(error, values, step))?;
             }
         }

@@ -8,8 +8,8 @@ use crate::{Buffer, Error, Event, Kernel, Number, Result};
 /// What `Node#type` names. There is one static value of each.
 pub struct Kind {
     pub name: &'static str,
-    /// What an update of such a node takes, besides `label`.
-    pub(crate) keywords: &'static [Keyword],
+    /// What an update of such a node takes, besides `label`. Its verb gives their values in this order.
+    pub keywords: &'static [Keyword],
     /// Whether it is one of the driver's plain nodes, which can be disabled, and launched from the device.
     pub(crate) is_plain: bool,
     pub(crate) build: fn(Settings) -> Result<Work>,
@@ -65,7 +65,8 @@ pub enum Setting {
     Extent(Extent),
     Buffer(Buffer),
     Kernel(Kernel),
-    Arguments(Arguments),
+    /// Boxed, since they would make every setting four times as large.
+    Arguments(Box<Arguments>),
     Event(Event),
     Predicate(Predicate),
     /// This and the next are only ever reported.
@@ -137,8 +138,8 @@ impl Keyword {
 
 /// For each variant, a method that takes a keyword's value out.
 macro_rules! takers {
-    ($($method:ident: $variant:ident),*) => {$(
-        pub(crate) fn $method(&mut self, name: &'static str) -> Result<$variant, Missing> {
+    ($($method:ident: $variant:ident -> $type:ty),*) => {$(
+        pub(crate) fn $method(&mut self, name: &'static str) -> Result<$type, Missing> {
             match self.0.iter().rposition(|(key, _)| *key == name).map(|index| self.0.remove(index).1) {
                 Some(Setting::$variant(value)) => Ok(value),
                 _ => Err(Missing(name)),
@@ -148,7 +149,18 @@ macro_rules! takers {
 }
 
 impl Settings {
-    takers!(scalar: Scalar, extent: Extent, buffer: Buffer, kernel: Kernel, arguments: Arguments, event: Event);
+    takers!(
+        scalar: Scalar -> Scalar, extent: Extent -> Extent, buffer: Buffer -> Buffer, kernel: Kernel -> Kernel,
+        arguments: Arguments -> Box<Arguments>, event: Event -> Event
+    );
+
+    pub fn with_capacity(keywords: usize) -> Self {
+        Self(Vec::with_capacity(keywords))
+    }
+
+    pub fn push(&mut self, name: &'static str, setting: Setting) {
+        self.0.push((name, setting));
+    }
 
     pub(crate) fn count(&mut self, name: &'static str) -> Result<u32> {
         Ok(self.scalar(name)?.number.count(name, 0..=u32::MAX.into())? as u32)

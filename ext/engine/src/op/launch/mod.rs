@@ -67,8 +67,8 @@ impl<'a> LaunchRef<'a> {
     }
 
     pub fn into_work(self) -> Work {
-        let Self { configured, args, layout } = self;
-        let args = args.iter().map(|leaf| Argument::Leaf((*leaf).into())).collect();
+        let (Self { configured, args: leaves, layout }, mut args) = (self, Arguments::new());
+        leaves.iter().for_each(|leaf| args.push(Argument::Leaf((*leaf).into())));
         Work::Launch(Arc::new(Launch { configured, args, layout }))
     }
 }
@@ -161,7 +161,8 @@ impl Op for Launch {
 
     /// The options are left out, since they hold no buffer and [`Self::changed`] keeps those that are not given.
     fn settings(&self) -> Settings {
-        [("kernel", Setting::Kernel(self.kernel().clone())), ("args", Setting::Arguments(self.args.clone()))].into()
+        [("kernel", Setting::Kernel(self.kernel().clone())), ("args", Setting::Arguments(self.args.clone().into()))]
+            .into()
     }
 
     fn report(&self) -> Settings {
@@ -172,12 +173,14 @@ impl Op for Launch {
         let mut settings = self.settings().merged(changes);
         let options = self.configured.options.overridden_by(&mut settings);
         let (configured, args) =
-            (ConfiguredKernel::new(settings.kernel("kernel")?, options)?, settings.arguments("args")?);
+            (ConfiguredKernel::new(settings.kernel("kernel")?, options)?, *settings.arguments("args")?);
         Self::lay_out(configured, args)
     }
 
     fn buffers(&self) -> Buffers<'_> {
-        self.leaves().filter_map(Leaf::buffer).chain(self.addressed()).collect()
+        let mut buffers = Buffers::new();
+        self.leaves().filter_map(Leaf::buffer).chain(self.addressed()).for_each(|buffer| buffers.push(buffer));
+        buffers
     }
 
     fn scalars(&self) -> Scalars {

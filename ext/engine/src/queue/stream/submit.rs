@@ -14,10 +14,15 @@ impl Stream {
     /// Waits here, where it can be interrupted, for the room that the driver would otherwise wait for.
     pub(crate) fn wait_for_room<C: Caller>(&self, caller: &C) -> Result<(), C::Error> {
         while self.is_full() {
-            let fence = caller.without_gvl_if_blocking(|| Ok(Fence::for_room(self)))?;
-            caller.wait_until(|limit| fence.wait(limit))?;
+            self.wait_for_backlog(caller)?;
         }
         Ok(())
+    }
+
+    #[cold]
+    fn wait_for_backlog<C: Caller>(&self, caller: &C) -> Result<(), C::Error> {
+        let fence = caller.without_gvl_if_blocking(|| Ok(Fence::for_room(self)))?;
+        caller.wait_until(|limit| fence.wait(limit))
     }
 
     pub fn enqueue<C: Caller>(&self, caller: &C, work: Work) -> Result<(), C::Error> {
@@ -135,6 +140,7 @@ impl Stream {
         Ok(())
     }
 
+    #[cold]
     fn do_upkeep(&self, timeline: &mut Timeline) {
         if !std::mem::replace(&mut timeline.is_listed, true) {
             BUSY.lock().insert(Arc::as_ptr(&self.0).addr(), self.clone());
