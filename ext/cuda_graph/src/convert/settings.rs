@@ -22,8 +22,8 @@ struct Conversion {
 }
 
 impl Conversion {
-    fn new(kind: &Kind) -> Self {
-        Self { settings: Settings::with_capacity(kind.keywords.len()), host_data: None }
+    fn with_capacity(keywords: usize) -> Self {
+        Self { settings: Settings::with_capacity(keywords), host_data: None }
     }
 
     fn add(&mut self, keyword: &'static Keyword, value: Value) -> Result<()> {
@@ -31,7 +31,11 @@ impl Conversion {
             Type::Source { like } if InUse::<Buffer>::find(value)?.is_none() => {
                 self.host_data = Some((keyword, like, value))
             }
-            _ => setting(keyword, value)?.into_iter().for_each(|setting| self.settings.push(keyword.name, setting)),
+            _ => {
+                if let Some(setting) = setting(keyword, value)? {
+                    self.settings.push(keyword.name, setting);
+                }
+            }
         }
         Ok(())
     }
@@ -54,8 +58,13 @@ pub fn settings(ruby: &RubyThread, kind: &Kind, values: &[Value]) -> Result<Sett
     if values.len() != kind.keywords.len() {
         bail!(Argument, "work of type :{} takes {} values, not {}", kind.name, kind.keywords.len(), values.len());
     }
-    let mut conversion = Conversion::new(kind);
-    kind.keywords.iter().zip(values).try_for_each(|(keyword, value)| conversion.add(keyword, *value))?;
+    let mut conversion = Conversion::with_capacity(values.iter().filter(|value| !value.is_nil()).count());
+    for (keyword, value) in kind.keywords.iter().zip(values) {
+        // New work has nothing that nil would put back to its default.
+        if !(value.is_nil() && matches!(keyword.type_, Type::OptionalCount { .. } | Type::OptionalBuffer)) {
+            conversion.add(keyword, *value)?;
+        }
+    }
     conversion.finish(ruby, &Settings::default())
 }
 
@@ -66,7 +75,7 @@ pub fn node_patch(
     changes: Value,
     block: Value,
 ) -> Result<NodePatch> {
-    let (mut conversion, mut new_label) = (Conversion::new(kind), None);
+    let (mut conversion, mut new_label) = (Conversion::with_capacity(0), None);
     each_pair(changes, "the changes", |key, value| match name(key, "a keyword")?.as_str() {
         "label" => label(value).map(|it| new_label = Some(it)),
         other => conversion.add(kind.keyword(other)?, value),

@@ -69,7 +69,7 @@ pub struct Gemm {
 }
 
 impl Product {
-    fn take_from(settings: &mut Settings) -> Result<Self> {
+    fn new(settings: &Settings) -> Result<Self> {
         Ok(Self {
             m: settings.count("m")?,
             n: settings.count("n")?,
@@ -111,7 +111,7 @@ impl Product {
 impl Gemm {
     fn build(mut settings: Settings, workspace: Option<Buffer>) -> Result<Work> {
         let (a, b, c) = (settings.buffer("a")?, settings.buffer("b")?, settings.buffer("c")?);
-        let (product, bias) = (Product::take_from(&mut settings)?, settings.buffer("bias").ok());
+        let (product, bias) = (Product::new(&settings)?, settings.buffer("bias").ok());
         check_types([&a, &b, &c], bias.as_ref())?;
         if let Some(bias) = bias.as_ref().filter(|bias| bias.length() != product.n as usize) {
             bail!(Argument, "gemm's bias must have n = {} elements, but it is {bias}", product.n);

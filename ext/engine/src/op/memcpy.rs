@@ -45,7 +45,7 @@ impl Memcpy {
         if from.dtype() != to.dtype() {
             bail!(Type, "memcpy does not convert, but from: is {from} and to: is {to}");
         }
-        let rectangle = Rectangle::take_from(&mut settings)?;
+        let rectangle = Rectangle::given_in(&settings)?;
         let pitches = [settings.optional_count("from_pitch")?, settings.optional_count("to_pitch")?];
         if rectangle.is_none() && pitches == [None; 2] && from.length() != to.length() {
             bail!(

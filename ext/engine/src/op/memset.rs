@@ -38,7 +38,7 @@ impl Memset {
         let (buffer, value) = (settings.buffer("buffer")?, settings.scalar("value")?);
         let encoded = value.number.encode(buffer.dtype());
         let bits = encoded.map_err(|error| error.about(format_args!("the value to memset {buffer} to")))?;
-        let (rectangle, pitch) = (Rectangle::take_from(&mut settings)?, settings.optional_count("pitch")?);
+        let (rectangle, pitch) = (Rectangle::given_in(&settings)?, settings.optional_count("pitch")?);
         let to = Rectangle::view(rectangle, buffer, ("pitch", pitch))?;
         Ok(Work::Memset(Self { to, rectangle, pitch, value, bits }.into()))
     }

@@ -15,7 +15,7 @@ pub(super) struct Rectangle {
 
 impl Rectangle {
     /// `None` for work on whole buffers.
-    pub fn take_from(settings: &mut Settings) -> Result<Option<Self>> {
+    pub fn given_in(settings: &Settings) -> Result<Option<Self>> {
         match (settings.optional_count("rows")?, settings.optional_count("width")?) {
             (Some(rows), Some(width)) => Ok(Some(Self { rows, width })),
             (None, None) => Ok(None),

@@ -150,7 +150,7 @@ macro_rules! takers {
 
 impl Settings {
     takers!(
-        scalar: Scalar -> Scalar, extent: Extent -> Extent, buffer: Buffer -> Buffer, kernel: Kernel -> Kernel,
+        extent: Extent -> Extent, buffer: Buffer -> Buffer, kernel: Kernel -> Kernel,
         arguments: Arguments -> Box<Arguments>, event: Event -> Event
     );
 
@@ -162,16 +162,20 @@ impl Settings {
         self.0.push((name, setting));
     }
 
-    pub(crate) fn count(&mut self, name: &'static str) -> Result<u32> {
+    pub(crate) fn scalar(&self, name: &'static str) -> Result<Scalar, Missing> {
+        if let Some(Setting::Scalar(scalar)) = self.get(name) { Ok(*scalar) } else { Err(Missing(name)) }
+    }
+
+    pub(crate) fn count(&self, name: &'static str) -> Result<u32> {
         Ok(self.scalar(name)?.number.count(name, 0..=u32::MAX.into())? as u32)
     }
 
-    pub(crate) fn optional_count(&mut self, name: &'static str) -> Result<Option<usize>> {
+    pub(crate) fn optional_count(&self, name: &'static str) -> Result<Option<usize>> {
         self.scalar(name).ok().map(|it| Ok(it.number.count(name, 0..=u64::MAX)? as usize)).transpose()
     }
 
-    pub(crate) fn flag(&mut self, name: &'static str) -> Result<bool> {
-        Ok(self.scalar(name)?.number == Number::Bool(true))
+    pub(crate) fn flag(&self, name: &'static str) -> Result<bool> {
+        Ok(matches!(self.scalar(name)?.number, Number::Bool(true)))
     }
 
     pub fn get(&self, name: &str) -> Option<&Setting> {
