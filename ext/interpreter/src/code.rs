@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use ptx::syntax::Position;
 use ptx::{EntityRef, FunctionId, LocationId};
 
 use crate::fault::Outcome;
@@ -103,18 +104,25 @@ impl Kernel {
         self.debug_locations.push(origin);
     }
 
+    /// A step's line, and those that it was inlined at.
+    fn positions(&self, origin: &DebugLocation) -> impl Iterator<Item = Position> {
+        let all = &self.source.functions[origin.function].locations;
+        // Code that the optimizer has moved has line 0, and the line before is the best guess.
+        let mut before = all.values().take(origin.location.map_or(0, |id| id.index() + 1));
+        let innermost = before.rfind(|location| location.position.line != 0);
+        let locations = std::iter::successors(innermost, |location| all.get(location.inlined_at?));
+        locations.map(|location| location.position).filter(|position| position.line != 0)
+    }
+
+    pub fn is_in_own_file(&self, pc: usize) -> bool {
+        self.debug_locations.get(pc).is_some_and(|origin| self.positions(origin).any(|it| Some(it.file) == self.file))
+    }
+
     /// The source line for a call stack, given innermost first. It is the innermost line in the
     /// kernel's own file, since a line of a library's header would not help the user.
     pub fn locate(&self, stack: impl Iterator<Item = usize>) -> String {
         let origins: Vec<_> = stack.filter_map(|pc| self.debug_locations.get(pc)).collect();
-        let locations = origins.iter().flat_map(|origin| {
-            let all = &self.source.functions[origin.function].locations;
-            // Code that the optimizer has moved has line 0, and the line before is the best guess.
-            let mut before = all.values().take(origin.location.map_or(0, |id| id.index() + 1));
-            let innermost = before.rfind(|location| location.position.line != 0);
-            std::iter::successors(innermost, |location| all.get(location.inlined_at?)).map(|it| it.position)
-        });
-        let known: Vec<_> = locations.filter(|location| location.line != 0).collect();
+        let known: Vec<_> = origins.iter().flat_map(|origin| self.positions(origin)).collect();
         let best = known.iter().find(|location| Some(location.file) == self.file).or(known.last());
         match best.and_then(|best| Some((self.source.files.get(&best.file)?.path(), best.line))) {
             // NVRTC puts the working directory before even a made-up name.

@@ -131,13 +131,17 @@ impl Execution {
             self.blocked_turns = if is_stuck { self.blocked_turns + 1 } else { 0 };
             match progress {
                 Progress::Paused => return Ok(false),
+                // All clusters leave a barrier before any reaches the next. A late one would otherwise read a count
+                // that an early one had added to again, and so be ordered after all that it did in between.
+                Progress::Polled if self.next.is_none() => self.resident.rotate_left(1),
+                Progress::Polled => {}
                 Progress::Stalled | Progress::Blocked => {
                     self.resident.rotate_left(1);
                     self.admit();
                     self.check_grid_barrier()?;
                 }
                 Progress::Finished => match take_next(&mut self.next, &self.grid) {
-                    Some(origin) => cluster.start(&self.grid, origin),
+                    Some(origin) => cluster.start(&mut self.grid, origin),
                     None => drop(self.resident.pop_front()),
                 },
             }
@@ -150,7 +154,7 @@ impl Execution {
             && let Some(origin) = take_next(&mut self.next, &self.grid)
         {
             let mut cluster = Cluster::new(&self.grid);
-            cluster.start(&self.grid, origin);
+            cluster.start(&mut self.grid, origin);
             self.resident.push_front(cluster);
         }
     }

@@ -26,6 +26,8 @@ pub struct Speculation {
     pub ignored: u32,
     /// Those that may count later.
     pub reads: Vec<SpeculativeRead>,
+    /// Whether it is an `atom` whose result nothing uses.
+    pub is_unused: bool,
     /// Reads that count before this instruction runs.
     confirmed: Vec<Use>,
 }
@@ -40,6 +42,8 @@ pub fn mark(code: &mut [Marked], storage: &Storage, writes: &Counts) {
     for Marked { instruction, speculation, .. } in code {
         speculation.confirmed = tracker.follow(instruction);
         tracker.load(instruction, speculation);
+        speculation.is_unused = instruction.opcode == Opcode::Atom
+            && instruction.written_registers().all(|register| tracker.mentions[register] == 1);
         speculation.confirmed.extend(tracker.cross_barrier(instruction));
     }
 }

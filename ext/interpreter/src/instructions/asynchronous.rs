@@ -1,22 +1,21 @@
-//! `cp.async` and `mbarrier`. A copy is complete as soon as it is issued.
+//! `cp.async` and `mbarrier`. A copy is made as soon as it is issued, but the race detector takes it to last until a wait.
 
 use ptx::{Operand, Type};
 
-use super::load_store::{SCOPES, ignore_caching, pointer, space};
+use super::load_store::{ignore_caching, pointer, scope, space};
 use super::require;
 use crate::decode::{DecodeError, Decoded, Decoder, Place};
 use crate::fault::{Outcome, fail};
 use crate::machine::{Context, Pointer, Request, Space, little_endian};
-use crate::race::Kind;
+use crate::race::{Acquire, Copies, Kind, Semantics};
 use crate::registers::{Mask, Predicate, Register, Source, contains, lanes};
 use crate::{Access, FaultKind};
 
 pub fn copy(d: &mut Decoder) -> Decoded {
     require(d.flag("async") && !d.flag("tensor"))?;
     let is_bulk = d.flag("bulk");
-    if d.one_of(&["commit_group", "wait_group", "wait_all"]).is_some() {
-        d.ignore(&["read"]);
-        return d.optional_source(Type::U32).map(drop);
+    if let Some(operation) = d.one_of(&["commit_group", "wait_group", "wait_all"]) {
+        return group(d, operation, if is_bulk { Copies::Bulk } else { Copies::Small });
     }
     if d.flag("prefetch") {
         return super::load_store::cache_hint(d);
@@ -26,12 +25,27 @@ pub fn copy(d: &mut Decoder) -> Decoded {
         // Without `.noinc`, the arrival is first added to those expected.
         let (count, space) = (d.flag("noinc").into(), space(d));
         let (pointer, count) = (pointer(d, space)?, d.constant(count));
-        return change(d, space, pointer, Register::SINK, count, |state, count| state.arrive(count));
+        return complete(d, space, pointer, count, |state, count| state.arrive(count));
     }
 
     let spaces = [space(d), space(d)];
     let pointers = [pointer(d, spaces[0])?, pointer(d, spaces[1])?];
     if is_bulk { bulk_copy(d, spaces, pointers) } else { small_copy(d, spaces, pointers) }
+}
+
+fn group(d: &mut Decoder, operation: &str, copies: Copies) -> Decoded {
+    d.ignore(&["read"]);
+    let (commits, waits) = (operation != "wait_group", operation != "commit_group");
+    let in_flight = if commits { 0 } else { d.immediate()? as usize };
+    d.effect(move |context, mask| {
+        if commits {
+            context.cluster.races.commit_copies(context.warp.id, mask, copies);
+        }
+        if waits {
+            context.cluster.races.wait_for_copies(context.warp.id, mask, copies, in_flight);
+        }
+        Ok(())
+    })
 }
 
 fn small_copy(d: &mut Decoder, spaces: [Space; 2], pointers: [Pointer; 2]) -> Decoded {
@@ -82,9 +96,7 @@ fn bulk_copy(d: &mut Decoder, spaces: [Space; 2], pointers: [Pointer; 2]) -> Dec
         Ok(())
     })?;
     match barrier {
-        Some(barrier) => {
-            change(d, Space::Cluster, barrier, Register::SINK, size, |state, bytes| state.transact(-i64::from(bytes)))
-        }
+        Some(barrier) => complete(d, Space::Cluster, barrier, size, |state, bytes| state.transact(-i64::from(bytes))),
         None => Ok(()),
     }
 }
@@ -111,12 +123,12 @@ fn transfer(
     let [to, from] = pointers.each_ref().map(|pointer| {
         context.warp.registers.read(&pointer.base)[lane].wrapping_add(pointer.offset).wrapping_add(offset)
     });
-    let mut buffer = [0; 16];
+    let (mut buffer, semantics) = ([0; 16], Semantics { is_asynchronous: true, ..Semantics::default() });
     if length > 0 {
-        let request = Request { align: size, ..Request::plain(spaces[1], length, Kind::Read) };
+        let request = Request { align: size, semantics, ..Request::plain(spaces[1], length, Kind::Read) };
         context.access_one(&request, from, lane, |bytes| buffer[..length].copy_from_slice(bytes))?;
     }
-    context.access_one(&Request::plain(spaces[0], size, Kind::Write), to, lane, |bytes| {
+    context.access_one(&Request { semantics, ..Request::plain(spaces[0], size, Kind::Write) }, to, lane, |bytes| {
         bytes.copy_from_slice(&buffer[..size])
     })
 }
@@ -172,7 +184,7 @@ pub fn barrier(d: &mut Decoder) -> Decoded {
         "pending_count",
     ];
     let (operation, space) = (d.one_of(&operations).ok_or(DecodeError::Unsupported)?, space(d));
-    d.ignore(&SCOPES);
+    scope(d);
     d.ignore(&["relaxed", "acquire", "release", "noComplete"]);
     match operation {
         "pending_count" => return d.map_bits(Type::B64, |[state]| State::unpack(state).pending.into()),
@@ -205,6 +217,11 @@ pub fn barrier(d: &mut Decoder) -> Decoded {
     }
 }
 
+/// Makes an mbarrier's next state from its present one and an operand, unless a count would leave its range.
+trait Change: Fn(State, u32) -> Option<State> + Send + Sync + 'static {}
+
+impl<F: Fn(State, u32) -> Option<State> + Send + Sync + 'static> Change for F {}
+
 /// Emits an atomic change to an mbarrier. `target` gets the state as it was.
 fn change(
     d: &mut Decoder,
@@ -212,9 +229,29 @@ fn change(
     pointer: Pointer,
     target: Register,
     operand: Source,
-    f: impl Fn(State, u32) -> Option<State> + Send + Sync + 'static,
+    f: impl Change,
 ) -> Decoded {
-    let request = Request { access: Access::Atomic, releases: true, ..Request::plain(space, 8, Kind::StrongWrite) };
+    emit_change(d, releasing(space, false), pointer, target, operand, f)
+}
+
+/// The same for a change that comes when the thread's copies are complete.
+fn complete(d: &mut Decoder, space: Space, pointer: Pointer, operand: Source, f: impl Change) -> Decoded {
+    emit_change(d, releasing(space, true), pointer, Register::SINK, operand, f)
+}
+
+fn releasing(space: Space, is_asynchronous: bool) -> Request {
+    let semantics = Semantics { releases: true, is_asynchronous, ..Semantics::default() };
+    Request { access: Access::Atomic, semantics, ..Request::plain(space, 8, Kind::StrongWrite) }
+}
+
+fn emit_change(
+    d: &mut Decoder,
+    request: Request,
+    pointer: Pointer,
+    target: Register,
+    operand: Source,
+    f: impl Change,
+) -> Decoded {
     d.effect(move |context, mask| {
         let mut refused = None;
         context.access(&request, &pointer, mask, &mut |registers, span| {
@@ -238,7 +275,8 @@ fn wait(d: &mut Decoder, space: Space) -> Decoded {
     let (target, pointer, token) = (d.target()?, pointer(d, space)?, d.source(Type::B64)?);
     // A time limit makes no difference, since the test never suspends the thread.
     d.optional_source(Type::U32)?;
-    let request = Request::plain(space, 8, Kind::StrongRead);
+    let semantics = Semantics { acquire: Acquire::AtOnce, ..Semantics::default() };
+    let request = Request { semantics, ..Request::plain(space, 8, Kind::StrongRead) };
     d.effect(move |context, mask| {
         context.access(&request, &pointer, mask, &mut |registers, span| {
             let tokens = registers.read(&token);

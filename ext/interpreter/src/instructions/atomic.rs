@@ -2,14 +2,14 @@
 
 use ptx::{Opcode, Type};
 
-use super::load_store::{SCOPES, ignore_caching, pointer, space, vector_length};
+use super::load_store::{ignore_caching, pointer, semantics, space, vector_length};
 use super::{Integer, packed, require};
 use crate::Access;
 use crate::decode::{DecodeError, Decoded, Decoder};
 use crate::machine::{Request, little_endian};
 use crate::numeric::{Arithmetic, Format, Rounding};
-use crate::race::Kind;
-use crate::registers::{Register, lanes};
+use crate::race::{Acquire, Kind};
+use crate::registers::{Mask, Register, lanes};
 
 /// Makes the new value from the old one and the operand, given whether memory is shared.
 type Update = Box<dyn Fn(u64, u64, bool) -> u64 + Send + Sync>;
@@ -22,11 +22,15 @@ pub fn update(d: &mut Decoder) -> Decoded {
     let size = ty.size() * length;
     let (ty, length) = if ty == Type::B128 { (Type::B64, 2 * length) } else { (ty, length) };
     let ordering = d.one_of(&["relaxed", "acquire", "release", "acq_rel"]);
-    d.ignore(&SCOPES);
+    let mut semantics = semantics(d, ordering);
+    semantics.is_exchange = matches!(operation, "exch" | "cas");
+    // The assembler makes an `atom` whose result is unused into a `red`, which reads nothing for its thread.
+    if *d.opcode() == Opcode::Red || d.speculation.is_unused && semantics.acquire == Acquire::Implied {
+        semantics.acquire = Acquire::Never;
+    }
     let request = Request {
         access: Access::Atomic,
-        // Locks are often built from these two alone, with no fence.
-        releases: matches!(ordering, Some("release" | "acq_rel")) || matches!(operation, "exch" | "cas"),
+        semantics,
         ..Request::plain(space, size, if operation == "cas" { Kind::Swap } else { Kind::Atomic })
     };
     let targets = match d.opcode() {
@@ -46,6 +50,7 @@ pub fn update(d: &mut Decoder) -> Decoded {
     let width = ty.size();
     d.effect(move |context, mask| {
         context.access(&request, &pointer, mask, &mut |registers, span| {
+            let mut changed = 0;
             for lane in lanes(span.lanes) {
                 let memory = &mut span.bytes[span.offsets[lane] as usize..][..size];
                 let mut pairs = memory.chunks_exact(width).zip(&expected);
@@ -57,11 +62,12 @@ pub fn update(d: &mut Decoder) -> Decoded {
                     if applies {
                         let new = update(*old, registers.read(operand)[lane], span.is_shared);
                         element.copy_from_slice(&new.to_le_bytes()[..width]);
+                        changed |= Mask::from(little_endian(element) != *old) << lane;
                     }
                 }
                 targets.iter().zip(olds).for_each(|(&target, old)| registers.row_mut(target)[lane] = old);
             }
-            span.lanes
+            changed
         })
     })?;
     super::asynchronous::signal_completion(d, &request)

@@ -7,10 +7,25 @@ use crate::Access;
 use crate::address::PARAMETER_WINDOW;
 use crate::decode::{DecodeError, Decoded, Decoder};
 use crate::machine::{Pointer, Request, Space, little_endian};
-use crate::race::Kind;
+use crate::race::{Acquire, Kind, Scope, Semantics};
 use crate::registers::{ALL, LANES, Register, Source, accelerated, each_lane, lanes, select};
 
-pub const SCOPES: [&str; 4] = ["cta", "cluster", "gpu", "sys"];
+pub fn scope(d: &mut Decoder) -> Option<Scope> {
+    d.choice(&[("cta", Scope::Block), ("cluster", Scope::Cluster), ("gpu", Scope::Device), ("sys", Scope::Device)])
+}
+
+/// The semantics of a strong access with this `ordering`, whose scope has yet to be claimed.
+pub fn semantics(d: &mut Decoder, ordering: Option<&str>) -> Semantics {
+    let scope = scope(d);
+    let acquire = match ordering {
+        Some("acquire" | "acq_rel") => Acquire::AtOnce,
+        // Some compilers give `atomicCAS` an ordering, but no scope.
+        Some("relaxed" | "release") if scope.is_some() => Acquire::AtFence,
+        _ => Acquire::Implied,
+    };
+    let (releases, is_volatile) = (matches!(ordering, Some("release" | "acq_rel")), ordering == Some("volatile"));
+    Semantics { scope: scope.unwrap_or_default(), releases, acquire, is_volatile, ..Semantics::default() }
+}
 
 pub fn vector_length(d: &mut Decoder) -> usize {
     d.choice(&[("v2", 2), ("v4", 4), ("v8", 8)]).unwrap_or(1)
@@ -50,11 +65,11 @@ fn request(d: &mut Decoder, plain: Kind, strong: Kind) -> Decoded<(Request, Type
     let (space, length, ty) = (space(d), vector_length(d), d.ty()?);
     require(ty != Type::Pred)?;
     let mut request = Request::plain(space, ty.size() * length, plain);
-    d.ignore(&SCOPES);
     d.ignore(&["weak", "mmio"]);
-    if let Some(ordering) = d.one_of(&["volatile", "relaxed", "acquire", "release"]) {
+    let ordering = d.one_of(&["volatile", "relaxed", "acquire", "release"]);
+    request.semantics = semantics(d, ordering);
+    if let Some(ordering) = ordering {
         request.kind = strong;
-        request.releases = ordering == "release";
         if ordering != "volatile" {
             request.access = Access::Atomic;
         }

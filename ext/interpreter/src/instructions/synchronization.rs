@@ -2,12 +2,13 @@
 
 use ptx::{Opcode, Type};
 
-use super::load_store::SCOPES;
+use super::load_store::scope;
 use super::{Integer, require};
 use crate::FaultKind;
 use crate::decode::{DecodeError, Decoded, Decoder};
 use crate::fault::fail;
 use crate::machine::{Arrival, BARRIERS, Collective, Reduction, Shuffle};
+use crate::race::Scope;
 use crate::registers::{ALL, LANES, Predicate, Register, Source, first};
 
 pub fn barrier(d: &mut Decoder) -> Decoded {
@@ -65,14 +66,16 @@ fn read_reduction(d: &mut Decoder, target: Register) -> Decoded {
 
 /// Memory is sequentially consistent here, so only the race detector cares.
 pub fn fence(d: &mut Decoder) -> Decoded {
-    d.ignore(&SCOPES);
-    d.ignore(&["gl", "sc", "acq_rel", "acquire", "release", "mbarrier_init"]);
+    let mut scope = scope(d).or(Some(Scope::Device));
+    let (acquires, releases) = (!d.flag("release"), !d.flag("acquire"));
+    d.ignore(&["gl", "sc", "acq_rel", "mbarrier_init"]);
     d.ignore(&["sync_restrict::shared::cta", "sync_restrict::shared::cluster"]);
     if d.flag("proxy") {
+        scope = None;
         d.ignore(&["alias", "async", "global", "shared::cta", "shared::cluster"]);
     }
-    d.effect(|context, mask| {
-        context.cluster.races.fence(context.warp.id, mask);
+    d.effect(move |context, mask| {
+        context.cluster.races.fence(context.warp.id, mask, scope, acquires, releases);
         Ok(())
     })
 }

@@ -10,7 +10,7 @@ use crate::address::{
 };
 use crate::fault::Outcome;
 use crate::memory::Class;
-use crate::race::Kind;
+use crate::race::{Kind, Semantics, Words};
 use crate::registers::{
     ALL, LANES, Mask, Registers, Row, Source, accelerated, contains, each_lane, first, lanes, select,
 };
@@ -45,7 +45,7 @@ pub struct Request {
     pub access: Access,
     /// For the race detector.
     pub kind: Kind,
-    pub releases: bool,
+    pub semantics: Semantics,
     /// Bytes that are checked and loaded, but do not count as read. One bit each.
     pub ignored: u32,
 }
@@ -65,7 +65,7 @@ impl Request {
     /// An ordinary, naturally aligned access.
     pub fn plain(space: Space, size: usize, kind: Kind) -> Request {
         let access = if kind.writes() { Access::Write } else { Access::Read };
-        Request { space, size, align: size, access, kind, releases: false, ignored: 0 }
+        Request { space, size, align: size, access, kind, semantics: Semantics::default(), ignored: 0 }
     }
 }
 
@@ -123,12 +123,16 @@ impl Context<'_> {
         if gaps != 0 || address < GLOBAL_START {
             return None;
         }
+        let access = self.grid.launch.is_sanitized.then(|| self.warp_access(request, ALL, ALL));
         let (allocation, recorder) = self.grid.allocations.find(self.memory, address, request.access)?;
         if request.kind.writes() && allocation.class == Class::Constant {
             return None;
         }
         let offset = address - allocation.address;
         let bytes = allocation.bytes.get_mut(offset as usize..)?.get_mut(..request.size * LANES)?;
+        if access.is_some_and(|access| !self.cluster.races.admits_run(&mut self.grid.races, &access, address)) {
+            return None;
+        }
         recorder.add(offset..offset + bytes.len() as u64);
         Some((&mut self.warp.registers, bytes))
     }
@@ -262,37 +266,22 @@ impl Context<'_> {
 
         let is_shared = space == Space::Shared;
         let origin = if is_shared { SHARED_WINDOW } else { start };
-        if request.kind.is_strong() && request.kind != Kind::StrongWrite {
+        let mut found_zero = 0;
+        if request.kind.is_strong() && request.kind.reads() {
             self.warp.spin_detector.polled_global |= space == Space::Global;
+            self.cluster.has_polled |= space == Space::Global;
             for lane in lanes(served) {
                 let found = &bytes[offsets[lane] as usize..][..request.size.min(8)];
                 self.warp.spin_detector.observe(origin + offsets[lane], little_endian(found));
+                found_zero |= Mask::from(little_endian(found) == 0) << lane;
             }
         }
         let span = Span { bytes, offsets: &offsets, lanes: served, is_shared };
         let changed = transfer(&mut self.warp.registers, span);
 
-        let (races, warp) = (&mut self.cluster.races, self.warp.id);
-        if request.kind.is_strong() && request.kind != Kind::StrongWrite {
-            races.record_strong_read(warp, served, origin, &offsets);
-        }
-        if is_shared {
-            let access = crate::race::WarpAccess {
-                warp,
-                lanes: served,
-                changed,
-                size: request.size,
-                ignored: request.ignored,
-                kind: request.kind,
-                pc: self.pc,
-            };
-            if let Err(conflict) = races.check(&access, &offsets) {
-                return self.report_race(request, &conflict);
-            }
-            races.note_visit(owner, &access);
-        }
-        if request.kind.is_strong() && writes {
-            races.record_strong_write(warp, served, request.releases, origin, &offsets);
+        if is_shared || space == Space::Global && (self.grid.launch.is_sanitized || request.kind.is_strong()) {
+            let words = Words { origin, offsets: &offsets, size: request.size };
+            self.look_for_races(&self.warp_access(request, served, changed), words, found_zero, owner)?;
         }
         Ok(served)
     }

@@ -1,13 +1,11 @@
 //! The block's numbered barriers. As on a GPU, a warp first gathers all its lanes that have not
 //! exited, and then arrives as 32 threads.
 
-use std::sync::Arc;
-
 use super::Context;
 use super::warp::Warp;
 use crate::FaultKind;
 use crate::fault::{Outcome, fail};
-use crate::race::{RaceDetector, VectorClock};
+use crate::race::{Arrivals, RaceDetector};
 use crate::registers::{LANES, Mask, first, lanes};
 
 pub const BARRIERS: usize = 16;
@@ -77,7 +75,7 @@ struct Barrier {
     waiters: u32,
     result: BarrierVotes,
     /// What the arrivals have seen, unless all of the block will wait here.
-    clock: Option<Arc<VectorClock>>,
+    seen: Option<Box<Arrivals>>,
 }
 
 #[derive(Default)]
@@ -106,13 +104,13 @@ impl Barriers {
                 continue;
             }
             self.in_use &= !(1 << index);
-            let Barrier { waiters, result, clock, .. } = std::mem::take(barrier);
+            let Barrier { waiters, result, seen, .. } = std::mem::take(barrier);
             for warp in lanes(waiters) {
                 warps[warp].barrier = WarpBarrier { result, ..WarpBarrier::default() };
             }
-            match clock {
-                Some(clock) if waiters != live => {
-                    lanes(waiters).for_each(|warp| races.acquire(warps[warp].id, warps[warp].live, &clock));
+            match seen {
+                Some(seen) if waiters != live => {
+                    lanes(waiters).for_each(|warp| races.depart(warps[warp].id, crate::registers::ALL, &seen));
                 }
                 None if waiters != live => {}
                 _ => races.synchronize_block(warps[turn].id),
@@ -130,7 +128,7 @@ impl Barriers {
         barrier.result.true_count += arrival.votes.count_ones();
         barrier.result.thread_count += warp.live.count_ones();
         if arrival.threads.is_some() {
-            races.release(warp.id, crate::registers::ALL, &mut barrier.clock);
+            races.arrive(warp.id, crate::registers::ALL, barrier.seen.get_or_insert_default());
         }
         warp.barrier.lanes = waiting;
         warp.barrier.has_arrived = waiting != 0;

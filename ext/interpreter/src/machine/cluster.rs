@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::block::Block;
-use super::diagnosis::outlived;
+use super::races::outlived;
 use super::warp::Warp;
 use super::{ClusterState, Grid, cluster_barrier};
 use crate::race::RaceDetector;
@@ -19,6 +19,8 @@ pub enum Progress {
     Paused,
     /// The cluster may be waiting for another.
     Stalled,
+    /// The cluster may just have ended a wait for another.
+    Polled,
     /// No thread can run until the rest of the grid reaches its `grid.sync()`.
     Blocked,
 }
@@ -37,7 +39,7 @@ impl Cluster {
     pub fn new(grid: &Grid) -> Cluster {
         let blocks = grid.cluster_blocks();
         let bytes = blocks * grid.block_shared_bytes;
-        let races = RaceDetector::new(bytes, blocks, grid.thread_indexes.len());
+        let races = RaceDetector::new(bytes, blocks, grid.thread_indexes.len(), grid.launch.is_sanitized);
         Cluster {
             state: ClusterState {
                 origin: [0; 3],
@@ -45,6 +47,7 @@ impl Cluster {
                 races,
                 barrier: Default::default(),
                 exited: 0,
+                has_polled: false,
             },
             blocks: (0..blocks).map(|rank| Block::new(grid, rank)).collect(),
             turn: 0,
@@ -54,11 +57,12 @@ impl Cluster {
     }
 
     /// `origin` is the index of its first block.
-    pub fn start(&mut self, grid: &Grid, origin: [u32; 3]) {
+    pub fn start(&mut self, grid: &mut Grid, origin: [u32; 3]) {
         (self.state.origin, self.state.exited) = (origin, 0);
         self.state.barrier.reset();
         poison(&mut self.state.shared);
-        self.state.races.synchronize_all();
+        self.state.races.start(grid.started);
+        grid.started += 1;
         (self.turn, self.idle_rounds) = (0, 0);
         self.blocks.iter_mut().for_each(|block| block.start(grid, origin));
     }
@@ -94,11 +98,12 @@ impl Cluster {
             return Ok(());
         }
         self.state.exited |= 1 << rank;
-        self.state.races.exit_block(rank).map_or(Ok(()), |visit| Err(outlived(grid, self.state.origin, rank, &visit)))
+        self.state.races.exit_block(rank).map_or(Ok(()), |visit| Err(outlived(grid, self.state.origin, rank, visit)))
     }
 
     fn end_round(&mut self, grid: &Grid) -> Result<Option<Progress>, Fault> {
         self.state.barrier.settle(&mut self.blocks, &mut self.state.races);
+        let has_polled = std::mem::take(&mut self.state.has_polled);
         let (mut polled_global, mut live, mut ready) = (false, 0, 0);
         for block in &mut self.blocks {
             polled_global |= std::mem::take(&mut block.polled_global);
@@ -116,7 +121,7 @@ impl Cluster {
             return if live == 0 { Ok(Some(Progress::Finished)) } else { self.come_to_rest(grid).map(Some) };
         }
         if !polled_global {
-            return Ok(None);
+            return Ok(has_polled.then_some(Progress::Polled));
         }
         let live_threads = self.warps().map(|warp| warp.live.count_ones()).sum();
         let is_idle = std::mem::replace(&mut self.live_threads, live_threads) == live_threads;

@@ -1,21 +1,19 @@
 //! The cluster's barrier. Each thread arrives by itself, and waits later.
 
-use std::sync::Arc;
-
 use super::Context;
 use super::block::Block;
 use crate::FaultKind;
 use crate::fault::{Outcome, fail};
-use crate::race::{RaceDetector, VectorClock};
+use crate::race::{Arrivals, RaceDetector};
 use crate::registers::{Mask, first};
 
 #[derive(Default)]
 pub struct ClusterBarrier {
     has_arrivals: bool,
     /// What the arrivals have seen.
-    gathered: Option<Arc<VectorClock>>,
+    gathered: Arrivals,
     /// The same, when it last completed.
-    completed: Option<Arc<VectorClock>>,
+    completed: Arrivals,
 }
 
 /// A warp's side of the barrier.
@@ -36,18 +34,17 @@ impl Context<'_> {
         }
         (own.arrived, own.passed) = (own.arrived | mask, own.passed & !mask);
         cluster.barrier.has_arrivals = true;
-        let releasing = if releases { mask } else { mask & cluster.races.fenced(self.warp.id) };
-        if releasing != 0 {
-            cluster.races.release(self.warp.id, releasing, &mut cluster.barrier.gathered);
+        if releases {
+            cluster.races.arrive(self.warp.id, mask, &mut cluster.barrier.gathered);
+        } else {
+            cluster.races.arrive_relaxed(self.warp.id, mask, &mut cluster.barrier.gathered);
         }
         Ok(())
     }
 
     pub fn wait_at_cluster_barrier(&mut self, mask: Mask) {
         let own = &mut self.warp.cluster_barrier;
-        if let Some(clock) = &self.cluster.barrier.completed {
-            self.cluster.races.acquire(self.warp.id, own.passed & mask, clock);
-        }
+        self.cluster.races.depart(self.warp.id, own.passed & mask, &self.cluster.barrier.completed);
         (own.waiting, own.passed) = (own.waiting | mask & !own.passed, own.passed & !mask);
     }
 }
@@ -72,13 +69,13 @@ impl ClusterBarrier {
     #[inline(never)]
     fn complete(&mut self, blocks: &mut [Block], races: &mut RaceDetector) {
         for warp in blocks.iter().flat_map(|block| &block.warps).filter(|warp| !warp.cluster_barrier.arrived != 0) {
-            races.release(warp.id, !warp.cluster_barrier.arrived, &mut self.gathered);
+            races.arrive(warp.id, !warp.cluster_barrier.arrived, &mut self.gathered);
         }
-        *self = Self { completed: self.gathered.take(), ..Self::default() };
+        *self = Self { completed: std::mem::take(&mut self.gathered), ..Self::default() };
         for warp in blocks.iter_mut().flat_map(|block| &mut block.warps) {
             let WarpClusterBarrier { arrived, waiting, .. } = std::mem::take(&mut warp.cluster_barrier);
             warp.cluster_barrier.passed = arrived & !waiting;
-            self.completed.iter().for_each(|clock| races.acquire(warp.id, waiting, clock));
+            races.depart(warp.id, waiting, &self.completed);
         }
     }
 }

@@ -107,7 +107,8 @@ impl Context<'_> {
                 let present = if is_together { converged } else { group };
                 exchange.evaluate(operation, group, members & live, present);
                 exchange.waiting &= !group;
-                self.cluster.races.synchronize_lanes(self.warp.id, group | members & live, live);
+                let is_barrier = operation == Collective::Synchronize;
+                self.cluster.races.synchronize_lanes(self.warp.id, group | members & live, live, is_barrier);
             }
         }
     }

@@ -5,7 +5,7 @@ use super::{Context, Grid, Request, Space};
 use crate::address::{SHARED_STRIDE, STACK_START, split_shared, within_window};
 use crate::fault::{Failure, Outcome, byte_count, fail};
 use crate::memory::{Class, Extent};
-use crate::race::{Conflict, Kind, Visit};
+use crate::race::Kind;
 use crate::registers::LANES;
 use crate::{Fault, FaultKind};
 
@@ -28,23 +28,11 @@ pub fn explain(
     Fault { kind: failure.kind, message }
 }
 
-/// The fault of an access to the shared memory of block `rank`, which could have exited by then.
-pub fn outlived(grid: &Grid, origin: [u32; 3], rank: usize, visit: &Visit) -> Fault {
-    let (warp, warps) = (visit.thread / LANES, grid.thread_indexes.len());
-    let what = format!(
-        "{} the shared memory of {}, which may have exited by then: no cluster barrier comes between them",
-        verb(visit.kind),
-        name_block(grid.block_index(origin, rank))
-    );
-    let failure = Failure { kind: FaultKind::SharedRace, lane: visit.thread % LANES, what };
-    explain(grid, grid.block_index(origin, warp / warps), warp % warps, &failure, [visit.pc].into_iter())
-}
-
-fn name_block([x, y, z]: [u32; 3]) -> String {
+pub fn name_block([x, y, z]: [u32; 3]) -> String {
     format!("block ({x},{y},{z})")
 }
 
-fn verb(kind: Kind) -> &'static str {
+pub fn verb(kind: Kind) -> &'static str {
     match kind {
         Kind::Read | Kind::StrongRead => "read",
         Kind::Write | Kind::AgreedWrite | Kind::StrongWrite => "wrote",
@@ -92,34 +80,15 @@ impl Context<'_> {
         }
     }
 
-    #[cold]
-    pub(super) fn report_race<T>(&self, request: &Request, conflict: &Conflict) -> Outcome<T> {
-        let regions = &self.grid.kernel.shared;
-        let (bytes, threads) = (self.grid.block_shared_bytes, self.grid.thread_indexes.len() * LANES);
-        let index = regions.iter().rposition(|region| region.offset <= conflict.offset % bytes).unwrap_or(0);
-        let offset = (conflict.offset % bytes - regions[index].offset) as u64;
-        let what = format!(
-            "{} {} {}, which {} {} at {} with no barrier between them",
-            verb(request.kind),
-            byte_count(request.size),
-            self.place_in_shared(crate::address::of_shared_region(index) + offset)
-                + &self.of_block(conflict.offset / bytes),
-            self.grid.name_thread(conflict.other_thread % threads) + &self.of_block(conflict.other_thread / threads),
-            verb(conflict.other_kind),
-            self.grid.kernel.locate([conflict.other_pc].into_iter()),
-        );
-        fail(FaultKind::SharedRace, conflict.lane, what)
-    }
-
     /// Names block `rank` if it is another block of the cluster.
-    fn of_block(&self, rank: usize) -> String {
+    pub(super) fn of_block(&self, rank: usize) -> String {
         if rank == self.block.rank || rank >= self.grid.cluster_blocks() {
             return String::new();
         }
         format!(" of {}", name_block(self.grid.block_index(self.cluster.origin, rank)))
     }
 
-    fn place_in_shared(&self, address: u64) -> String {
+    pub(super) fn place_in_shared(&self, address: u64) -> String {
         let regions = &self.grid.kernel.shared;
         let nearest = (address + SHARED_STRIDE / 2) / SHARED_STRIDE;
         let Some(region) = regions.get((nearest as usize).wrapping_sub(1)) else {
@@ -130,7 +99,7 @@ impl Context<'_> {
         offset_in(address as i64 - (nearest * SHARED_STRIDE) as i64, size, &region.description)
     }
 
-    fn place_in_global(&self, address: u64) -> String {
+    pub(super) fn place_in_global(&self, address: u64) -> String {
         if address < NULL_REACH {
             let offset = if address == 0 { String::new() } else { format!("at offset {address} ") };
             return format!("{offset}through a null pointer");

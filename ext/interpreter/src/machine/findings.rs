@@ -12,6 +12,17 @@ pub struct Findings {
     pub new: Vec<Finding>,
     /// The steps that have had one.
     reported: BTreeSet<(usize, FindingKind)>,
+    /// Those that stand only if the kernel has locks.
+    suspected: Vec<Finding>,
+    has_locks: bool,
+}
+
+impl Findings {
+    /// A thread has given back a word that it took. Until then, a lock looks like a claim on a vertex or a slot.
+    pub(super) fn note_unlock(&mut self) {
+        self.has_locks = true;
+        self.new.append(&mut self.suspected);
+    }
 }
 
 impl Context<'_> {
@@ -25,6 +36,14 @@ impl Context<'_> {
             let line = self.grid.kernel.locate(self.call_stack());
             self.grid.findings.new.push(Finding { kind, line, message });
         }
+    }
+
+    /// Reports a race that is one only if the kernel proves to have locks.
+    pub(super) fn report_if_unlocked(&mut self, lane: usize, what: impl FnOnce(&Self) -> String) {
+        let before = self.grid.findings.new.len();
+        self.report(FindingKind::Race, lane, what);
+        let Findings { new, suspected, has_locks: false, .. } = &mut self.grid.findings else { return };
+        suspected.extend(new.drain(before..));
     }
 
     /// The running step, and the calls that led to it.

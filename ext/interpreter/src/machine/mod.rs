@@ -13,6 +13,7 @@ mod findings;
 mod grid_barrier;
 mod paths;
 mod printf;
+mod races;
 mod run;
 mod runtime;
 mod speculative;
@@ -28,7 +29,7 @@ pub use runtime::RuntimeFunction;
 pub use speculative::SpeculativeRead;
 
 use crate::code::Kernel;
-use crate::race::RaceDetector;
+use crate::race::{GlobalMemory, RaceDetector};
 use crate::registers::{LANES, Row};
 use crate::{Host, Launch, Memory};
 
@@ -58,6 +59,9 @@ pub struct Grid {
     pub thread_indexes: Vec<[Row; 3]>,
     pub allocations: allocation_cache::AllocationCache,
     pub findings: findings::Findings,
+    pub races: GlobalMemory,
+    /// How many clusters have started.
+    pub started: u64,
     pub executed: u64,
     /// The value of `executed` at which to stop for now.
     pub pause_at: u64,
@@ -82,6 +86,8 @@ pub struct ClusterState {
     pub barrier: cluster_barrier::ClusterBarrier,
     /// One bit for each block that has exited.
     pub exited: u32,
+    /// Whether a thread has made a strong read of global memory in this round.
+    pub has_polled: bool,
 }
 
 impl Grid {
@@ -109,6 +115,8 @@ impl Grid {
             thread_indexes,
             allocations: Default::default(),
             findings: Default::default(),
+            races: GlobalMemory::default(),
+            started: 0,
             executed: 0,
             pause_at: 0,
             slept: 0,
@@ -123,6 +131,19 @@ impl Grid {
     pub fn block_index(&self, [x, y, z]: [u32; 3], rank: usize) -> [u32; 3] {
         let (rank, [width, height, _]) = (rank as u32, self.cluster);
         if rank == 0 { [x, y, z] } else { [x + rank % width, y + rank / width % height, z + rank / width / height] }
+    }
+
+    /// The index of the block that was the `number`th to start.
+    pub fn block_numbered(&self, number: u64) -> [u32; 3] {
+        let blocks = self.cluster_blocks() as u64;
+        let mut rest = number / blocks;
+        let origin = [0, 1, 2].map(|axis| {
+            let clusters = u64::from(self.launch.grid[axis] / self.cluster[axis]);
+            let index = rest % clusters;
+            rest /= clusters;
+            index as u32 * self.cluster[axis]
+        });
+        self.block_index(origin, (number % blocks) as usize)
     }
 
     pub fn block_threads(&self) -> usize {

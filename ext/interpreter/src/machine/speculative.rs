@@ -3,7 +3,7 @@
 use super::{Context, Request, Space};
 use crate::address::SHARED_STRIDE;
 use crate::fault::Outcome;
-use crate::race::{Kind, WarpAccess};
+use crate::race::{Kind, Time};
 use crate::registers::{LANES, Mask};
 
 #[derive(Clone, Copy, Default)]
@@ -19,7 +19,7 @@ pub struct SpeculativeRead {
 pub struct PendingRead {
     read: SpeculativeRead,
     function: usize,
-    time: u32,
+    time: Time,
     lanes: Mask,
 }
 
@@ -51,11 +51,9 @@ impl Context<'_> {
                 continue;
             };
             let offsets = [(self.block.rank * self.grid.block_shared_bytes) as u64 + offset; LANES];
-            let access =
-                WarpAccess { warp: self.warp.id, lanes, changed: 0, size, ignored: 0, kind: Kind::Read, pc: self.pc };
-            if let Err(conflict) = self.cluster.races.check(&access, &offsets) {
-                return self.report_race(&Request::plain(Space::Shared, size, Kind::Read), &conflict);
-            }
+            let access = self.warp_access(&Request::plain(Space::Shared, size, Kind::Read), lanes, 0);
+            let time = self.cluster.races.now();
+            self.check_shared(&access, time, &offsets)?;
         }
         Ok(())
     }

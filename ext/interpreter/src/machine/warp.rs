@@ -7,6 +7,7 @@ use super::grid_barrier::WarpGridBarrier;
 use super::paths::{Frame, Path, Paths};
 use super::speculative::PendingRead;
 use crate::code::{DecodedFunction, Kernel};
+use crate::race::Locks;
 use crate::registers::{LANES, Mask, Registers, lanes, poison};
 
 /// CUDA's limit on local memory for one thread.
@@ -33,6 +34,7 @@ pub struct Warp {
     pub cluster_barrier: WarpClusterBarrier,
     pub grid_barrier: WarpGridBarrier,
     pub exchange: Exchange,
+    pub locks: Locks,
     pub spin_detector: SpinDetector,
     pub unconfirmed: Vec<PendingRead>,
 }
@@ -46,7 +48,7 @@ impl Warp {
         let pc = if lanes & !self.registers.prepared == 0 { kernel.prologue_end } else { 0 };
         self.registers.prepared |= lanes;
         self.paths.push(Path { lanes, pc, frame, callers: Vec::new() });
-        (self.has_started, self.spin_detector) = (true, SpinDetector::default());
+        (self.has_started, self.spin_detector, self.locks) = (true, SpinDetector::default(), Locks::default());
         Some(())
     }
 

@@ -1,324 +1,283 @@
-//! Finds races in the shared memory of a cluster, which is most often one block. Warps and threads are numbered
-//! within the cluster.
+//! Finds races within a launch, in shared and global memory. Each cluster, which is most often one block, has a detector,
+//! and its warps are numbered within the cluster.
 //!
-//! Each cell of memory remembers a few recent accesses. A new access races with one of them if
-//! the two conflict and no chain of synchronization (`order`) leads from the old to the new.
+//! Each cell of memory remembers a few recent accesses. A new access races with one of them if the two conflict (`cell`)
+//! and no chain of synchronization leads from the old to the new. There are two such orders: a race by that of the
+//! memory `model` is a finding, and one in shared memory even by the `lenient` order is a fault.
 //! Forgetting an access can hide a race, but can never invent one.
 
+mod access;
+mod cell;
+mod clock;
+mod global;
+mod lenient;
+mod locks;
+mod model;
 mod order;
+mod shared;
 mod visits;
 
-use std::sync::Arc;
-
-use order::Order;
-pub use order::VectorClock;
-pub use visits::Visit;
+pub use access::{Acquire, Kind, Scope, Semantics, WarpAccess};
+use cell::Judge;
+pub use cell::{Cause, Record};
+use clock::Thread;
+pub use clock::Time;
+pub use global::GlobalMemory;
+use lenient::Lenient;
+pub use locks::Locks;
+pub use model::Copies;
+use model::Model;
+use order::Seen;
+use shared::SharedMemory;
+pub use shared::SharedRace;
 use visits::Visits;
 
-use crate::registers::{LANES, Mask, Row, contains, lanes};
-
-/// How an access bears on others. Strong accesses are volatile or atomic, and never race with
-/// each other.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    Read,
-    Write,
-    /// A plain write of what another thread had just written, as in `if (hit) found = 1`.
-    AgreedWrite,
-    StrongRead,
-    StrongWrite,
-    Atomic,
-    /// Compare-and-swap.
-    Swap,
-}
-
-impl Kind {
-    const ALL: [Kind; 7] =
-        [Kind::Read, Kind::Write, Kind::AgreedWrite, Kind::StrongRead, Kind::StrongWrite, Kind::Atomic, Kind::Swap];
-
-    pub fn writes(self) -> bool {
-        !matches!(self, Kind::Read | Kind::StrongRead)
-    }
-
-    pub fn is_strong(self) -> bool {
-        !matches!(self, Kind::Read | Kind::Write | Kind::AgreedWrite)
-    }
-
-    fn conflicts_with(self, other: Kind) -> bool {
-        match (self, other) {
-            (Kind::Write, _) | (_, Kind::Write) => true,
-            (Kind::AgreedWrite, kind) | (kind, Kind::AgreedWrite) => kind.writes(),
-            // The usual compare-and-swap loop begins with a plain read, which the swap verifies.
-            (Kind::Read, kind) | (kind, Kind::Read) => matches!(kind, Kind::StrongWrite | Kind::Atomic),
-            _ => false,
-        }
-    }
-}
-
-/// One instruction's accesses.
-#[derive(Clone, Copy)]
-pub struct WarpAccess {
-    pub warp: usize,
-    pub lanes: Mask,
-    /// The lanes that changed what memory held.
-    pub changed: Mask,
-    pub size: usize,
-    /// Bytes that do not count, one bit each. Nor does a cell that has any of them.
-    pub ignored: u32,
-    pub kind: Kind,
-    pub pc: usize,
-}
+use crate::address::SHARED_WINDOW;
+use crate::registers::{Mask, Row, lanes};
 
 pub struct Conflict {
     pub lane: usize,
-    pub offset: usize,
-    pub other_thread: usize,
-    pub other_kind: Kind,
-    pub other_pc: usize,
+    /// A global address, or an offset in the cluster's shared memory.
+    pub place: u64,
+    pub other: Record,
+    pub cause: Cause,
 }
 
-/// A past access: time, step, kind and thread, packed so that later ones compare greater.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-struct Record(u64);
-
-impl Record {
-    const MAX_PC: usize = (1 << 22) - 1;
-    const MAX_TIME: u32 = (1 << 25) - 1;
-
-    fn new(time: u32, pc: usize, kind: Kind, thread: usize) -> Record {
-        Record(u64::from(time) << 39 | (pc.min(Self::MAX_PC) as u64) << 17 | (kind as u64) << 14 | thread as u64)
-    }
-
-    fn time(self) -> u32 {
-        (self.0 >> 39) as u32
-    }
-
-    fn pc(self) -> usize {
-        (self.0 >> 17) as usize & Self::MAX_PC
-    }
-
-    fn kind(self) -> Kind {
-        Kind::ALL[(self.0 >> 14 & 7) as usize]
-    }
-
-    fn thread(self) -> usize {
-        self.0 as usize & ((1 << 14) - 1)
-    }
+/// What the threads that have reached a barrier bring to it.
+#[derive(Default)]
+pub struct Arrivals {
+    lenient: Seen,
+    model: Seen,
 }
 
-#[derive(Clone, Copy, Default)]
-struct Cell {
-    /// The last plain write.
-    write: Record,
-    /// Other accesses, by two different threads: an early one and the latest.
-    others: [Record; 2],
+/// Where a strong access lies, in any space: `size` bytes at `origin + offsets`.
+#[derive(Clone, Copy)]
+pub struct Words<'a> {
+    pub origin: u64,
+    pub offsets: &'a Row,
+    pub size: usize,
 }
 
-/// Reads that are put off before they are entered in their cells.
-const MAX_DEFERRED: usize = 1024;
+impl Words<'_> {
+    pub fn is_shared(self) -> bool {
+        self.origin == SHARED_WINDOW
+    }
+
+    /// The number of each 4-byte word, with the neighbouring lanes of `mask` that touch it.
+    fn of(self, mask: Mask) -> impl Iterator<Item = (u64, Mask)> {
+        let word = move |lane: usize| (self.origin + self.offsets[lane]) / 4;
+        let mut rest = lanes(mask).peekable();
+        let groups = std::iter::from_fn(move || {
+            let leader = rest.next()?;
+            let mut group = 1 << leader;
+            while let Some(lane) = rest.next_if(|&lane| word(lane) == word(leader)) {
+                group |= 1 << lane;
+            }
+            Some((word(leader), group))
+        });
+        groups.flat_map(move |(first, group)| (first..).take(self.size.div_ceil(4)).map(move |word| (word, group)))
+    }
+}
 
 pub struct RaceDetector {
-    bytes: usize,
-    /// Allocated on first use.
-    cells: Vec<Cell>,
-    /// Log2 of the bytes in a cell. It falls when a kernel first makes a narrower access.
-    shift: u32,
-    order: Order,
+    blocks: usize,
+    /// The number of the cluster's first block.
+    first_block: u64,
+    now: Time,
+    /// When the cluster began, and when all of it last synchronized.
+    start: Time,
+    floor: Time,
+    lenient: Lenient,
+    /// Only in a launch that is sanitized.
+    model: Option<Model>,
+    shared: SharedMemory,
     visits: Visits,
-    /// Whether any thread has accessed, or written, shared memory since all last synchronized.
-    is_accessed: bool,
-    is_written: bool,
-    /// Between two barriers most kernels only read, and then no cell need be looked at.
-    deferred: Vec<(WarpAccess, u32, [u32; LANES])>,
+    /// Whether the cluster has made a strong read, and whether an asynchronous copy.
+    has_polled: bool,
+    has_copies: bool,
 }
 
 impl RaceDetector {
-    pub fn new(bytes: usize, blocks: usize, block_warps: usize) -> RaceDetector {
-        let order = Order::new(blocks, block_warps);
+    pub fn new(shared_bytes: usize, blocks: usize, block_warps: usize, is_sanitized: bool) -> RaceDetector {
         RaceDetector {
-            bytes,
-            cells: Vec::new(),
-            shift: 2,
-            order,
+            blocks,
+            first_block: 0,
+            now: 0,
+            start: 0,
+            floor: 0,
+            lenient: Lenient::new(blocks, block_warps),
+            model: is_sanitized.then(|| Model::new(blocks, block_warps)),
+            shared: SharedMemory::new(shared_bytes),
             visits: Visits::default(),
-            is_accessed: false,
-            is_written: false,
-            deferred: Vec::new(),
+            has_polled: false,
+            has_copies: false,
         }
     }
 
-    /// The time, which moves on whenever threads synchronize after an access.
-    pub fn now(&self) -> u32 {
-        self.order.now
+    /// Begins the cluster that is the launch's `number`th.
+    pub fn start(&mut self, number: u64) {
+        self.first_block = number * self.blocks as u64;
+        if self.first_block + self.blocks as u64 > Thread::MAX_BLOCKS {
+            (self.first_block, self.model) = (0, None);
+        }
+        self.start = self.tick();
+        self.synchronize_shared();
+        self.lenient.order.start(self.first_block);
+        self.model.iter_mut().for_each(|model| model.start(self.first_block));
+        (self.has_polled, self.has_copies) = (false, false);
     }
 
-    /// Notes an access that may be checked later, and returns its time.
-    pub fn note_access(&mut self) -> u32 {
-        self.is_accessed = true;
-        self.order.now
+    pub fn now(&self) -> Time {
+        self.now
     }
 
-    #[inline(always)]
-    pub fn check(&mut self, access: &WarpAccess, offsets: &Row) -> Result<(), Conflict> {
-        if self.order.now >= Record::MAX_TIME {
-            *self = RaceDetector::new(self.bytes, self.order.blocks, self.order.block_warps);
-        }
-        self.is_accessed = true;
-        let mut narrow = [0; LANES];
-        for lane in 0..LANES {
-            narrow[lane] = offsets[lane] as u32;
-        }
-        self.is_written |= access.kind.writes();
-        if !self.is_written && self.deferred.len() < MAX_DEFERRED {
-            self.deferred.push((*access, self.order.now, narrow));
-            return Ok(());
-        }
-        self.catch_up()?;
-        self.enter(access, self.order.now, &narrow)
+    fn tick(&mut self) -> Time {
+        self.now = self.now.saturating_add(1);
+        self.now
     }
 
-    fn catch_up(&mut self) -> Result<(), Conflict> {
-        let mut deferred = std::mem::take(&mut self.deferred);
-        deferred.drain(..).try_for_each(|(access, time, offsets)| self.enter(&access, time, &offsets))?;
-        self.deferred = deferred;
-        Ok(())
+    /// Accesses are no longer checked once their times cannot be told apart.
+    fn is_out_of_time(&self) -> bool {
+        self.now == Time::MAX
     }
 
-    fn enter(&mut self, access: &WarpAccess, time: u32, offsets: &[u32; LANES]) -> Result<(), Conflict> {
-        self.refine(access.size.trailing_zeros());
-        let (order, shift) = (&self.order, self.shift);
-        let floor = Record::new(order.floor, 0, Kind::Read, 0);
-        for lane in lanes(access.lanes) {
-            let (offset, thread) = (offsets[lane] as usize, access.warp * LANES + lane);
-            let record = Record::new(time, access.pc, access.kind, thread);
-            let is_concurrent = |old: Record| old >= floor && !order.precedes(old.thread(), old.time(), thread);
-            let cells = &mut self.cells[offset >> shift..(offset + access.size) >> shift];
-            for (index, cell) in cells.iter_mut().enumerate() {
-                if access.ignored != 0 && access.ignored >> (index << shift) & !(u32::MAX << (1 << shift)) != 0 {
-                    continue;
-                }
-                let past = [cell.write, cell.others[0], cell.others[1]];
-                if access.kind == Kind::Write && !contains(access.changed, lane) {
-                    // No order of this write and its rivals could make a difference.
-                    let kind = if is_concurrent(cell.write) { Kind::AgreedWrite } else { Kind::Write };
-                    cell.write = Record::new(time, access.pc, kind, thread);
-                    continue;
-                }
-                let races =
-                    |old: &Record| *old >= floor && access.kind.conflicts_with(old.kind()) && is_concurrent(*old);
-                if let Some(old) = past.into_iter().find(races) {
-                    return Err(Conflict {
-                        lane,
-                        offset,
-                        other_thread: old.thread(),
-                        other_kind: old.kind(),
-                        other_pc: old.pc(),
-                    });
-                }
-                if access.kind == Kind::Write {
-                    cell.write = record;
-                } else {
-                    cell.others[usize::from(is_concurrent(cell.others[0]))] = record;
-                }
-            }
-        }
-        Ok(())
+    /// Notes an access to shared memory that may be checked later, and returns its time.
+    pub fn note_access(&mut self) -> Time {
+        self.shared.is_accessed = true;
+        self.now
     }
 
-    /// Makes cells no wider than `1 << shift` bytes.
-    fn refine(&mut self, shift: u32) {
-        if shift < self.shift {
-            let copies = 1 << (self.shift - shift);
-            self.cells = self.cells.iter().flat_map(|&cell| std::iter::repeat_n(cell, copies)).collect();
-            self.shift = shift;
-        }
-        if self.cells.is_empty() {
-            self.cells = vec![Cell::default(); self.bytes.div_ceil(1 << self.shift)];
-        }
+    fn judge<'a>(&'a self, access: &'a WarpAccess) -> Option<Judge<'a>> {
+        let order = &self.model.as_ref().filter(|_| !self.is_out_of_time())?.order.warps[access.warp];
+        Some(Judge { access, order, floor: 1, cluster_blocks: self.blocks as u64, has_polled: self.has_polled })
     }
 
-    /// Gives back the memory of records that can no longer race, for a cluster that will wait for many others.
-    pub fn shrink(&mut self) {
-        if !self.is_accessed {
-            (self.cells, self.deferred) = Default::default();
-        }
-    }
-
-    /// Notes an access that has been checked, to the memory of block `owner`.
+    /// Enters an access to global memory that was made at `time`, and returns its first race.
+    /// The `locked` lanes hold a lock.
     #[inline]
-    pub fn note_visit(&mut self, owner: usize, access: &WarpAccess) {
-        if self.order.blocks > 1 {
-            self.visits.note(owner, access, &self.order);
+    pub fn check_global(
+        &self,
+        global: &mut GlobalMemory,
+        access: &WarpAccess,
+        time: Time,
+        locked: Mask,
+        Words { origin, offsets, .. }: Words,
+    ) -> Option<Conflict> {
+        let judge = self.judge(access)?;
+        global.enter(&judge, Record::new(access, judge.order.thread, time), locked, origin, offsets)
+    }
+
+    /// The short cut for a plain access by a whole warp to one run of global memory, before it is made.
+    /// Returns false if it takes `check_global` to judge it.
+    #[inline]
+    pub fn admits_run(&self, global: &mut GlobalMemory, access: &WarpAccess, address: u64) -> bool {
+        self.judge(access)
+            .is_none_or(|judge| global.enter_run(&judge, Record::new(access, judge.order.thread, self.now), address))
+    }
+
+    /// Releases and acquires as a strong access does. The `locking` lanes have taken a lock by it.
+    pub fn synchronize_by(&mut self, global: &mut GlobalMemory, access: &WarpAccess, words: Words, locking: Mask) {
+        let (reads, writes) = (access.kind.reads(), access.kind.writes());
+        self.has_polled |= reads;
+        if writes && self.lenient.releasing(access) != 0 {
+            self.tick();
+        }
+        if self.shared.is_accessed && reads {
+            self.lenient.acquire(access, words);
+        }
+        if self.shared.is_accessed && writes {
+            self.lenient.release(access, words, self.now);
+        }
+        // The lanes of one atomic instruction acquire from one another, so the release comes first.
+        if let Some(model) = self.model.as_mut().filter(|_| writes) {
+            model.release(global, access, words, self.now);
+        }
+        if let Some(model) = self.model.as_mut().filter(|_| reads) {
+            model.acquire(global, access, words, locking);
         }
     }
 
-    /// An access to the memory of block `rank` by another block, which is not ordered before the exit of any thread.
-    pub fn exit_block(&mut self, rank: usize) -> Option<Visit> {
-        self.visits.take_unordered(rank, &mut self.order)
+    fn synchronize_shared(&mut self) {
+        self.floor = self.now;
+        if self.shared.is_accessed {
+            self.lenient.settle();
+            self.shared.settle();
+        }
     }
 
     /// Orders everything that the block of `warp` has done before everything that it will do.
     pub fn synchronize_block(&mut self, warp: usize) {
-        if self.order.blocks == 1 {
-            self.synchronize_all();
-        } else if self.is_accessed {
-            self.order.synchronize_block(warp);
+        let now = self.tick();
+        if self.blocks == 1 {
+            self.synchronize_shared();
+        } else {
+            self.lenient.order.synchronize_block(warp, now);
+        }
+        self.model.iter_mut().for_each(|model| model.order.synchronize_block(warp, now));
+    }
+
+    /// `__syncwarp`, or else a vote or shuffle, among `members` of a warp whose `live` lanes have not exited.
+    pub fn synchronize_lanes(&mut self, warp: usize, members: Mask, live: Mask, is_barrier: bool) {
+        let now = self.tick();
+        if self.shared.is_accessed {
+            self.lenient.order.synchronize_lanes(warp, members, live, now);
+        }
+        match &mut self.model {
+            Some(model) if is_barrier => model.order.synchronize_lanes(warp, members, live, now),
+            Some(model) => model.order.share_clocks(warp, members),
+            None => {}
         }
     }
 
-    /// The same for the whole cluster.
-    pub fn synchronize_all(&mut self) {
-        if self.is_accessed {
-            self.order.synchronize_all();
-            self.deferred.clear();
-            (self.is_accessed, self.is_written) = (false, false);
+    /// Adds to `arrivals` all that these lanes have done and seen.
+    pub fn arrive(&mut self, warp: usize, mask: Mask, arrivals: &mut Arrivals) {
+        let now = self.tick();
+        if self.shared.is_accessed {
+            arrivals.lenient.join(&self.lenient.order.warps[warp].history(mask, now));
+        }
+        self.model.iter().for_each(|model| arrivals.model.join(&model.order.warps[warp].history(mask, now)));
+    }
+
+    /// The same for an arrival that is relaxed, and so brings only what a fence has covered.
+    pub fn arrive_relaxed(&mut self, warp: usize, mask: Mask, arrivals: &mut Arrivals) {
+        let (now, fenced) = (self.tick(), mask & self.lenient.fenced[warp]);
+        if fenced != 0 {
+            arrivals.lenient.join(&self.lenient.order.warps[warp].history(fenced, now));
+        }
+        if let Some(model) = &self.model {
+            arrivals.model.known.join(&model.order.warps[warp].gather(mask).fenced[Scope::Cluster as usize]);
         }
     }
 
-    /// The same among `members` of a warp whose `live` lanes have not exited.
-    pub fn synchronize_lanes(&mut self, warp: usize, members: Mask, live: Mask) {
-        if self.is_accessed {
-            self.order.synchronize_lanes(warp, members, live);
+    /// Orders all that `arrivals` brought before whatever these lanes do next.
+    pub fn depart(&mut self, warp: usize, mask: Mask, arrivals: &Arrivals) {
+        if self.shared.is_accessed {
+            self.lenient.order.update(warp, mask, |seen| seen.join(&arrivals.lenient));
+        }
+        self.model.iter_mut().for_each(|model| model.order.update(warp, mask, |seen| seen.join(&arrivals.model)));
+    }
+
+    /// `scope` is `None` for a fence between proxies, which orders no two threads.
+    pub fn fence(&mut self, warp: usize, mask: Mask, scope: Option<Scope>, acquires: bool, releases: bool) {
+        if self.shared.is_accessed {
+            self.lenient.fenced[warp] |= mask;
+        }
+        let Some(scope) = scope.filter(|_| self.model.is_some()) else { return };
+        let now = self.tick();
+        if let Some(model) = self.model.as_mut().filter(|_| acquires) {
+            model.acquire_awaited(warp, mask, scope);
+        }
+        if let Some(model) = self.model.as_mut().filter(|_| releases) {
+            model.fence(warp, mask, scope, now);
         }
     }
 
-    /// Adds to `clock` all that these lanes have done and seen.
-    pub fn release(&mut self, warp: usize, mask: Mask, clock: &mut Option<Arc<VectorClock>>) {
-        if self.is_accessed {
-            self.order.release(warp, mask, clock);
-        }
+    pub fn commit_copies(&mut self, warp: usize, mask: Mask, copies: Copies) {
+        let now = self.tick();
+        self.model.iter_mut().for_each(|model| model.commit_copies(warp, mask, copies, now));
     }
 
-    /// Orders all that `clock` covers before whatever these lanes do next.
-    pub fn acquire(&mut self, warp: usize, mask: Mask, clock: &Arc<VectorClock>) {
-        if self.is_accessed && mask != 0 {
-            self.order.acquire(warp, mask, clock);
-        }
-    }
-
-    /// Makes these lanes' later strong writes releases.
-    pub fn fence(&mut self, warp: usize, mask: Mask) {
-        if self.is_accessed {
-            self.order.fence(warp, mask);
-        }
-    }
-
-    /// The lanes that have executed a fence.
-    pub fn fenced(&self, warp: usize) -> Mask {
-        self.order.fenced(warp)
-    }
-
-    /// Notes strong writes at `origin + offsets`, in any space.
-    pub fn record_strong_write(&mut self, warp: usize, mask: Mask, releases: bool, origin: u64, offsets: &Row) {
-        if self.is_accessed {
-            self.order.record_strong_write(warp, mask, releases, origin, offsets);
-        }
-    }
-
-    /// Notes strong reads, which acquire whatever was released there.
-    pub fn record_strong_read(&mut self, warp: usize, mask: Mask, origin: u64, offsets: &Row) {
-        if self.is_accessed {
-            self.order.record_strong_read(warp, mask, origin, offsets);
-        }
+    pub fn wait_for_copies(&mut self, warp: usize, mask: Mask, copies: Copies, in_flight: usize) {
+        self.model.iter_mut().for_each(|model| model.wait_for_copies(warp, mask, copies, in_flight));
     }
 }

@@ -1,226 +1,190 @@
-//! The happens-before order among the threads of a cluster.
+//! A happens-before order, as the threads of one cluster know it.
 //!
-//! Time ticks at each synchronization. A thread "has seen" another up to some time, and is ordered
-//! after that thread's earlier accesses. This is kept at several levels, so that the common cases
-//! stay cheap: one time for the cluster, one for each block, a table for each warp, and full vector
-//! clocks for threads that use named or cluster barriers, locks or flags.
+//! A thread "has seen" another up to some time, and is ordered after that thread's earlier accesses. Barriers of a whole
+//! block or warp only raise a floor. Everything else takes vector clocks.
 
-use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::Arc;
 
-use crate::registers::{ALL, LANES, Mask, Row, lanes};
+use super::Scope;
+use super::clock::{Clock, Thread, Time};
+use crate::registers::{ALL, LANES, Mask, contains};
 
-/// Addresses share this many clocks. A collision adds order, so it can only hide a race.
-const MAX_SIGNALS: u64 = 2039;
+/// What some threads have seen. A barrier passes all of it on.
+#[derive(Clone, Default)]
+pub struct Seen {
+    /// What is ordered before their next access.
+    pub known: Clock,
+    /// What they knew at their last fence of each scope, and so what a strong write releases.
+    pub fenced: [Clock; Scope::ALL.len()],
+    /// What their next fence of each scope will acquire.
+    pub awaited: [Clock; Scope::ALL.len()],
+}
 
-/// How far each thread of the cluster has been seen.
-#[derive(Clone)]
-pub struct VectorClock(Vec<u32>);
-
-impl VectorClock {
-    /// Whether it has seen what `thread` did at `time`.
-    pub fn covers(&self, thread: usize, time: u32) -> bool {
-        time < self.0[thread]
+impl Seen {
+    pub fn join(&mut self, other: &Seen) {
+        self.known.join(&other.known);
+        for scope in 0..Scope::ALL.len() {
+            self.fenced[scope].join(&other.fenced[scope]);
+            self.awaited[scope].join(&other.awaited[scope]);
+        }
     }
 }
 
-#[derive(Clone, Default)]
-struct WarpOrder {
-    /// The first warp of its block.
-    block_start: usize,
-    /// When its block last synchronized without the rest of the cluster.
-    block_floor: u32,
-    /// When all its lanes last synchronized.
-    floor: u32,
-    /// How far each lane has seen each other, once some have synchronized without the rest.
-    seen: Option<Box<[[u32; LANES]; LANES]>>,
-    fenced: Mask,
+pub struct WarpOrder {
+    /// Its lane 0.
+    pub thread: Thread,
+    /// When its block last synchronized.
+    block_floor: Time,
+    /// When all its lanes last did.
+    floor: Time,
+    /// Lanes that have seen the same. No two groups overlap, and lanes in none have seen only the floors.
+    groups: Vec<(Mask, Seen)>,
+}
+
+impl WarpOrder {
+    /// Whether what `earlier` did at `time` is ordered before the present of `lane`.
+    #[inline(always)]
+    pub fn precedes(&self, earlier: Thread, time: Time, lane: usize) -> bool {
+        earlier == self.thread.plus(lane)
+            || self.is_below_floor(earlier, time)
+            || self.groups.iter().any(|(lanes, seen)| contains(*lanes, lane) && seen.known.covers(earlier, time))
+    }
+
+    /// Whether all lanes are known to be ordered after what the whole warp of `earlier` did at `time`.
+    #[inline]
+    pub fn follows_warp(&self, earlier: Thread, time: Time) -> bool {
+        self.is_below_floor(earlier, time)
+            || matches!(&self.groups[..], [(ALL, seen)] if seen.known.covers_warp(earlier, time))
+    }
+
+    #[inline(always)]
+    fn is_below_floor(&self, earlier: Thread, time: Time) -> bool {
+        earlier.shares_barriers(self.thread)
+            && (time < self.block_floor || earlier.shares_warp(self.thread) && time < self.floor)
+    }
+
+    fn groups_in(&self, mask: Mask) -> impl Iterator<Item = &(Mask, Seen)> {
+        self.groups.iter().filter(move |(lanes, _)| lanes & mask != 0)
+    }
+
+    /// What the lanes of `mask` have seen between them, apart from the floors.
+    pub fn gather(&self, mask: Mask) -> Seen {
+        let mut all = Seen::default();
+        self.groups_in(mask).for_each(|(_, seen)| all.join(seen));
+        all
+    }
+
+    /// All that the lanes of `mask` have seen, and have done before `now`.
+    pub fn history(&self, mask: Mask, now: Time) -> Seen {
+        let mut all = self.gather(mask);
+        let times = std::array::from_fn(|lane| if contains(mask, lane) { now } else { self.floor });
+        let mut own = Clock::of_warp(self.thread, times);
+        own.join(&Clock::of_block(self.thread, self.block_floor));
+        all.known.join(&own);
+        all
+    }
+
+    pub fn has_clocks(&self) -> bool {
+        !self.groups.is_empty()
+    }
+
+    fn set(&mut self, mask: Mask, seen: Seen) {
+        self.groups.retain_mut(|(lanes, _)| {
+            *lanes &= !mask;
+            *lanes != 0
+        });
+        self.groups.push((mask, seen));
+    }
 }
 
 pub struct Order {
-    pub now: u32,
-    /// When the whole cluster last synchronized.
-    pub floor: u32,
-    pub blocks: usize,
     pub block_warps: usize,
-    warps: Vec<WarpOrder>,
-    /// One for each thread, or empty if no thread has any and no block has synchronized by itself.
-    clocks: Vec<Option<Arc<VectorClock>>>,
-    /// What has been released at each address.
-    signals: HashMap<u64, Option<Arc<VectorClock>>>,
+    pub warps: Vec<WarpOrder>,
+    /// One bit for each block in which clocks have changed since its last barrier.
+    changed: u32,
 }
 
 impl Order {
     pub fn new(blocks: usize, block_warps: usize) -> Order {
-        let warp = |id| WarpOrder { block_start: id - id % block_warps, ..WarpOrder::default() };
-        let warps = (0..blocks * block_warps).map(warp).collect();
-        Order { now: 1, floor: 1, blocks, block_warps, warps, clocks: Vec::new(), signals: HashMap::new() }
+        let warp = |_| WarpOrder { thread: Thread(0), block_floor: 0, floor: 0, groups: Vec::new() };
+        Order { block_warps, warps: (0..blocks * block_warps).map(warp).collect(), changed: 0 }
     }
 
-    /// Whether what `earlier` did at `time`, since the floor, is ordered before `thread`'s present.
-    #[inline]
-    pub fn precedes(&self, earlier: usize, time: u32, thread: usize) -> bool {
-        if earlier / LANES == thread / LANES {
-            let warp = &self.warps[thread / LANES];
-            let seen = warp.seen.as_ref().map_or(0, |seen| seen[thread % LANES][earlier % LANES]);
-            if earlier == thread || time < warp.floor.max(seen) {
-                return true;
+    /// Forgets everything, for a cluster whose blocks are numbered from `first_block`.
+    pub fn start(&mut self, first_block: u64) {
+        for (block, warps) in (first_block..).zip(self.warps.chunks_mut(self.block_warps)) {
+            for (index, warp) in warps.iter_mut().enumerate() {
+                warp.thread = Thread::new(block, index * LANES);
             }
         }
-        !self.clocks.is_empty() && self.precedes_across_warps(earlier, time, thread)
+        self.forget_clocks();
     }
 
-    #[inline(never)]
-    fn precedes_across_warps(&self, earlier: usize, time: u32, thread: usize) -> bool {
-        let [theirs, ours] = [earlier, thread].map(|thread| &self.warps[thread / LANES]);
-        (theirs.block_start == ours.block_start && time < ours.block_floor)
-            || self.clocks[thread].as_ref().is_some_and(|clock| clock.covers(earlier, time))
-    }
-
-    fn tick(&mut self) -> u32 {
-        self.now = self.now.saturating_add(1);
-        self.now
-    }
-
-    pub fn synchronize_all(&mut self) {
-        self.floor = self.tick();
-        self.clocks.clear();
-        self.signals.clear();
-        self.warps.iter_mut().for_each(|warp| warp.fenced = 0);
+    pub fn forget_clocks(&mut self) {
+        self.warps.iter_mut().for_each(|warp| warp.groups.clear());
+        self.changed = 0;
     }
 
     /// The warps of the block that has `warp`.
     pub fn block_of(&self, warp: usize) -> Range<usize> {
-        self.warps[warp].block_start..self.warps[warp].block_start + self.block_warps
+        let start = warp - warp % self.block_warps;
+        start..start + self.block_warps
     }
 
-    pub fn synchronize_block(&mut self, warp: usize) {
-        let (now, block) = (self.tick(), self.block_of(warp));
-        self.warps[block.clone()].iter_mut().for_each(|warp| warp.block_floor = now);
-        self.clocks.resize(self.warps.len() * LANES, None);
-        let mut joined = None;
-        block.clone().for_each(|warp| self.gather(warp, ALL, &mut joined));
-        self.clocks[block.start * LANES..block.end * LANES].fill(joined);
+    pub fn synchronize_block(&mut self, warp: usize, now: Time) {
+        let (bit, block) = (1 << (warp / self.block_warps), self.block_of(warp));
+        let warps = &mut self.warps[block];
+        warps.iter_mut().for_each(|warp| warp.block_floor = now);
+        if self.changed & bit != 0 {
+            self.changed &= !bit;
+            let mut all = Seen::default();
+            warps.iter().flat_map(|warp| &warp.groups).for_each(|(_, seen)| all.join(seen));
+            warps.iter_mut().for_each(|warp| warp.set(ALL, all.clone()));
+        }
     }
 
-    pub fn synchronize_lanes(&mut self, warp: usize, members: Mask, live: Mask) {
-        let now = self.tick();
+    /// A barrier among `members` of a warp whose `live` lanes have not exited.
+    pub fn synchronize_lanes(&mut self, warp: usize, members: Mask, live: Mask, now: Time) {
         if live & !members == 0 {
             self.warps[warp].floor = now;
+            self.share_clocks(warp, ALL);
         } else {
-            let seen = self.warps[warp].seen.get_or_insert_default();
-            let mut joined = [0; LANES];
-            lanes(members).for_each(|lane| join(&mut joined, &seen[lane]));
-            lanes(members).for_each(|lane| joined[lane] = now);
-            lanes(members).for_each(|lane| seen[lane] = joined);
-        }
-        if !self.clocks.is_empty() {
-            let mut joined = None;
-            self.gather(warp, members, &mut joined);
-            lanes(members).for_each(|lane| self.clocks[warp * LANES + lane].clone_from(&joined));
+            self.set(warp, members, self.warps[warp].history(members, now));
         }
     }
 
-    /// Joins the vector clocks of some lanes into `target`.
-    fn gather(&self, warp: usize, mask: Mask, target: &mut Option<Arc<VectorClock>>) {
-        let mut previous = None;
-        for clock in lanes(mask).filter_map(|lane| self.clocks.get(warp * LANES + lane)?.as_ref()) {
-            if previous.replace(Arc::as_ptr(clock)) != Some(Arc::as_ptr(clock)) {
-                merge(target, clock);
-            }
+    /// Gives each of `members` the clocks of all. It does not order their own accesses.
+    pub fn share_clocks(&mut self, warp: usize, members: Mask) {
+        let own = &self.warps[warp];
+        if own.groups_in(members).any(|(lanes, _)| members & !lanes != 0) {
+            self.set(warp, members, own.gather(members));
         }
     }
 
-    pub fn release(&mut self, warp: usize, mask: Mask, target: &mut Option<Arc<VectorClock>>) {
-        let now = self.tick();
-        self.gather(warp, mask, target);
-        let clock = target.get_or_insert_with(|| Arc::new(VectorClock(vec![0; self.warps.len() * LANES])));
-        let (times, WarpOrder { block_start, block_floor, floor, seen, .. }) =
-            (&mut Arc::make_mut(clock).0, &self.warps[warp]);
-        if self.blocks > 1 {
-            let block = &mut times[block_start * LANES..][..self.block_warps * LANES];
-            block.iter_mut().for_each(|time| *time = (*time).max(*block_floor));
-        }
-        let own = &mut times[warp * LANES..][..LANES];
-        join(own, &[*floor; LANES]);
-        for lane in lanes(mask) {
-            seen.iter().for_each(|seen| join(own, &seen[lane]));
-            own[lane] = now;
-        }
+    fn set(&mut self, warp: usize, mask: Mask, seen: Seen) {
+        self.changed |= 1 << (warp / self.block_warps);
+        self.warps[warp].set(mask, seen);
     }
 
-    pub fn acquire(&mut self, warp: usize, mask: Mask, clock: &Arc<VectorClock>) {
-        self.clocks.resize(self.warps.len() * LANES, None);
-        // Neighbours mostly hold the same clock, and can then share the result.
-        let mut last: Option<[Option<Arc<VectorClock>>; 2]> = None;
-        for lane in lanes(mask) {
-            let own = &mut self.clocks[warp * LANES + lane];
-            match &last {
-                Some([before, after]) if before.as_ref().map(Arc::as_ptr) == own.as_ref().map(Arc::as_ptr) => {
-                    own.clone_from(after)
+    /// Applies `change` to what each lane of `mask` has seen.
+    pub fn update(&mut self, warp: usize, mask: Mask, mut change: impl FnMut(&mut Seen)) {
+        self.changed |= 1 << (warp / self.block_warps);
+        let (groups, mut rest) = (&mut self.warps[warp].groups, mask);
+        for index in 0..groups.len() {
+            let (inside, outside) = (groups[index].0 & mask, groups[index].0 & !mask);
+            if inside != 0 {
+                if outside != 0 {
+                    groups.push((outside, groups[index].1.clone()));
                 }
-                _ => {
-                    let before = own.clone();
-                    merge(own, clock);
-                    last = Some([before, own.clone()]);
-                }
+                groups[index].0 = inside;
+                change(&mut groups[index].1);
+                rest &= !inside;
             }
         }
-    }
-
-    pub fn fence(&mut self, warp: usize, mask: Mask) {
-        self.warps[warp].fenced |= mask;
-    }
-
-    pub fn fenced(&self, warp: usize) -> Mask {
-        self.warps[warp].fenced
-    }
-
-    pub fn record_strong_write(&mut self, warp: usize, mask: Mask, releases: bool, origin: u64, offsets: &Row) {
-        let mask = if releases { mask } else { mask & self.warps[warp].fenced };
-        for (key, group) in by_signal(mask, origin, offsets) {
-            let mut clock = self.signals.remove(&key).flatten();
-            self.release(warp, group, &mut clock);
-            self.signals.insert(key, clock);
+        if rest != 0 {
+            let mut seen = Seen::default();
+            change(&mut seen);
+            groups.push((rest, seen));
         }
-    }
-
-    pub fn record_strong_read(&mut self, warp: usize, mask: Mask, origin: u64, offsets: &Row) {
-        if self.signals.is_empty() {
-            return;
-        }
-        for (key, group) in by_signal(mask, origin, offsets) {
-            if let Some(clock) = self.signals.get(&key).cloned().flatten() {
-                self.acquire(warp, group, &clock);
-            }
-        }
-    }
-}
-
-/// Groups neighbouring lanes that use the same 8 bytes.
-fn by_signal(mask: Mask, origin: u64, offsets: &Row) -> impl Iterator<Item = (u64, Mask)> {
-    let key = move |lane: usize| (origin + offsets[lane]) / 8 % MAX_SIGNALS;
-    let mut rest = lanes(mask).peekable();
-    std::iter::from_fn(move || {
-        let leader = rest.next()?;
-        let mut group = 1 << leader;
-        while let Some(lane) = rest.next_if(|&lane| key(lane) == key(leader)) {
-            group |= 1 << lane;
-        }
-        Some((key(leader), group))
-    })
-}
-
-fn join(target: &mut [u32], other: &[u32]) {
-    target.iter_mut().zip(other).for_each(|(time, other)| *time = (*time).max(*other));
-}
-
-fn merge(target: &mut Option<Arc<VectorClock>>, other: &Arc<VectorClock>) {
-    let exceeds = |a: &VectorClock, b: &VectorClock| a.0.iter().zip(&b.0).fold(false, |any, (a, b)| any | (a > b));
-    match target {
-        Some(own) if Arc::ptr_eq(own, other) || !exceeds(other, own) => {}
-        Some(own) if exceeds(own, other) => join(&mut Arc::make_mut(own).0, &other.0),
-        _ => *target = Some(Arc::clone(other)),
     }
 }

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use cuda_graph_interpreter::{Execution, Fault, FaultKind, Footprint, Host, Launch, Memory, Module};
+use cuda_graph_interpreter::{Execution, Fault, FaultKind, Finding, Footprint, Host, Launch, Memory, Module};
 
 pub const WORDS: usize = 1024;
 
@@ -39,6 +39,7 @@ pub struct Finished {
     pub footprint: Footprint,
     pub address: u64,
     pub executed: u64,
+    pub findings: Vec<Finding>,
 }
 
 pub fn kernel(body: &str) -> Kernel {
@@ -113,7 +114,8 @@ impl Kernel {
         while !execution.advance(&mut memory, &mut host, self.slice)? {}
         let (words, _) = memory.bytes(address, 4 * WORDS).unwrap().as_chunks();
         let words = words.iter().map(|word| u32::from_le_bytes(*word)).collect();
-        Ok(Finished { words, host, address, executed: execution.executed(), footprint: execution.into_footprint() })
+        let (executed, findings) = (execution.executed(), execution.take_findings());
+        Ok(Finished { words, host, address, executed, findings, footprint: execution.into_footprint() })
     }
 
     #[track_caller]
@@ -126,6 +128,18 @@ impl Kernel {
     pub fn leaves(&self, expected: impl Fn(u32) -> u32) {
         let expected: Vec<_> = (0..self.launch.block[0]).map(expected).collect();
         assert_eq!(self.run().words[..expected.len()], expected, "{}", self.text);
+    }
+
+    /// Checks that the sanitizer's first finding contains `words`.
+    #[track_caller]
+    pub fn is_reported(&self, words: &str) {
+        let findings = self.run().findings;
+        assert!(findings.first().is_some_and(|first| first.message.contains(words)), "{findings:?}\n{}", self.text);
+    }
+
+    #[track_caller]
+    pub fn is_clean(&self) {
+        assert_eq!(self.run().findings, [], "{}", self.text);
     }
 
     /// Checks that the kernel faults, with a message that contains `words`.

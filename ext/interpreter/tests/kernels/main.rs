@@ -5,6 +5,7 @@ mod clusters;
 mod control;
 mod cooperative;
 mod faults;
+mod global_races;
 mod harness;
 mod memory;
 mod mutation;
