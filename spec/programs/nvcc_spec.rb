@@ -79,6 +79,17 @@ RSpec.describe "Compiling with nvcc", :nvcc do
     expect { program["question<int>"] }.to raise_error(KeyError, /no kernel named question<int>/)
   end
 
+  it "knows the sizes and the fields of structs" do
+    program = compile(<<~CUDA)
+      #include <cstdint>
+      struct Job { char sign; int64_t amount; int* out; };
+      namespace { __global__ void run(Job job) { *job.out = job.sign * job.amount; } }
+      int main() { run<<<1, 1>>>({}); }
+    CUDA
+    program[:run].launch({ sign: 2, amount: 21, out: out = ints(0) }, threads: 1)
+    expect([out[0], program.sizeof("Job")]).to eq([42, 24])
+  end
+
   it "compiles again for another card, and finds a kernel of an unnamed namespace there" do
     program = compile("namespace { __global__ void total(int* x) { *x = __reduce_add_sync(1, 1); } }")
     graph = capture { program[:total].launch(ints(0), threads: 1) }
