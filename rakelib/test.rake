@@ -42,7 +42,8 @@ namespace :test do
   task others: "compile:others" do
     Interpreter.at_hand.drop(1).each do |ruby|
       puts "Ruby #{ruby.version}"
-      specs(ruby:, except: %w[differential/ examples/ simulator/]) # Those spend their time in the simulator.
+      # Those left out spend their time in the simulator, or in nvcc.
+      specs(ruby:, except: %w[differential/ examples/ simulator/ programs/tutorials_])
       installs(ruby:)
     end
   end
@@ -63,7 +64,7 @@ namespace :lint do
   desc "Validate sig/, and check it against the calls that the specs make"
   task :types do
     sh(*gem_command("rbs"), "-I", "sig", "validate", "--silent", verbose: false)
-    # Those left out make their calls in other processes, where nothing checks them.
-    specs(except: ["differential/", "docs_", :subprocess], env: { "CHECK_TYPES" => "1" })
+    # Those left out make their calls in other processes, where nothing checks them, or wait for nvcc.
+    specs(except: ["differential/", "docs_", :subprocess, :nvcc], env: { "CHECK_TYPES" => "1" })
   end
 end

@@ -70,7 +70,7 @@ pub(super) fn load_pdl_variants<'a, C: Caller>(
     programs.filter(|program| program.lacks_pdl_variants()).cloned().try_for_each(|program| {
         caller.on_worker(move || {
             // A failure is kept, as the reason why its edges stay ordinary.
-            let _ = program.load_pdl_variants();
+            program.load_pdl_variants();
             Ok(())
         })
     })
