@@ -61,6 +61,18 @@ RSpec.describe "A field of a struct" do
     expect([executable.run && to.to_a, graph[:job].args.first[:factor]]).to eq([[4, 7], factor])
   end
 
+  it "is laid out and read back with a collection at every allocation" do
+    fields = job(to, from)
+    graph = capture { |s| combine(s, to, from) }
+    read = begin
+      GC.stress = true
+      graph[:job].update(args: [fields]).args
+    ensure
+      GC.stress = false
+    end
+    expect(read).to eq([fields])
+  end
+
   it "takes a Condition, inside a graph" do
     fields = { left: ints(3), handle: CudaGraph::Condition.new(default: 1) }
     count_down = ->(stream) { stream.launch(@program[:count_down], fields, threads: 1) }

@@ -98,6 +98,7 @@ RSpec.describe "An argument that is a Hash, an Array or a Complex" do
       [:tagged,
        { real: 1, pointer: nil }] => [ArgumentError, "both real and pointer, which share the memory of a union"],
       [:flags, { low: 8 }] => [RangeError, "field low (unsigned int) must be within 0..7, not 8"],
+      [:flags, { wide: nil }] => [TypeError, "field wide (unsigned long long) must be an Integer, not nil"],
       [:flags, { small: 8 }] => [RangeError, "must be within -8..7, not 8"]
     }.each do |(name, value), (error, message)|
       it "raises #{error} for #{value}, before anything is queued" do

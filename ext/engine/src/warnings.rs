@@ -26,10 +26,14 @@ impl Warnings {
     }
 
     pub fn print<C: Caller>(&self, caller: &C) -> Result<(), C::Error> {
-        if self.has_any.load(Ordering::Relaxed) && self.has_any.swap(false, Ordering::Acquire) {
-            let pending = std::mem::take(&mut *self.pending.lock());
-            pending.iter().try_for_each(|text| caller.warn(text))?;
-        }
-        Ok(())
+        if self.has_any.load(Ordering::Relaxed) { self.print_pending(caller) } else { Ok(()) }
+    }
+
+    #[cold]
+    fn print_pending<C: Caller>(&self, caller: &C) -> Result<(), C::Error> {
+        // A warning that is added from here on sets the flag again.
+        self.has_any.store(false, Ordering::Relaxed);
+        let pending = std::mem::take(&mut *self.pending.lock());
+        pending.iter().try_for_each(|text| caller.warn(text))
     }
 }

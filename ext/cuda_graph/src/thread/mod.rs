@@ -31,6 +31,7 @@ impl RubyThread {
     }
 
     /// Passes on the `result` of a call that has laid out a kernel's arguments, after any warnings about them.
+    #[inline]
     pub fn with_warnings<T>(&self, result: Result<T>) -> Result<T> {
         // An exception or a throw that is on its way must not meet other Ruby code.
         if !matches!(result, Err(Failure::Ruby(_))) {

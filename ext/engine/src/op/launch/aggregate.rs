@@ -7,7 +7,7 @@ use ptx::ParameterKind;
 use super::layout::{Layout, Slot, describe, wanted};
 use super::{Aggregate, Argument, Key, Leaf, Path, Shape};
 use crate::op::{Setting, Settings};
-use crate::program::{DataType, Elements, Field, Fields};
+use crate::program::{BitField, DataType, Elements, Field, Fields};
 use crate::{Caller, Error, Kernel, Result};
 
 /// Has the compiler describe the structs that `args` are to fill, unless it has already. Laying them out cannot block,
@@ -52,7 +52,7 @@ struct Filler<'a> {
 impl Filler<'_> {
     fn fill(&mut self, shape: &Shape, ty: &DataType, slot: &Slot) -> Result<()> {
         match (shape, &ty.fields, &ty.elements) {
-            (Shape::Leaf, ..) => self.leaf(ty, slot),
+            (Shape::Leaf, ..) => self.leaf(ty, slot, None),
             (Shape::Hash(given), Some(fields), _) => self.fields(given, fields, slot),
             (Shape::Array(given), _, Some(elements)) => self.elements(given, elements, slot),
             (Shape::Complex, _, Some(parts)) if ty.is_complex() => {
@@ -62,13 +62,17 @@ impl Filler<'_> {
         }
     }
 
-    fn leaf(&mut self, ty: &DataType, slot: &Slot) -> Result<()> {
+    fn leaf(&mut self, ty: &DataType, slot: &Slot, bits: Option<BitField>) -> Result<()> {
         let leaf = self.leaves.next().expect("an aggregate has a leaf for each in its shape");
         if ty.kind == ParameterKind::Struct && !matches!(leaf, Leaf::Bytes(_)) {
             return Err(wrong_type(ty, slot, &describe(leaf.borrowed())));
         }
-        self.layout.places.push(slot.range());
-        self.layout.add(leaf.borrowed(), slot)
+        let size = bits.map_or(slot.size, |bits| (bits.shift + bits.width).div_ceil(8));
+        self.layout.places.push(slot.offset..slot.offset + size);
+        match bits {
+            Some(bits) => self.layout.add_bit_field(leaf.borrowed(), slot, bits),
+            None => self.layout.add(leaf.borrowed(), slot),
+        }
     }
 
     fn fields(&mut self, given: &[(Key, Shape)], fields: &Fields, slot: &Slot) -> Result<()> {
@@ -76,7 +80,11 @@ impl Filler<'_> {
         for (key, shape) in given {
             let path = Path::Field(slot.path, &key.name);
             let field = fields.get(&key.name).ok_or_else(|| unknown_field(fields, slot, &path))?;
-            self.fill(shape, &field.ty, &Slot { bits: field.bits, ..part(slot, &path, &field.ty, field.offset) })?;
+            let slot = part(slot, &path, &field.ty, field.offset);
+            match shape {
+                Shape::Leaf => self.leaf(&field.ty, &slot, field.bits)?,
+                _ => self.fill(shape, &field.ty, &slot)?,
+            }
             filled.push(field);
         }
         check_apart(filled, slot)

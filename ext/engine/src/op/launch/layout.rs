@@ -36,7 +36,6 @@ pub(super) struct Slot<'a> {
     /// In the whole block of parameters.
     pub offset: usize,
     pub size: usize,
-    pub bits: Option<BitField>,
 }
 
 impl Layout {
@@ -59,11 +58,7 @@ impl Layout {
         let mut layout = Self { bytes: SmallVec::from_elem(0, signature.parameter_bytes), ..Self::default() };
         for (index, (arg, parameter)) in args.iter().zip(&signature.parameters).enumerate() {
             let Parameter { offset, size, kind, ref declared } = *parameter;
-            add(
-                &mut layout,
-                arg,
-                &Slot { kernel, index, path: &Path::Root, declared, kind, offset, size, bits: None },
-            )?;
+            add(&mut layout, arg, &Slot { kernel, index, path: &Path::Root, declared, kind, offset, size })?;
         }
         Ok(layout)
     }
@@ -72,22 +67,31 @@ impl Layout {
         self.convert(leaf, slot).map_err(|error| error.about(slot))
     }
 
+    /// `slot` has the field's declared type. The other bits of its bytes stay as they are.
+    pub fn add_bit_field(&mut self, leaf: LeafRef, slot: &Slot, BitField { shift, width }: BitField) -> Result<()> {
+        let LeafRef::Scalar(scalar) = leaf else { return Err(wrong_kind(slot.kind, leaf).about(slot)) };
+        let (range, lost) = (integer_range(slot), 8 * slot.size - width);
+        let value = match (scalar.number, slot.kind) {
+            (Number::Bool(_), _) | (_, ParameterKind::Bool) => scalar_bits(scalar.number, slot),
+            (number, _) => number.integer(range.start() >> lost..=range.end() >> lost).map(|value| value as u64),
+        };
+        let shifted = u128::from(value.map_err(|error| error.about(slot))? & (u64::MAX >> (64 - width))) << shift;
+        self.bytes[slot.offset..].iter_mut().zip(shifted.to_le_bytes()).for_each(|(byte, bits)| *byte |= bits);
+        self.has_params |= scalar.param.is_some();
+        Ok(())
+    }
+
     fn convert(&mut self, leaf: LeafRef, slot: &Slot) -> Result<()> {
         use ParameterKind::{Bits, Integer, Opaque, Pointer, Struct, Unsigned, VectorPointer};
-        let (place, size) = (&mut self.bytes[slot.range()], slot.size);
+        let (place, size) = (&mut self.bytes[slot.offset..][..slot.size], slot.size);
         let takes_address =
             matches!((slot.kind, size), (Pointer(_) | VectorPointer(_), _) | (Integer | Bits | Opaque, 8));
         let differs = |buffer: &Buffer, element| ![element, DType::U8].contains(&buffer.dtype());
         match (leaf, slot.kind) {
             (LeafRef::Scalar(scalar), _) => {
-                let value = scalar_bits(scalar.number, slot)?;
-                match slot.bits {
-                    Some(bits) => put_bit_field(place, value, bits),
-                    None => put(place, value),
-                }
+                put(place, scalar_bits(scalar.number, slot)?);
                 self.has_params |= scalar.param.is_some();
             }
-            _ if slot.bits.is_some() => return Err(wrong_kind(slot.kind, leaf)),
             (LeafRef::Buffer(buffer), Pointer(Some(element))) if differs(buffer, element) => {
                 bail!(Type, "must be a buffer of {element}, not {buffer}")
             }
@@ -116,13 +120,6 @@ impl Layout {
     }
 }
 
-impl Slot<'_> {
-    /// The bytes that it has any bit of.
-    pub fn range(&self) -> Range<usize> {
-        self.offset..self.offset + self.bits.map_or(self.size, |bits| (bits.shift + bits.width).div_ceil(8))
-    }
-}
-
 impl fmt::Display for Slot<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let declared = &self.kernel.signature().parameters[self.index].declared;
@@ -136,38 +133,38 @@ impl fmt::Display for Slot<'_> {
 
 /// Lays out one scalar.
 pub(super) fn put(place: &mut [u8], bits: u64) {
-    place.copy_from_slice(&bits.to_le_bytes()[..place.len()]);
-}
-
-/// Leaves the other bits of its bytes as they are.
-fn put_bit_field(place: &mut [u8], value: u64, BitField { shift, width }: BitField) {
-    let shifted = u128::from(value & (u64::MAX >> (64 - width))) << shift;
-    place.iter_mut().zip(shifted.to_le_bytes()).for_each(|(byte, bits)| *byte |= bits);
+    // A copy of a known length is one instruction, and any other a call.
+    match place.len() {
+        8 => place.copy_from_slice(&bits.to_le_bytes()),
+        4 => place.copy_from_slice(&bits.to_le_bytes()[..4]),
+        length => place.copy_from_slice(&bits.to_le_bytes()[..length]),
+    }
 }
 
 fn scalar_bits(number: Number, slot: &Slot) -> Result<u64> {
-    use ParameterKind::*;
+    use ParameterKind::{BFloat, Bits, Float, Half, Opaque, Pointer, Struct, VectorPointer};
     let (kind, size) = (slot.kind, slot.size);
-    let range = match (kind, number) {
-        (Pointer(_) | VectorPointer(_) | Struct, _) => return Err(wrong_kind(kind, LeafRef::Scalar(number.into()))),
-        (Opaque, _) if !matches!(size, 1 | 2 | 4 | 8) => return Err(wrong_kind(kind, LeafRef::Scalar(number.into()))),
+    match (kind, number) {
+        (Pointer(_) | VectorPointer(_) | Struct, _) => Err(wrong_kind(kind, LeafRef::Scalar(number.into()))),
+        (Opaque, _) if !matches!(size, 1 | 2 | 4 | 8) => Err(wrong_kind(kind, LeafRef::Scalar(number.into()))),
         _ if !(1..=8).contains(&size) => bail!(Unsupported, "a scalar parameter of {size} bytes cannot be passed"),
-        (BFloat, _) => return number.encode(DType::BF16),
+        (BFloat, _) => number.encode(DType::BF16),
         (Half | Float, _) | (Bits | Opaque, Number::Float(_)) if size > 1 => {
-            return number.encode([DType::F16, DType::F32, DType::F64][size.ilog2() as usize - 1]);
+            number.encode([DType::F16, DType::F32, DType::F64][size.ilog2() as usize - 1])
         }
-        (_, Number::Bool(value)) => return Ok(value.into()),
-        (Bool, _) => return Ok(number.integer(0..=1)? as u64),
-        (Signed, _) => signed_range(size),
-        (Unsigned, _) => unsigned_range(size),
-        (Integer | Bits | Opaque | Half | Float, _) => *signed_range(size).start()..=*unsigned_range(size).end(),
-    };
-    Ok(number.integer(slot.bits.map_or(range.clone(), |bits| narrowed(range, 8 * size - bits.width)))? as u64)
+        (_, Number::Bool(value)) => Ok(value.into()),
+        _ => Ok(number.integer(integer_range(slot))? as u64),
+    }
 }
 
-/// The range of an integer type that has lost some bits.
-fn narrowed(range: RangeInclusive<i128>, lost: usize) -> RangeInclusive<i128> {
-    range.start() >> lost..=range.end() >> lost
+/// Where the sign is not known, either will do.
+fn integer_range(&Slot { kind, size, .. }: &Slot) -> RangeInclusive<i128> {
+    match kind {
+        ParameterKind::Bool => 0..=1,
+        ParameterKind::Signed => signed_range(size),
+        ParameterKind::Unsigned => unsigned_range(size),
+        _ => *signed_range(size).start()..=*unsigned_range(size).end(),
+    }
 }
 
 /// What a value of `kind` must be.

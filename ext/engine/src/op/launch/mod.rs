@@ -130,8 +130,9 @@ impl Launch {
             options.scalars_mut().for_each(|scalar| scalar.assign(values));
             self.configured = ConfiguredKernel::new(self.kernel().clone(), options)?;
         }
-        let leaves = self.args.iter_mut().flat_map(Argument::leaves_mut);
-        leaves.filter_map(Leaf::scalar_mut).for_each(|scalar| scalar.assign(values));
+        for arg in &mut self.args {
+            arg.leaves_mut().iter_mut().filter_map(Leaf::scalar_mut).for_each(|scalar| scalar.assign(values));
+        }
         self.layout = Layout::new(self.kernel(), &self.args)?;
         Ok(())
     }
