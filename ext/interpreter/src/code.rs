@@ -66,7 +66,28 @@ pub struct Call {
 #[derive(Clone, Copy)]
 pub enum Slot {
     Register(Register),
-    Frame { offset: usize, size: usize },
+    Predicate(Register),
+    /// `count` consecutive registers of `size` bytes each.
+    Vector {
+        first: Register,
+        count: usize,
+        size: usize,
+    },
+    Frame {
+        offset: usize,
+        size: usize,
+    },
+}
+
+impl Slot {
+    /// How many 8-byte words it fills.
+    pub fn words(self) -> usize {
+        match self {
+            Slot::Register(_) | Slot::Predicate(_) => 1,
+            Slot::Vector { count, size, .. } => (count * size).div_ceil(8),
+            Slot::Frame { size, .. } => size.div_ceil(8),
+        }
+    }
 }
 
 /// What a call must know of a function.

@@ -136,6 +136,13 @@ impl Place {
     /// Where a call finds this, if it can be an argument or result.
     pub fn slot(self) -> Option<Slot> {
         match self {
+            Place::Register { row, ty: Type::Pred, .. } => Some(Slot::Predicate(Register(row))),
+            Place::Register { row, ty: Type::B128, vector } => {
+                Some(Slot::Vector { first: Register(row), count: 2 * vector as usize, size: 8 })
+            }
+            Place::Register { row, ty, vector: count @ 2.. } => {
+                Some(Slot::Vector { first: Register(row), count: count as usize, size: ty.size() })
+            }
             Place::Register { row, .. } => Some(Slot::Register(Register(row))),
             Place::Frame { offset, size, .. } => Some(Slot::Frame { offset, size }),
             _ => None,

@@ -68,12 +68,9 @@ fn slots(d: &mut Decoder) -> Decoded<Vec<Slot>> {
 
 fn slot(d: &mut Decoder, operand: &Operand) -> Decoded<Slot> {
     if let Operand::Name(symbol) = operand
-        && let Some(place) = d.place(symbol)
-        && let Some(slot) = place.slot()
+        && let Some(slot) = d.place(symbol).and_then(Place::slot)
     {
-        let is_one_row =
-            !matches!(place, Place::Register { ty: Type::Pred | Type::B128, .. } | Place::Register { vector: 2.., .. });
-        return require(is_one_row).map(|()| slot);
+        return Ok(slot);
     }
     let (source, temporary) = (d.source_of(operand, Type::B64)?, d.temporary());
     d.vectorized(temporary, [source], |[a]: [u64; 1]| a)?;

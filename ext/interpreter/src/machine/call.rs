@@ -4,7 +4,7 @@ use super::Context;
 use super::paths::{Caller, Frame, Path};
 use crate::code::{Call, Kernel, Operation, Slot};
 use crate::fault::{Outcome, fail};
-use crate::registers::{LANES, Mask, Row, first, lanes};
+use crate::registers::{LANES, Mask, Predicate, Register, Row, first, lanes, select};
 use crate::{FaultKind, address};
 
 const MAX_DEPTH: usize = 1024;
@@ -88,37 +88,63 @@ impl Context<'_> {
                 self.warp.stack.lane(lane).copy_within(source..source + size.min(room), target);
             }
         } else {
-            let values = self.read_slot(from.0, from.1, mask);
-            self.write_slot(to.0, to.1, mask, &values);
+            for word in 0..from.1.words().min(to.1.words()) {
+                let values = self.read_slot(from, word, mask);
+                self.write_slot(to, word, mask, &values);
+            }
         }
     }
 
-    /// The first 8 bytes of a slot.
-    pub(super) fn read_slot(&mut self, frame: Frame, slot: Slot, mask: Mask) -> Row {
-        self.warp.registers.base = frame.registers;
+    /// One 8-byte word of a slot.
+    pub(super) fn read_slot(&mut self, (frame, slot): (Frame, Slot), word: usize, mask: Mask) -> Row {
+        let (registers, mut values) = (&mut self.warp.registers, [0; LANES]);
+        registers.base = frame.registers;
         match slot {
-            Slot::Register(register) => *self.warp.registers.row(register),
+            Slot::Register(register) => values = *registers.row(register),
+            Slot::Predicate(register) => {
+                lanes(registers.test(Predicate::of(register))).for_each(|lane| values[lane] = 1);
+            }
+            Slot::Vector { first, count, size } => {
+                for (register, shift) in components(first, count, size, word) {
+                    let (row, bits) = (registers.row(register), u64::MAX >> (64 - 8 * size));
+                    lanes(mask).for_each(|lane| values[lane] |= (row[lane] & bits) << shift);
+                }
+            }
             Slot::Frame { offset, size } => {
-                let mut values = [0; LANES];
                 for lane in lanes(mask) {
-                    let bytes = &self.warp.stack.lane(lane)[frame.stack_base + offset..][..size.min(8)];
+                    let bytes =
+                        &self.warp.stack.lane(lane)[frame.stack_base + offset..][8 * word..size.min(8 * word + 8)];
                     values[lane] = super::access::little_endian(bytes);
                 }
-                values
             }
         }
+        values
     }
 
-    pub(super) fn write_slot(&mut self, frame: Frame, slot: Slot, mask: Mask, values: &Row) {
-        self.warp.registers.base = frame.registers;
+    pub(super) fn write_slot(&mut self, (frame, slot): (Frame, Slot), word: usize, mask: Mask, values: &Row) {
+        let registers = &mut self.warp.registers;
+        registers.base = frame.registers;
         match slot {
-            Slot::Register(register) => self.warp.registers.write(register, mask, |lane| values[lane]),
+            Slot::Register(register) => registers.write(register, mask, |lane| values[lane]),
+            Slot::Predicate(register) => registers.set(register, mask, select(mask, |lane| values[lane] & 1 == 1)),
+            Slot::Vector { first, count, size } => {
+                for (register, shift) in components(first, count, size, word) {
+                    registers.write(register, mask, |lane| values[lane] >> shift);
+                }
+            }
             Slot::Frame { offset, size } => {
                 for lane in lanes(mask) {
-                    let bytes = &values[lane].to_le_bytes()[..size.min(8)];
-                    self.warp.stack.lane(lane)[frame.stack_base + offset..][..bytes.len()].copy_from_slice(bytes);
+                    let bytes =
+                        &mut self.warp.stack.lane(lane)[frame.stack_base + offset..][8 * word..size.min(8 * word + 8)];
+                    bytes.copy_from_slice(&values[lane].to_le_bytes()[..bytes.len()]);
                 }
             }
         }
     }
+}
+
+/// The registers of a vector that lie in one of its 8-byte words, each with its first bit there.
+fn components(first: Register, count: usize, size: usize, word: usize) -> impl Iterator<Item = (Register, usize)> {
+    let within = (0..count).filter(move |index| index * size / 8 == word);
+    within.map(move |index| (Register(first.0 + index as u32), index * size % 8 * 8))
 }

@@ -39,14 +39,14 @@ impl Context<'_> {
     ) -> Outcome {
         let mut rows = [[0; LANES]; 4];
         for (row, &slot) in rows.iter_mut().zip(arguments) {
-            *row = self.read_slot(self.frame, slot, mask);
+            *row = self.read_slot((self.frame, slot), 0, mask);
         }
         let mut values = [0; LANES];
         for lane in lanes(mask) {
             values[lane] = self.call_runtime_in_lane(function, rows.each_ref().map(|row| row[lane]), lane)?;
         }
         if let Some(&slot) = results.first() {
-            self.write_slot(self.frame, slot, mask, &values);
+            self.write_slot((self.frame, slot), 0, mask, &values);
         }
         Ok(())
     }

@@ -110,6 +110,23 @@ fn a_callee_can_use_its_callers_locals_and_its_own_dynamic_stack() {
     .leaves(|t| t + 1);
 }
 
+#[test]
+fn calls_pass_vectors_and_predicates() {
+    let functions = "
+        .func (.reg .v4 .u32 o) turn(.reg .v4 .u32 i) { mov.v4.u32 o, {i.y, i.z, i.w, i.x}; }
+        .func (.reg .v2 .u32 o) swap(.reg .v2 .u32 i) { mov.u32 o.x, i.y; mov.u32 o.y, i.x; }
+        .func (.reg .pred o) negate(.reg .pred i) { not.pred o, i; }
+        .func (.param .b128 o) same(.reg .b128 i) { st.param.b128 [o], i; }";
+    let run = |body: &str| kernel_with(functions, &format!(".reg .v4 .u32 v; .reg .b128 w; {body} st.u32 [own], r;"));
+    run("mov.v4.u32 v, {t, 100, 200, 300}; call (v), turn, (v); sub.u32 r, v.z, v.w;").leaves(|t| 300 - t);
+    run("mov.b32 a, 9; mov.b64 x, {t, a}; call (x), swap, (x); mov.b64 {a, b}, x; mad.lo.u32 r, a, 100, b;")
+        .leaves(|t| 900 + t);
+    run("setp.lt.u32 p, t, 8; setp.lt.u32 q, t, 20; @q call (p), negate, (p); selp.u32 r, 1, 0, p;")
+        .leaves(|t| (8..20).contains(&t).into());
+    run("cvt.u64.u32 y, t; mov.b128 w, {buf, y}; call (w), same, (w); mov.b128 {x, z}, w; cvt.u32.u64 r, z;")
+        .leaves(|t| t);
+}
+
 const LOCKED_INCREMENT: &str = "
     spin: atom.cas.b32 a, [buf+4], 0, 1; setp.ne.u32 p, a, 0; @p bra spin;
     ld.volatile.u32 r, [buf]; add.u32 r, r, 1; st.volatile.u32 [buf], r;
