@@ -139,6 +139,13 @@ impl Kernel {
         self.debug_locations.get(pc).is_some_and(|origin| self.positions(origin).any(|it| Some(it.file) == self.file))
     }
 
+    /// Whether the step was written in a file whose path has `name` in it.
+    pub fn is_in_header(&self, pc: usize, name: &str) -> bool {
+        let position = self.debug_locations.get(pc).and_then(|origin| self.positions(origin).next());
+        let is_named = |file: u32| self.source.files.get(&file).is_some_and(|file| file.path().contains(name));
+        position.is_some_and(|position| is_named(position.file))
+    }
+
     /// The source line for a call stack, given innermost first. It is the innermost line in the
     /// kernel's own file, since a line of a library's header would not help the user.
     pub fn locate(&self, stack: impl Iterator<Item = usize>) -> String {

@@ -5,7 +5,7 @@ require "cuda_graph"
 module Sanitizer
   # The words by which the simulator reports each kind of bug.
   KINDS = {
-    "race in global memory" => /buffer.*with no barrier, or fence and flag, between them/,
+    "race in global memory" => /(buffer|__device__ variable).*with no barrier, or fence and flag, between them/,
     "missing fence" => /with no (barrier|lock)/,
     "scope too narrow" => /is atomic only within its (block|cluster)/,
     "race in shared memory" => /shared.*with no barrier between them/,

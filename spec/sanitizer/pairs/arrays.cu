@@ -137,6 +137,23 @@ PAIR(sort_odd_even) {
   }
 }
 
+__device__ int scale;
+
+// The compiler may load `scale` in every block, and choose afterwards.
+PAIR(read_a_variable_of_another_block) {
+  if (thread_index() == 70) scale = in[0];
+  __syncthreads();
+  out[thread_index()] = blockIdx.x == (CURED ? 1 : 0) ? scale : 1;
+}
+
+PAIR(share_after_a_tile_vote) {
+  auto tile = cooperative_groups::tiled_partition<64>(cooperative_groups::this_thread_block());
+  int first = tile.shfl(in[threadIdx.x], 0);
+  work[threadIdx.x] = first + tile.any(first > 50);
+  tile.sync();
+  out[threadIdx.x] = work[threadIdx.x ^ (CURED ? 32 : 64)];
+}
+
 PAIR(vote_as_barrier) {
   __shared__ int counter;
   if (threadIdx.x == 0) counter = in[0];

@@ -22,6 +22,10 @@ pair(:store_vectors, race, grid: 1, block: 64) { input(64).rotate(32) }
 pair(:scan_a_warp, race, grid: 1, block: 32) { (1..32).map { |count| input(count).sum } }
 pair(:swap_in_half_warps, race, grid: 1, block: 32) { (0...32).map { |lane| input(32)[lane ^ 8] } }
 pair(:sort_odd_even, race, grid: 1, block: 64) { input(128).sort }
+pair(:read_a_variable_of_another_block, race, grid: 2, block: 64) { ([1] * 64) + (input(1) * 64) }
+pair(:share_after_a_tile_vote, race, grid: 1, block: 128) do
+  input(128).each_slice(64).flat_map { |first, *| [first > 50 ? first + 1 : first] * 64 }
+end
 
 shared = "race in shared memory"
 pair(:vote_as_barrier, shared, grid: 1, block: 32) { input(1).first + 31 }

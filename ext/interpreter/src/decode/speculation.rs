@@ -1,15 +1,15 @@
 //! Tells the reads that the source code makes from those that the compiler adds.
 //!
-//! A compiler widens three loads into a vector of four, and hoists a load of a shared variable
+//! A compiler widens three loads into a vector of four, and hoists a load of a variable
 //! out of the `if` that guards it. Neither is a race or a dependency. So an element that nothing
-//! uses does not count as read, and a load from a fixed shared address counts only in the lanes
+//! uses does not count as read, and a load from a fixed address races only in the lanes
 //! that go on to use its value.
 
 use ptx::{Instruction, Opcode, Operand, RegisterId, SecondaryMap, Symbol, Type};
 
 use super::storage::{Place, Storage};
 use super::{Counts, Marked};
-use crate::address::{SHARED_WINDOW, window, within_window};
+use crate::address::{GLOBAL_START, SHARED_WINDOW, window};
 use crate::code::{Operation, Step};
 use crate::machine::SpeculativeRead;
 use crate::registers::{Predicate, Register};
@@ -24,7 +24,9 @@ type Use = (Reads, Option<(RegisterId, bool)>);
 pub struct Speculation {
     /// The elements of a load that do not count as read when it runs, one bit each.
     pub ignored: u32,
-    /// Those that may count later.
+    /// Those that count as read, but not yet for races: they are in global memory.
+    pub deferred: u32,
+    /// Those of either kind that may count later.
     pub reads: Vec<SpeculativeRead>,
     /// Whether it is an `atom` whose result nothing uses.
     pub is_unused: bool,
@@ -55,7 +57,7 @@ struct Tracker<'a> {
     mentions: Counts,
     /// The speculative reads that its value comes from.
     derived: SecondaryMap<RegisterId, Reads>,
-    /// The fixed shared address that it holds.
+    /// The fixed generic address that it holds.
     addresses: SecondaryMap<RegisterId, Option<u64>>,
     count: usize,
     /// How many of its mentions lie ahead.
@@ -131,7 +133,9 @@ impl Tracker<'_> {
         };
         let base = match (symbol.register(), self.storage.place(symbol)?) {
             (Some(register), _) => self.addresses[register]?,
-            (_, Place::Static { address, .. }) if window(address) == SHARED_WINDOW => address,
+            (_, Place::Static { address, .. }) if window(address) == SHARED_WINDOW || address >= GLOBAL_START => {
+                address
+            }
             _ => return None,
         };
         Some(base.wrapping_add_signed(offset))
@@ -149,25 +153,28 @@ impl Tracker<'_> {
             _ if has(&["v2", "v4", "v8"]) => return None,
             _ => std::slice::from_ref(to),
         };
-        let address = self.address(from.first()?).filter(|_| has(&["shared", "shared::cta"]));
+        let spaces = |address| if address >= GLOBAL_START { &["global"][..] } else { &["shared", "shared::cta"] };
+        let address = self.address(from.first()?).filter(|&address| has(spaces(address)));
         for (index, target) in targets.iter().enumerate() {
             let register = match target {
                 Operand::Name(symbol) => symbol.register(),
                 Operand::Sink => None,
                 _ => continue,
             };
-            match (register.filter(|&register| self.mentions[register] > 1), address) {
+            let used = register.filter(|&register| self.mentions[register] > 1);
+            match (used, address) {
                 (None, _) if targets.len() > 1 => {}
                 (Some(register), Some(_)) if self.writes[register] > 1 => {}
                 (Some(register), Some(address)) if self.count < Reads::BITS as usize => {
-                    let address = within_window(address) + (index * size) as u64;
+                    let address = address + (index * size) as u64;
                     speculation.reads.push(SpeculativeRead { number: self.count, address, size });
                     self.derived[register] = 1 << self.count;
                     self.count += 1;
                 }
                 _ => continue,
             }
-            speculation.ignored |= 1 << index;
+            let is_global = used.is_some() && address.is_some_and(|address| address >= GLOBAL_START);
+            *if is_global { &mut speculation.deferred } else { &mut speculation.ignored } |= 1 << index;
         }
         Some(())
     }

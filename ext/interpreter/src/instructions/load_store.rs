@@ -80,8 +80,10 @@ fn request(d: &mut Decoder, plain: Kind, strong: Kind) -> Decoded<(Request, Type
 pub fn load(d: &mut Decoder) -> Decoded {
     let (mut request, ty, length) = request(d, Kind::Read, Kind::StrongRead)?;
     require(request.size <= 32)?;
-    let ignored = lanes(d.speculation.ignored).filter(|&index| index < length);
-    request.ignored = ignored.fold(0, |bytes, index| bytes | ((1 << ty.size()) - 1) << (index * ty.size()));
+    [request.ignored, request.deferred] = [d.speculation.ignored, d.speculation.deferred].map(|elements| {
+        let elements = lanes(elements).filter(|&index| index < length);
+        elements.fold(0, |bytes, index| bytes | ((1 << ty.size()) - 1) << (index * ty.size()))
+    });
     let to = d.operand()?;
     let (targets, pointer) = (d.targets_of(to, length)?, pointer(d, request.space)?);
     ignore_caching(d)?;

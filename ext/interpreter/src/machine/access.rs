@@ -48,6 +48,8 @@ pub struct Request {
     pub semantics: Semantics,
     /// Bytes that are checked and loaded, but do not count as read. One bit each.
     pub ignored: u32,
+    /// Bytes that count as read, but are looked at for races only once their value is used.
+    pub deferred: u32,
 }
 
 impl Request {
@@ -65,7 +67,7 @@ impl Request {
     /// An ordinary, naturally aligned access.
     pub fn plain(space: Space, size: usize, kind: Kind) -> Request {
         let access = if kind.writes() { Access::Write } else { Access::Read };
-        Request { space, size, align: size, access, kind, semantics: Semantics::default(), ignored: 0 }
+        Request { space, size, align: size, access, kind, semantics: Semantics::default(), ignored: 0, deferred: 0 }
     }
 }
 

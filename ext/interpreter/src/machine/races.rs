@@ -23,7 +23,7 @@ pub fn outlived(grid: &Grid, origin: [u32; 3], rank: usize, visit: Record) -> Fa
 impl Context<'_> {
     #[inline(always)]
     pub(super) fn warp_access(&self, request: &Request, lanes: Mask, changed: Mask) -> WarpAccess {
-        let Request { size, ignored, kind, semantics, .. } = *request;
+        let (Request { size, kind, semantics, .. }, ignored) = (*request, request.ignored | request.deferred);
         WarpAccess { warp: self.warp.id, lanes, changed, size, ignored, kind, semantics, pc: self.blamed_step() }
     }
 
@@ -83,12 +83,23 @@ impl Context<'_> {
         if let SharedRace::Fault(_) = race {
             return fail(FaultKind::SharedRace, conflict.lane, describe(self));
         }
-        self.report(kind_of(conflict), conflict.lane, describe);
+        if !self.is_within_group_collective(conflict) {
+            self.report(kind_of(conflict), conflict.lane, describe);
+        }
         Ok(())
     }
 
+    /// For tiles of several warps, NVIDIA's cooperative groups trust a vote to order their own scratch memory.
+    fn is_within_group_collective(&self, Conflict { other, .. }: &Conflict) -> bool {
+        let is_in_library = |pc| self.grid.kernel.is_in_header(pc, "cooperative_groups");
+        !other.thread().is_copier()
+            && other.thread().index() / LANES == self.warp.index
+            && is_in_library(self.pc)
+            && is_in_library(other.pc())
+    }
+
     /// Judges an access that was made at `time`. The `locking` lanes have taken a lock by it.
-    fn check_global(&mut self, access: &WarpAccess, time: Time, words: Words, locking: Mask) {
+    pub(super) fn check_global(&mut self, access: &WarpAccess, time: Time, words: Words, locking: Mask) {
         let (locks, mut locked) = (&mut self.warp.locks, 0);
         if access.kind.is_strong() {
             let unlocking = locks.give_back(access.changed & !locking, words.origin, words.offsets);

@@ -1,16 +1,16 @@
-//! Shared reads that count only once their value is used. `decode::speculation` finds them.
+//! Reads of variables that count only once their value is used. `decode::speculation` finds them.
 
 use super::{Context, Request, Space};
-use crate::address::SHARED_STRIDE;
+use crate::address::{GLOBAL_START, SHARED_STRIDE, within_window};
 use crate::fault::Outcome;
-use crate::race::{Kind, Time};
+use crate::race::{Kind, Time, Words};
 use crate::registers::{LANES, Mask};
 
 #[derive(Clone, Copy, Default)]
 pub struct SpeculativeRead {
     /// Its number within its function.
     pub number: usize,
-    /// In the shared space.
+    /// A generic address.
     pub address: u64,
     pub size: usize,
 }
@@ -19,6 +19,7 @@ pub struct SpeculativeRead {
 pub struct PendingRead {
     read: SpeculativeRead,
     function: usize,
+    pc: usize,
     time: Time,
     lanes: Mask,
 }
@@ -30,7 +31,7 @@ impl Context<'_> {
             if self.warp.unconfirmed.len() <= read.number {
                 self.warp.unconfirmed.resize(read.number + 1, PendingRead::default());
             }
-            self.warp.unconfirmed[read.number] = PendingRead { read, function, time, lanes };
+            self.warp.unconfirmed[read.number] = PendingRead { read, function, pc: self.pc, time, lanes };
         }
     }
 
@@ -44,6 +45,12 @@ impl Context<'_> {
                 continue;
             }
             entry.lanes &= !lanes;
+            if address >= GLOBAL_START {
+                let pc = entry.pc;
+                self.confirm_global_read(pc, address, size, lanes);
+                continue;
+            }
+            let address = within_window(address);
             let region = self.grid.kernel.shared.get(((address / SHARED_STRIDE) as usize).wrapping_sub(1));
             let offset = region.map(|region| region.offset as u64 + address % SHARED_STRIDE);
             // Only a load through a register that was never set can have been elsewhere.
@@ -56,5 +63,14 @@ impl Context<'_> {
             self.check_shared(&access, time, &offsets)?;
         }
         Ok(())
+    }
+
+    /// Judges it as of the load, at `pc`, so that a finding has that line.
+    fn confirm_global_read(&mut self, pc: usize, address: u64, size: usize, lanes: Mask) {
+        let user = std::mem::replace(&mut self.pc, pc);
+        let access = self.warp_access(&Request::plain(Space::Global, size, Kind::Read), lanes, 0);
+        let time = self.cluster.races.now();
+        self.check_global(&access, time, Words { origin: address, offsets: &[0; LANES], size }, 0);
+        self.pc = user;
     }
 }

@@ -5,7 +5,7 @@ use super::order::WarpOrder;
 use super::{Acquire, Kind, Scope, WarpAccess};
 
 /// A past access. The time is 0 where there has been none.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 #[repr(C, packed(4))]
 pub struct Record {
     /// From the lowest bit: thread, step, kind, scope, and the flags below.
@@ -14,6 +14,7 @@ pub struct Record {
 }
 
 impl Record {
+    pub const NONE: Record = Record { bits: 0, time: 0 };
     const MAX_PC: usize = (1 << 21) - 1;
     const KIND: u32 = Thread::BITS + Self::MAX_PC.count_ones();
     const SCOPE: u32 = Self::KIND + 3;
@@ -100,7 +101,7 @@ pub struct Judge<'a> {
     pub has_polled: bool,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Cell {
     /// The last plain write.
     write: Record,
@@ -109,6 +110,8 @@ pub struct Cell {
 }
 
 impl Cell {
+    pub const EMPTY: Cell = Cell { write: Record::NONE, others: [Record::NONE; 3] };
+
     /// The same accesses by a later lane.
     pub fn plus(self, lanes: usize) -> Cell {
         Cell { write: self.write.plus(lanes), others: self.others.map(|record| record.plus(lanes)) }

@@ -9,6 +9,7 @@ use crate::registers::{LANES, Mask, Row, contains, lanes};
 
 const LINE_BYTES: usize = 128;
 const PAGE_LINES: usize = 16;
+const RECENT: usize = 16;
 /// When the cells take this much, all are forgotten.
 const MAX_BYTES: usize = 1 << 30;
 
@@ -24,15 +25,27 @@ pub struct GlobalMemory {
     pages: Vec<Box<[Line; PAGE_LINES]>>,
     /// Indexes into `pages`, by address.
     index: FxHashMap<u64, usize>,
+    /// Entries of `index` that were used lately, by a hash of the address.
+    recent: [(u64, usize); RECENT],
     bytes: usize,
     /// What has been released to the whole device at each word.
     pub(super) signals: FxHashMap<u64, Clock>,
 }
 
 impl GlobalMemory {
+    #[inline(always)]
     fn page(&mut self, number: u64) -> usize {
+        let guess = (number.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - RECENT.ilog2())) as usize;
+        if self.recent[guess].0 != number {
+            self.recent[guess] = (number, self.find_page(number));
+        }
+        self.recent[guess].1
+    }
+
+    #[inline(never)]
+    fn find_page(&mut self, number: u64) -> usize {
         *self.index.entry(number).or_insert_with(|| {
-            self.pages.push(Box::new(std::array::from_fn(|_| Line::Run { cell: Cell::default(), shift: 0 })));
+            self.pages.push(Box::new([const { Line::Run { cell: Cell::EMPTY, shift: 0 } }; PAGE_LINES]));
             self.bytes += size_of::<[Line; PAGE_LINES]>();
             self.pages.len() - 1
         })
@@ -40,7 +53,7 @@ impl GlobalMemory {
 
     fn keep_to_limit(&mut self) {
         if self.bytes > MAX_BYTES {
-            (self.pages, self.index, self.bytes) = Default::default();
+            (self.pages, self.index, self.recent, self.bytes) = Default::default();
         }
     }
 
@@ -83,14 +96,11 @@ impl GlobalMemory {
         offsets: &Row,
     ) -> Option<Conflict> {
         self.keep_to_limit();
-        let (access, mut found, mut last) = (judge.access, None, (u64::MAX, 0));
+        let (access, mut found) = (judge.access, None);
         for lane in lanes(access.lanes) {
             let address = origin + offsets[lane];
-            let number = address / (LINE_BYTES * PAGE_LINES) as u64;
-            if last.0 != number {
-                last = (number, self.page(number));
-            }
-            let line = &mut self.pages[last.1][address as usize / LINE_BYTES % PAGE_LINES];
+            let page = self.page(address / (LINE_BYTES * PAGE_LINES) as u64);
+            let line = &mut self.pages[page][address as usize / LINE_BYTES % PAGE_LINES];
             let cells = line.cells_for(access, &mut self.bytes);
             let shift = LINE_BYTES.trailing_zeros() - cells.len().trailing_zeros();
             let (new, is_changed) =
@@ -130,7 +140,7 @@ impl Line {
     /// Gives it at least `count` cells, and returns how many are new.
     fn divide(&mut self, count: usize) -> usize {
         let (cells, before): (Box<[Cell]>, _) = match self {
-            Line::Run { shift: 0, .. } => (vec![Cell::default(); count].into(), 0),
+            Line::Run { shift: 0, .. } => (vec![Cell::EMPTY; count].into(), 0),
             Line::Run { cell, shift } => {
                 let lanes = LINE_BYTES >> *shift;
                 let count = count.max(lanes);

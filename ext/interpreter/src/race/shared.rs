@@ -46,7 +46,7 @@ impl SharedMemory {
             self.shift = shift;
         }
         if self.cells.is_empty() {
-            self.cells = vec![Cell::default(); self.bytes.div_ceil(1 << self.shift)];
+            self.cells = vec![Cell::EMPTY; self.bytes.div_ceil(1 << self.shift)];
         }
     }
 }

@@ -28,7 +28,7 @@ impl RaceDetector {
         if access.warp / order.block_warps != owner {
             visits.resize(self.blocks, Visited::default());
             let latest = &mut visits[owner].latest;
-            latest.resize(order.warps.len() * LANES, Record::default());
+            latest.resize(order.warps.len() * LANES, Record::NONE);
             let first = Record::new(access, order.warps[access.warp].thread, time).without_copier();
             lanes(access.lanes).for_each(|lane| latest[access.warp * LANES + lane] = first.plus(lane));
         } else if let Some(visited) = visits.get_mut(owner)
