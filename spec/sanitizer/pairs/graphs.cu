@@ -59,6 +59,11 @@ PAIR(claim_vertex) {
   if (is_first) out[target] = target + 1;
 }
 
+PAIR(test_before_claiming) {
+  int target = in[thread_index()];
+  if ((CURED || work[target] == 0) && atomicCAS(&work[target], 0, 1) == 0) out[target] = target + 1;
+}
+
 PAIR(reset_worklist_size) {
   if (threadIdx.x == 0) *out = 5;
   if (CURED) __syncthreads();

@@ -13,6 +13,7 @@ pair(:choose_parent, race, grid: 4, block: 64) { (0..100).map { |v| last_source[
 pair(:count_degrees_by_warp, race, grid: 1, block: 256) { (0..3).map { |bin| input(8).count { |v| v % 4 == bin } } }
 pair(:append_to_worklist, race, grid: 3, block: 64) { input(192).count(&:odd?) }
 pair(:claim_vertex, race, grid: 8, block: 32) { 1..101 }
+pair(:test_before_claiming, race, grid: 8, block: 32) { 1..101 }
 pair(:reset_worklist_size, race, grid: 1, block: 96) { 101 }
 pair(:read_worklist_size, race, grid: 1, block: 96) { input(96).count { |value| value < 50 } }
 pair(:drain_worklist, race, grid: 1, block: 128) { input(128).sum }

@@ -4,6 +4,7 @@ mod allocation;
 mod decoder;
 mod hoisting;
 mod order;
+mod seeds;
 mod special;
 mod speculation;
 mod storage;
@@ -182,6 +183,7 @@ fn mark<'a>(storage: &Storage<'a>) -> Vec<Marked<'a>> {
     function.instructions().flat_map(Instruction::written_registers).for_each(|register| writes[register] += 1);
     let unmarked = |instruction| Marked { instruction, is_hoisted: false, speculation: Speculation::default() };
     let mut code: Vec<_> = function.instructions().map(unmarked).collect();
+    seeds::mark(&mut code);
     speculation::mark(&mut code, storage, &writes);
     if function.is_kernel {
         hoisting::mark(&mut code, storage, &writes);

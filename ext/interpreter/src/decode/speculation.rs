@@ -30,6 +30,8 @@ pub struct Speculation {
     pub reads: Vec<SpeculativeRead>,
     /// Whether it is an `atom` whose result nothing uses.
     pub is_unused: bool,
+    /// Whether it is a load whose value a compare-and-swap may verify.
+    pub is_seed: bool,
     /// Reads that count before this instruction runs.
     confirmed: Vec<Use>,
 }
@@ -167,7 +169,8 @@ impl Tracker<'_> {
                 (Some(register), Some(_)) if self.writes[register] > 1 => {}
                 (Some(register), Some(address)) if self.count < Reads::BITS as usize => {
                     let address = address + (index * size) as u64;
-                    speculation.reads.push(SpeculativeRead { number: self.count, address, size });
+                    let is_seed = speculation.is_seed;
+                    speculation.reads.push(SpeculativeRead { number: self.count, address, size, is_seed });
                     self.derived[register] = 1 << self.count;
                     self.count += 1;
                 }

@@ -80,6 +80,7 @@ fn request(d: &mut Decoder, plain: Kind, strong: Kind) -> Decoded<(Request, Type
 pub fn load(d: &mut Decoder) -> Decoded {
     let (mut request, ty, length) = request(d, Kind::Read, Kind::StrongRead)?;
     require(request.size <= 32)?;
+    request.semantics.is_seed = d.speculation.is_seed;
     [request.ignored, request.deferred] = [d.speculation.ignored, d.speculation.deferred].map(|elements| {
         let elements = lanes(elements).filter(|&index| index < length);
         elements.fold(0, |bytes, index| bytes | ((1 << ty.size()) - 1) << (index * ty.size()))

@@ -3,7 +3,7 @@
 use super::{Context, Request, Space};
 use crate::address::{GLOBAL_START, SHARED_STRIDE, within_window};
 use crate::fault::Outcome;
-use crate::race::{Kind, Time, Words};
+use crate::race::{Kind, Semantics, Time, Words};
 use crate::registers::{LANES, Mask};
 
 #[derive(Clone, Copy, Default)]
@@ -13,6 +13,14 @@ pub struct SpeculativeRead {
     /// A generic address.
     pub address: u64,
     pub size: usize,
+    pub is_seed: bool,
+}
+
+impl SpeculativeRead {
+    fn request(&self, space: Space) -> Request {
+        let semantics = Semantics { is_seed: self.is_seed, ..Semantics::default() };
+        Request { semantics, ..Request::plain(space, self.size, Kind::Read) }
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -40,14 +48,14 @@ impl Context<'_> {
         while numbers != 0 {
             let Some(entry) = self.warp.unconfirmed.get_mut(numbers.trailing_zeros() as usize) else { break };
             numbers &= numbers - 1;
-            let (lanes, SpeculativeRead { address, size, .. }) = (entry.lanes & mask, entry.read);
+            let (lanes, read @ SpeculativeRead { address, size, .. }) = (entry.lanes & mask, entry.read);
             if lanes == 0 || entry.function != self.frame.function || entry.time != self.cluster.races.now() {
                 continue;
             }
             entry.lanes &= !lanes;
             if address >= GLOBAL_START {
                 let pc = entry.pc;
-                self.confirm_global_read(pc, address, size, lanes);
+                self.confirm_global_read(pc, read, lanes);
                 continue;
             }
             let address = within_window(address);
@@ -58,7 +66,7 @@ impl Context<'_> {
                 continue;
             };
             let offsets = [(self.block.rank * self.grid.block_shared_bytes) as u64 + offset; LANES];
-            let access = self.warp_access(&Request::plain(Space::Shared, size, Kind::Read), lanes, 0);
+            let access = self.warp_access(&read.request(Space::Shared), lanes, 0);
             let time = self.cluster.races.now();
             self.check_shared(&access, time, &offsets)?;
         }
@@ -66,11 +74,11 @@ impl Context<'_> {
     }
 
     /// Judges it as of the load, at `pc`, so that a finding has that line.
-    fn confirm_global_read(&mut self, pc: usize, address: u64, size: usize, lanes: Mask) {
+    fn confirm_global_read(&mut self, pc: usize, read: SpeculativeRead, lanes: Mask) {
         let user = std::mem::replace(&mut self.pc, pc);
-        let access = self.warp_access(&Request::plain(Space::Global, size, Kind::Read), lanes, 0);
+        let access = self.warp_access(&read.request(Space::Global), lanes, 0);
         let time = self.cluster.races.now();
-        self.check_global(&access, time, Words { origin: address, offsets: &[0; LANES], size }, 0);
+        self.check_global(&access, time, Words { origin: read.address, offsets: &[0; LANES], size: read.size }, 0);
         self.pc = user;
     }
 }

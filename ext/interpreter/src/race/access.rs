@@ -66,6 +66,8 @@ pub struct Semantics {
     /// An exchange or compare-and-swap, which is what locks are made of.
     pub is_exchange: bool,
     pub is_volatile: bool,
+    /// A load that begins a compare-and-swap loop.
+    pub is_seed: bool,
     /// Part of an asynchronous copy. On an mbarrier, it signals that the thread's copies are complete.
     pub is_asynchronous: bool,
 }

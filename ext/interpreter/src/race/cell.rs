@@ -3,6 +3,7 @@
 use super::clock::{Thread, Time};
 use super::order::WarpOrder;
 use super::{Acquire, Kind, Scope, WarpAccess};
+use crate::registers::contains;
 
 /// A past access. The time is 0 where there has been none.
 #[derive(Clone, Copy)]
@@ -15,9 +16,11 @@ pub struct Record {
 
 impl Record {
     pub const NONE: Record = Record { bits: 0, time: 0 };
-    const MAX_PC: usize = (1 << 21) - 1;
+    const MAX_PC: usize = (1 << 20) - 1;
     const KIND: u32 = Thread::BITS + Self::MAX_PC.count_ones();
     const SCOPE: u32 = Self::KIND + 3;
+    /// A read that a compare-and-swap verifies, or a compare-and-swap that failed.
+    const TENTATIVE: u64 = 1 << 61;
     /// A strong write that a strong load has read.
     const OBSERVED: u64 = 1 << 62;
     /// A volatile access by a thread that holds a lock.
@@ -28,7 +31,8 @@ impl Record {
         let is_copy = access.semantics.is_asynchronous && !access.kind.is_strong();
         let Thread(thread) = if is_copy { thread.copier() } else { thread };
         let what = (access.kind as u64) << Self::KIND | (access.semantics.scope as u64) << Self::SCOPE;
-        Record { bits: thread | (access.pc.min(Self::MAX_PC) as u64) << Thread::BITS | what, time }
+        let flags = if access.semantics.is_seed { Self::TENTATIVE } else { 0 };
+        Record { bits: flags | thread | (access.pc.min(Self::MAX_PC) as u64) << Thread::BITS | what, time }
     }
 
     /// The same access by a later lane.
@@ -39,6 +43,13 @@ impl Record {
 
     pub fn without_copier(self) -> Record {
         Record { bits: self.bits ^ self.thread().0 ^ self.thread().without_copier().0, ..self }
+    }
+
+    /// The record of `lane` in `access`, given that of lane 0.
+    #[inline(always)]
+    pub fn in_lane(self, access: &WarpAccess, lane: usize) -> Record {
+        let has_failed = access.kind == Kind::Swap && !contains(access.changed, lane);
+        Record { bits: self.bits | if has_failed { Self::TENTATIVE } else { 0 }, ..self }.plus(lane)
     }
 
     pub fn locked_if(self, is_locked: bool) -> Record {
@@ -190,7 +201,7 @@ impl Cell {
     fn observe(&mut self, judge: &Judge, new: Record) {
         for old in &mut self.others {
             if old.kind().is_strong() && old.kind().writes() && judge.narrow_scope(*old, new).is_none() {
-                if new.kind().writes() && new.scope() <= old.scope() {
+                if new.kind().writes() && !new.has(Record::TENTATIVE) && new.scope() <= old.scope() {
                     old.time = 0;
                 } else {
                     old.bits |= Record::OBSERVED;
@@ -223,8 +234,11 @@ impl Judge<'_> {
                 let is_broken = was_locked && is_locked || are_stores && (was_locked || is_locked);
                 self.narrow_scope(old, new).map(Cause::NarrowScope).or(is_broken.then_some(Cause::BrokenLock))
             }
-            // The usual compare-and-swap loop begins with a plain read, which the swap verifies.
-            [Kind::Read, Kind::Swap] | [Kind::Swap, Kind::Read] => None,
+            [Kind::Read, Kind::Swap] | [Kind::Swap, Kind::Read]
+                if [old, new].iter().any(|it| it.has(Record::TENTATIVE)) =>
+            {
+                None
+            }
             _ if old.has(Record::OBSERVED) && self.has_polled => None,
             _ => Some(Cause::Unordered),
         }

@@ -104,7 +104,7 @@ impl GlobalMemory {
             let cells = line.cells_for(access, &mut self.bytes);
             let shift = LINE_BYTES.trailing_zeros() - cells.len().trailing_zeros();
             let (new, is_changed) =
-                (first.plus(lane).locked_if(contains(locked, lane)), contains(access.changed, lane));
+                (first.in_lane(access, lane).locked_if(contains(locked, lane)), contains(access.changed, lane));
             let is_concurrent = |old| judge.is_concurrent(old, lane);
             let own = cells[(address as usize % LINE_BYTES) >> shift..].iter_mut().take(access.size >> shift);
             for (_, cell) in own.enumerate().filter(|(index, _)| access.counts(index << shift, shift)) {

@@ -97,7 +97,7 @@ impl RaceDetector {
         let (first, mut found) = (Record::new(access, lenient.thread, time), None);
         let first = if self.model.is_some() { first } else { first.without_copier() };
         for lane in lanes(access.lanes) {
-            let (offset, new) = (offsets[lane] as usize, first.plus(lane));
+            let (offset, new) = (offsets[lane] as usize, first.in_lane(access, lane));
             let cells = &mut self.shared.cells[offset >> shift..(offset + access.size) >> shift];
             for (index, cell) in cells.iter_mut().enumerate() {
                 if !access.counts(index << shift, shift) {
