@@ -71,7 +71,16 @@ impl Paths {
     }
 
     /// Takes out the `ready` lanes that should run next, with the step at which they should stop.
+    #[inline]
     pub fn take_next(&mut self, ready: Mask) -> Option<(Path, usize)> {
+        match &self.0[..] {
+            _ if ready == 0 => None,
+            [only] if only.lanes & !ready == 0 => self.0.pop().map(|path| (path, usize::MAX)),
+            _ => self.choose(ready),
+        }
+    }
+
+    fn choose(&mut self, ready: Mask) -> Option<(Path, usize)> {
         let candidates = self.0.iter().enumerate().filter(|(_, path)| path.lanes & ready != 0);
         let (index, _) = candidates.min_by(|(_, a), (_, b)| a.order(b))?;
         let mut next = self.0.swap_remove(index);

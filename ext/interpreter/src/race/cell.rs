@@ -141,7 +141,12 @@ impl Cell {
     /// Enters `new` in a cell whose records are all of no account.
     #[inline(always)]
     pub fn begin(&mut self, new: Record) {
-        *if new.kind() == Kind::Write { &mut self.write } else { &mut self.others[0] } = new;
+        if new.kind() == Kind::Write { self.begin_with_write(new) } else { self.others[0] = new }
+    }
+
+    #[inline(always)]
+    pub fn begin_with_write(&mut self, new: Record) {
+        self.write = new;
     }
 
     /// An access that `new` races with by the memory model.

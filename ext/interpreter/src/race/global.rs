@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::cell::{Cell, Judge, Record};
-use super::clock::Clock;
+use super::clock::{Clock, Thread};
 use super::{Conflict, WarpAccess};
 use crate::registers::{LANES, Mask, Row, contains, lanes};
 
@@ -97,6 +97,16 @@ impl GlobalMemory {
     ) -> Option<Conflict> {
         self.keep_to_limit();
         let (access, mut found) = (judge.access, None);
+        // Neighbouring lanes mostly meet the records of the same few warps.
+        let verdicts = [const { std::cell::Cell::new((Thread(0), 0, false)) }; 4];
+        let follows_warp = |old: Record| {
+            let known = &verdicts[(old.kind() as usize + 2 * (old.time as usize)) % verdicts.len()];
+            if !matches!(known.get(), (thread, time, _) if time == old.time && thread.shares_warp(old.thread())) {
+                known.set((old.thread(), old.time, judge.order.follows_warp(old.thread(), old.time)));
+            }
+            known.get().2
+        };
+        let has_clocks = judge.order.has_clocks();
         for lane in lanes(access.lanes) {
             let address = origin + offsets[lane];
             let page = self.page(address / (LINE_BYTES * PAGE_LINES) as u64);
@@ -105,7 +115,7 @@ impl GlobalMemory {
             let shift = LINE_BYTES.trailing_zeros() - cells.len().trailing_zeros();
             let (new, is_changed) =
                 (first.in_lane(access, lane).locked_if(contains(locked, lane)), contains(access.changed, lane));
-            let is_concurrent = |old| judge.is_concurrent(old, lane);
+            let is_concurrent = |old| !(has_clocks && follows_warp(old)) && judge.is_concurrent(old, lane);
             let own = cells[(address as usize % LINE_BYTES) >> shift..].iter_mut().take(access.size >> shift);
             for (_, cell) in own.enumerate().filter(|(index, _)| access.counts(index << shift, shift)) {
                 if cell.is_all_before(judge.floor) {

@@ -147,7 +147,14 @@ impl RaceDetector {
         self.now
     }
 
-    fn judge<'a>(&'a self, access: &'a WarpAccess) -> Option<Judge<'a>> {
+    #[inline(always)]
+    fn note_activity(&mut self, warp: usize) {
+        self.model.iter_mut().for_each(|model| model.order.warps[warp].idle_since = self.now);
+    }
+
+    #[inline(always)]
+    fn judge<'a>(&'a mut self, access: &'a WarpAccess) -> Option<Judge<'a>> {
+        self.note_activity(access.warp);
         let order = &self.model.as_ref().filter(|_| !self.is_out_of_time())?.order.warps[access.warp];
         Some(Judge { access, order, floor: 1, cluster_blocks: self.blocks as u64, has_polled: self.has_polled })
     }
@@ -156,7 +163,7 @@ impl RaceDetector {
     /// The `locked` lanes hold a lock.
     #[inline]
     pub fn check_global(
-        &self,
+        &mut self,
         global: &mut GlobalMemory,
         access: &WarpAccess,
         time: Time,
@@ -170,9 +177,10 @@ impl RaceDetector {
     /// The short cut for a plain access by a whole warp to one run of global memory, before it is made.
     /// Returns false if it takes `check_global` to judge it.
     #[inline]
-    pub fn admits_run(&self, global: &mut GlobalMemory, access: &WarpAccess, address: u64) -> bool {
+    pub fn admits_run(&mut self, global: &mut GlobalMemory, access: &WarpAccess, address: u64) -> bool {
+        let now = self.now;
         self.judge(access)
-            .is_none_or(|judge| global.enter_run(&judge, Record::new(access, judge.order.thread, self.now), address))
+            .is_none_or(|judge| global.enter_run(&judge, Record::new(access, judge.order.thread, now), address))
     }
 
     /// Releases and acquires as a strong access does. The `locking` lanes have taken a lock by it.

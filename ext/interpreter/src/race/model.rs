@@ -41,6 +41,7 @@ impl Model {
 
     pub fn start(&mut self, first_block: u64) {
         self.order.start(first_block);
+        self.order.warps.iter_mut().for_each(|warp| warp.idle_since = 0);
         self.signals.clear();
         self.commits.clear();
     }

@@ -37,6 +37,8 @@ pub struct WarpOrder {
     block_floor: Time,
     /// When all its lanes last did.
     floor: Time,
+    /// It has made no access since then. An order that does not keep track leaves this at the end of time.
+    pub idle_since: Time,
     /// Lanes that have seen the same. No two groups overlap, and lanes in none have seen only the floors.
     groups: Vec<(Mask, Seen)>,
 }
@@ -77,9 +79,12 @@ impl WarpOrder {
     /// All that the lanes of `mask` have seen, and have done before `now`.
     pub fn history(&self, mask: Mask, now: Time) -> Seen {
         let mut all = self.gather(mask);
-        let times = std::array::from_fn(|lane| if contains(mask, lane) { now } else { self.floor });
-        let mut own = Clock::of_warp(self.thread, times);
-        own.join(&Clock::of_block(self.thread, self.block_floor));
+        let mut own = Clock::of_block(self.thread, self.block_floor);
+        // The clock of a grid barrier then has only an entry for each block.
+        if self.idle_since >= self.block_floor {
+            let times = std::array::from_fn(|lane| if contains(mask, lane) { now } else { self.floor });
+            own.join(&Clock::of_warp(self.thread, times));
+        }
         all.known.join(&own);
         all
     }
@@ -106,7 +111,8 @@ pub struct Order {
 
 impl Order {
     pub fn new(blocks: usize, block_warps: usize) -> Order {
-        let warp = |_| WarpOrder { thread: Thread(0), block_floor: 0, floor: 0, groups: Vec::new() };
+        let warp =
+            |_| WarpOrder { thread: Thread(0), block_floor: 0, floor: 0, idle_since: Time::MAX, groups: Vec::new() };
         Order { block_warps, warps: (0..blocks * block_warps).map(warp).collect(), changed: 0 }
     }
 

@@ -2,8 +2,8 @@
 
 use super::cell::{Cause, Cell, Judge, Record};
 use super::clock::Time;
-use super::{Conflict, RaceDetector, WarpAccess};
-use crate::registers::{LANES, Row, contains, lanes};
+use super::{Conflict, Kind, RaceDetector, WarpAccess};
+use crate::registers::{LANES, Row, contains, lanes, select};
 
 /// Reads that are put off before they are entered in their cells.
 const MAX_DEFERRED: usize = 1024;
@@ -55,6 +55,7 @@ impl RaceDetector {
     /// Enters an access that was made at `time`, and returns its worst race.
     #[inline(always)]
     pub fn check_shared(&mut self, access: &WarpAccess, time: Time, offsets: &Row) -> Option<SharedRace> {
+        self.note_activity(access.warp);
         let shared = &mut self.shared;
         shared.is_accessed = true;
         let mut narrow = [0; LANES];
@@ -96,7 +97,23 @@ impl RaceDetector {
         };
         let (first, mut found) = (Record::new(access, lenient.thread, time), None);
         let first = if self.model.is_some() { first } else { first.without_copier() };
-        for lane in lanes(access.lanes) {
+        let mut rest = access.lanes;
+        // Most writes are of one cell, and the first there since a barrier.
+        if access.kind == Kind::Write && access.size == 1 << shift {
+            rest = select(
+                rest,
+                #[inline(always)]
+                |lane| {
+                    let cell = &mut self.shared.cells[(offsets[lane] >> shift) as usize];
+                    let is_fresh = cell.is_all_before(judge.floor);
+                    if is_fresh {
+                        cell.begin_with_write(first.plus(lane));
+                    }
+                    !is_fresh
+                },
+            );
+        }
+        for lane in lanes(rest) {
             let (offset, new) = (offsets[lane] as usize, first.in_lane(access, lane));
             let cells = &mut self.shared.cells[offset >> shift..(offset + access.size) >> shift];
             for (index, cell) in cells.iter_mut().enumerate() {

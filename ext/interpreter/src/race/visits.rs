@@ -19,11 +19,14 @@ struct Visited {
 
 impl RaceDetector {
     /// Notes an access at `time` to the memory of block `owner`.
-    #[inline]
+    #[inline(always)]
     pub fn note_visit(&mut self, owner: usize, access: &WarpAccess, time: Time) {
-        if self.blocks == 1 {
-            return;
+        if self.blocks > 1 {
+            self.note_visit_in_cluster(owner, access, time);
         }
+    }
+
+    fn note_visit_in_cluster(&mut self, owner: usize, access: &WarpAccess, time: Time) {
         let (order, Visits(visits)) = (&self.lenient.order, &mut self.visits);
         if access.warp / order.block_warps != owner {
             visits.resize(self.blocks, Visited::default());
