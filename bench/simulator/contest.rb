@@ -7,10 +7,11 @@ require_relative "simulated"
 module SimulatorBench
   # Times the contenders on one problem. They take turns, so that a busy spell on the machine slows them all.
   class Contest
-    CONTENDERS = { "scalar C" => ScalarC, "simulator" => Simulated, "plain Ruby" => PlainRuby }.freeze
-
     def initialize(problem)
-      @contenders = CONTENDERS.transform_values { |contender| contender.new(problem) }
+      @contenders = {
+        "scalar C" => ScalarC.new(problem), "simulator" => Simulated.new(problem, :raise),
+        "sanitizer off" => Simulated.new(problem, :off), "plain Ruby" => PlainRuby.new(problem)
+      }
     end
 
     # @return [Hash{String => Array<Float>}] each contender's times in seconds, sorted

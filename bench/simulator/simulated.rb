@@ -7,13 +7,17 @@ module SimulatorBench
   class Simulated
     TILE = 16
 
-    def initialize(problem)
+    def initialize(problem, sanitize)
+      @sanitize = sanitize
       @start = problem.start.pack("f*")
       @output = CudaGraph::Buffer.from(@start, dtype: :float32)
       @executable = capture(problem).instantiate
     end
 
-    def reset = @output.write(@start)
+    def reset
+      CudaGraph.simulator.sanitize = @sanitize
+      @output.write(@start)
+    end
 
     def run = @executable.run
 

@@ -36,10 +36,9 @@ RSpec.describe "CudaGraph.simulator.sanitize" do
 
     it "warns once for each line, and runs on" do
       executable = graph.instantiate
+      warnings = /\A(cuda_graph: kernel gather .*\n  gather.cu:[23].*\n  .*\n){2}\z/
       sanitizing(:warn) do
-        expect do
-          executable.run
-        end.to output(/\A(cuda_graph: kernel gather .*\n  gather.cu:[23].*\n  .*\n){2}\z/).to_stderr
+        expect { executable.run }.to output(warnings).to_stderr
         expect { executable.run }.not_to output.to_stderr
       end
       expect(total.to_a).to eq([0, 6])

@@ -25,7 +25,7 @@ module CudaGraph
     #   expect(graph).to run_node(:load).before(:sum)
     def run_node(node) = RunNode.new(node)
 
-    # Runs the graph on a copy of the simulator's memory, looking for hazards and shared-memory races.
+    # Runs the graph on a copy of the simulator's memory, looking for hazards and for races within a kernel.
     # Host blocks do not run. On a GPU the example is skipped.
     def be_race_free
       skip "be_race_free needs the simulator; set CUDA_GRAPH_BACKEND=simulator" unless CudaGraph.backend == :simulator
