@@ -22,6 +22,7 @@ enum Line {
 
 #[derive(Default)]
 pub struct GlobalMemory {
+    #[expect(clippy::vec_box, reason = "a vector of the pages themselves would double its memory as it grew")]
     pages: Vec<Box<[Line; PAGE_LINES]>>,
     /// Indexes into `pages`, by address.
     index: FxHashMap<u64, usize>,
