@@ -58,10 +58,11 @@ module CudaGraph
     alias captured? captured
 
     # @param flags [Integer] a sum of 1 (auto free), 2 (upload), 4 (device launch) and 8 (node priority)
-    # @param optimize [Boolean] whether to run independent work side by side, and start dependent kernels sooner.
-    #   The results are the same; see {GraphExecutable#optimized_graph}
+    # @param optimize [Boolean] whether to fuse kernels, run independent work side by side, and start dependent
+    #   kernels sooner. The results are the same; see {GraphExecutable#optimized_graph}
+    # @param fuse [Boolean] false leaves fusing out of that
     # @return [GraphExecutable]
-    def instantiate(flags: 0, optimize: false) = GraphExecutable.new(self, flags:, optimize:)
+    def instantiate(flags: 0, optimize: false, fuse: true) = GraphExecutable.new(self, flags:, optimize:, fuse:)
 
     # @return [Boolean] whether it has been instantiated since its last edit
     def instantiated? = Native.graph_instantiated(self)

@@ -15,10 +15,12 @@ module CudaGraph
     attr_reader :source_graph
 
     # @see Graph#instantiate
-    def initialize(graph, flags: 0, optimize: false)
-      raise TypeError, "optimize: must be true or false, not #{optimize.class}" if optimize && optimize != true
+    def initialize(graph, flags: 0, optimize: false, fuse: true)
+      { optimize:, fuse: }.each do |name, flag|
+        raise TypeError, "#{name}: must be true or false, not #{flag.class}" if flag && flag != true
+      end
 
-      Native.executable_initialize(self, graph, flags, optimize, DeviceChoice.index(nil))
+      Native.executable_initialize(self, graph, flags, optimize, fuse, DeviceChoice.index(nil))
       @source_graph = graph
     end
 

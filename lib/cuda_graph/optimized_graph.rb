@@ -1,13 +1,14 @@
 # frozen_string_literal: true
 
+require_relative "optimized_graph/fusion"
 require_relative "optimized_graph/reason"
 require_relative "pictures/dot"
 require_relative "pictures/mermaid"
 require_relative "pictures/optimized_sketch"
 
 module CudaGraph
-  # The edges that an optimized executable runs with, and why each is there. It is a record of one moment, and does
-  # not follow later changes.
+  # The order that holds between the nodes of an optimized executable, why each edge is there, and which nodes run as
+  # one kernel. It is a record of one moment, and does not follow later changes.
   #
   # Its nodes are those of the source graph, so their own `dependencies` are the captured ones. Wherever a node is
   # expected, its id or label will do.
@@ -26,13 +27,21 @@ module CudaGraph
     # @return [Array<Array(Node, Node)>] the captured edges that are gone
     attr_reader :dropped_edges
 
+    # @return [Array<Fusion>] those within bodies and children too
+    attr_reader :fusions
+
+    # @return [Integer] the kernels that a GPU is given, those of bodies, children and the gem's own included. A
+    #   library's are not counted
+    attr_reader :kernel_count
+
     def initialize(subplans, subplan, name)
-      entries, edges, dropped = subplans[subplan]
+      entries, edges, dropped, *fused = subplans[subplan]
       all = entries.map(&:first)
       @name = name
       @reasons = edges.map { |from, to, *rest| Reason.__send__(:new, all[from], all[to], *rest).freeze }.freeze
       @dropped_edges = dropped.map { |ends| all.values_at(*ends).freeze }.freeze
       take_nodes(entries, subplans)
+      take_fusions(subplans, *fused)
       build_indices
     end
 
@@ -79,12 +88,12 @@ module CudaGraph
     # @return [String] a Mermaid flowchart
     def to_mermaid = Mermaid.new(OptimizedSketch.new(self)).to_s
 
-    # @return [String] a summary, then a line for each edge
+    # @return [String] a summary, then a line for each fusion and each edge
     def to_s
       inner = nodes.flat_map do |node|
         @nested[node.id].map { |graph| "in node #{node.id} (#{node.type}): #{graph.to_s.gsub("\n", "\n  ")}" }
       end
-      [summary, *reasons, *inner].join("\n")
+      [summary, *@own_fusions, *reasons, *inner].join("\n")
     end
 
     # @return [String]
@@ -102,6 +111,15 @@ module CudaGraph
       end.freeze
     end
 
+    def take_fusions(subplans, fusions, kernel_count)
+      @own_fusions = fusions.map do |places, *rest|
+        Fusion.__send__(:new, places.map { |subplan, index| subplans.dig(subplan, 0, index, 0) }, *rest).freeze
+      end
+      inner = @nested.values.flatten
+      @fusions = (@own_fusions + inner.flat_map(&:fusions)).freeze
+      @kernel_count = kernel_count + inner.sum(&:kernel_count)
+    end
+
     def build_indices
       @by_id = nodes.group_by(&:id)
       @by_label = nodes.select(&:label).group_by { |node| node.label.to_s }
@@ -111,9 +129,11 @@ module CudaGraph
 
     def summary
       counts = { nodes: node_count, roots: root_node_count, edges: reasons.length,
-                 programmatic: reasons.count(&:programmatic?), dropped: dropped_edges.length }
+                 programmatic: reasons.count(&:programmatic?), dropped: dropped_edges.length, kernels: kernel_count }
       counts.map { |what, count| "#{what}: #{count}" }.join(", ")
     end
+
+    attr_reader :own_fusions
 
     def kernel_name(node) = @kernel_names[node.id]
 

@@ -72,4 +72,4 @@ macro_rules! declarations {
     };
 }
 
-declarations!(A B C D E F G);
+declarations!(A B C D E F G H);

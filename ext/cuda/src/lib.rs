@@ -98,6 +98,15 @@ impl Backend for Cuda {
         Ok(())
     }
 
+    fn runs_machine_code(&self) -> bool {
+        true
+    }
+
+    fn assemble(&self, device: Device, ptx: &str) -> Result<Option<Vec<u8>>> {
+        let _current = self.enter_relaxed(device)?;
+        module::assemble(ptx).map(Some)
+    }
+
     fn load(&self, device: Device, image: &Image) -> Result<Handle> {
         let _current = self.enter_relaxed(device)?;
         module::load(image.name, image.ptx.map_or("", |ptx| &ptx.text), image.cubin)

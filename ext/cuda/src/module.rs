@@ -3,7 +3,7 @@
 use std::ffi::{CStr, CString, c_void};
 use std::ptr::null_mut;
 
-use cudarc::driver::sys::{CUfunction_attribute as Attribute, CUjit_option};
+use cudarc::driver::sys::{CUfunction_attribute as Attribute, CUjit_option, CUjitInputType};
 use engine::backend::{Card, Function, Handle};
 use engine::occupancy::KernelResources;
 use engine::{Error, Result};
@@ -31,6 +31,23 @@ pub fn load(name: &str, ptx: &str, cubin: &[u8]) -> Result<Handle> {
         }
         other => other,
     })
+}
+
+/// The cubin that the driver makes of `ptx`.
+pub fn assemble(ptx: &str) -> Result<Vec<u8>> {
+    let (mut linker, mut cubin, mut size) = (null_mut(), null_mut(), 0);
+    let (mut text, kind) = ([ptx.as_bytes(), &[0]].concat(), CUjitInputType::CU_JIT_INPUT_PTX);
+    let (start, length, name) = (text.as_mut_ptr().cast(), text.len(), c"probe".as_ptr());
+    // SAFETY: pointers to locals, and C strings. On success `cubin` points to `size` bytes that the linker owns, and
+    // they are copied before it is destroyed.
+    unsafe {
+        driver!(cuLinkCreate_v2(0, null_mut(), null_mut(), &mut linker))?;
+        let assembled = driver!(cuLinkAddData_v2(linker, kind, start, length, name, 0, null_mut(), null_mut()))
+            .and_then(|()| driver!(cuLinkComplete(linker, &mut cubin, &mut size)))
+            .map(|()| std::slice::from_raw_parts(cubin.cast::<u8>(), size).to_vec());
+        driver_status!(cuLinkDestroy(linker));
+        assembled
+    }
 }
 
 pub fn find(module: Handle, symbol: &str) -> Result<Handle> {

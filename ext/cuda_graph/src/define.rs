@@ -57,6 +57,7 @@ macro_rules! function_of {
     ($f:ident; $a:tt $b:tt $c:tt) => { magnus::function!($f, 3) };
     ($f:ident; $a:tt $b:tt $c:tt $d:tt) => { magnus::function!($f, 4) };
     ($f:ident; $a:tt $b:tt $c:tt $d:tt $e:tt) => { magnus::function!($f, 5) };
+    ($f:ident; $a:tt $b:tt $c:tt $d:tt $e:tt $g:tt) => { magnus::function!($f, 6) };
 }
 
 /// A method for Magnus to define, from a function of the calling thread, the receiver and a slice of arguments.

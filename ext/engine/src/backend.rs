@@ -129,6 +129,14 @@ pub trait Backend: Send + Sync {
     /// Copies at once, whatever is queued.
     fn write(&self, device: Device, address: u64, placement: Placement, from: &[u8]) -> Result<()>;
 
+    /// Whether kernels run as an assembler's code, which may round otherwise than their PTX says.
+    fn runs_machine_code(&self) -> bool {
+        false
+    }
+    /// The cubin that loading `ptx` would run, on such a back end.
+    fn assemble(&self, _: Device, _ptx: &str) -> Result<Option<Vec<u8>>> {
+        Ok(None)
+    }
     fn load(&self, device: Device, image: &Image) -> Result<Handle>;
     /// Also moves the parameters of `signature` to the offsets at which this back end's code reads them.
     fn function(&self, device: Device, module: Handle, signature: &mut ptx::Signature) -> Result<Function>;

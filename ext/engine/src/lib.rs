@@ -17,6 +17,7 @@ mod analysis;
 pub mod architecture;
 pub mod backend;
 mod caller;
+mod cost;
 mod dtype;
 mod event;
 pub mod executable;

@@ -22,6 +22,11 @@ struct State {
 }
 
 impl Token {
+    /// The one that governs this thread.
+    pub fn current() -> Self {
+        CURRENT.with_borrow(Self::clone)
+    }
+
     /// Makes it govern what this thread compiles from now on.
     pub fn adopt(self) {
         CURRENT.set(self);
@@ -41,7 +46,7 @@ pub fn is_requested() -> bool {
 
 /// Runs `work` unless it is cancelled already. [`Token::cancel`] waits for it, so it must watch [`is_requested`].
 pub(crate) fn watching<T>(work: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
-    let token = CURRENT.with_borrow(Token::clone);
+    let token = Token::current();
     let _busy = token.0.busy.lock().unwrap_or_else(PoisonError::into_inner);
     if is_requested() { Err(Error::Cancelled) } else { work() }
 }

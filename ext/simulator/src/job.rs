@@ -10,6 +10,7 @@ use engine::plan::{Action, StepId};
 use engine::{Error, Result};
 use interpreter::Footprint;
 
+use crate::fused::{self, Snapshot};
 use crate::hazards::Tracker;
 use crate::machine::Machine;
 use crate::processor::{Outcome, Processor, Running};
@@ -34,14 +35,15 @@ pub struct Frame {
     position: usize,
     /// By the hazard tracker's clock.
     pub entered: u64,
+    /// The fused kernel in whose place it runs the original steps, if it runs only those.
+    unfused: Option<StepId>,
 }
 
 impl Frame {
     pub fn step(&self, script: &Script) -> Option<StepId> {
-        script.subplans[self.subplan as usize]
-            .order
-            .get(self.position)
-            .map(|&index| StepId { subplan: self.subplan, index })
+        let originals = self.unfused.and_then(|fused| script.originals(fused));
+        let order = originals.unwrap_or(&script.subplans[self.subplan as usize].order);
+        order.get(self.position).map(|&index| StepId { subplan: self.subplan, index })
     }
 }
 
@@ -61,6 +63,10 @@ pub struct Job {
     /// After a fault, the remaining steps only release whoever waits for them.
     pub has_failed: bool,
     errors: Vec<Error>,
+    /// From before the fused kernel that is under way, with the instructions executed by then.
+    snapshot: Option<(Snapshot, u64)>,
+    /// How a fused kernel failed, until one of its original steps fails too.
+    unexplained: Option<Error>,
 }
 
 enum Activity {
@@ -72,7 +78,8 @@ impl Job {
     pub fn new(script: Arc<Script>, scheduler: Option<&'static Scheduler>, signals: HashMap<StepId, Signal>) -> Self {
         let sanitize = Sanitize::current();
         let processor = Processor::new(&script, scheduler.is_some(), sanitize != Sanitize::Off || scheduler.is_none());
-        let (stack, tracker) = (vec![Frame { subplan: 0, position: 0, entered: 0 }], Some(Tracker::default()));
+        let (stack, tracker) =
+            (vec![Frame { subplan: 0, position: 0, entered: 0, unfused: None }], Some(Tracker::default()));
         Self {
             script,
             scheduler,
@@ -84,6 +91,8 @@ impl Job {
             tracker,
             has_failed: false,
             errors: Vec::new(),
+            snapshot: None,
+            unexplained: None,
         }
     }
 
@@ -111,6 +120,7 @@ impl Job {
             }
             let Some(id) = frame.step(&script) else {
                 self.leave_subplan();
+                self.errors.drain(..).for_each(&mut *report);
                 continue;
             };
             let bug = |_| Err(Error::Unsupported("the simulator failed: this is a bug in cuda_graph".to_owned()));
@@ -141,6 +151,7 @@ impl Job {
     fn report_findings(&mut self, id: StepId) -> bool {
         for mut finding in std::mem::take(&mut self.processor.findings) {
             self.name_node(id, &mut finding.error);
+            self.unexplained = None;
             let is_wanted = finding.is_race && self.scheduler.is_none();
             if let Err(error) = if is_wanted { Sanitize::Raise } else { self.sanitize }.report(finding) {
                 self.errors.push(error);
@@ -157,12 +168,15 @@ impl Job {
     }
 
     fn enter_subplan(&mut self, subplan: u32) {
-        self.stack.push(Frame { subplan, position: 0, entered: self.tracker.as_ref().map_or(0, Tracker::time) });
+        let entered = self.tracker.as_ref().map_or(0, Tracker::time);
+        self.stack.push(Frame { subplan, position: 0, entered, unfused: None });
     }
 
     /// A loop stays at its step, which tests again.
     fn leave_subplan(&mut self) {
-        self.stack.pop();
+        if self.stack.pop().is_some_and(|frame| frame.unfused.is_some()) {
+            self.errors.extend(self.unexplained.take().filter(|_| !self.has_failed).as_ref().map(fused::bug));
+        }
         let holder = self.stack.last().and_then(|frame| frame.step(&self.script));
         if holder.is_none_or(|id| {
             !matches!(self.script.step(id).action, Action::Branch { kind: ConditionalKind::While, .. })
@@ -174,7 +188,7 @@ impl Job {
     /// Begins or continues the step at the top of the stack.
     fn step(&mut self, script: &Script, id: StepId, machine: &Machine) -> Result<()> {
         let step = script.step(id);
-        let mut nested = None;
+        let (mut nested, depth) = (None, self.stack.len());
         match (self.activity.take(), &step.action) {
             (Some(Activity::Kernel(running)), _) => {
                 let outcome = self.processor.resume(running, machine);
@@ -195,6 +209,8 @@ impl Job {
             }
             _ if self.has_failed || !step.is_active() => {}
             (None, Action::Work(work)) => {
+                let snapshot = script.originals(id).map(|_| Snapshot::take(script, id, machine)).transpose()?;
+                self.snapshot = snapshot.map(|snapshot| (snapshot, self.processor.executed()));
                 let outcome = self.processor.start(work, script, machine);
                 self.settle(id, outcome, machine)?;
             }
@@ -208,13 +224,22 @@ impl Job {
         }
         match nested {
             Some(subplan) => self.enter_subplan(subplan),
-            None if self.activity.is_none() => self.next_step(),
+            None if self.activity.is_none() && self.stack.len() == depth => self.next_step(),
             None => {}
         }
         Ok(())
     }
 
     fn settle(&mut self, id: StepId, outcome: Result<Outcome>, machine: &Machine) -> Result<()> {
+        let has_failed = outcome.is_err() || !self.processor.findings.is_empty();
+        if let Some((snapshot, executed)) = self.snapshot.take_if(|_| has_failed) {
+            let race = self.processor.findings.drain(..).find(|finding| finding.is_race).map(|finding| finding.error);
+            // Its own instructions may be what exhausted the budget.
+            self.unexplained = race.or(outcome.err().filter(|_| !self.processor.is_exhausted()));
+            self.processor.rewind(executed);
+            self.stack.push(Frame { subplan: id.subplan, position: 0, entered: 0, unfused: Some(id) });
+            return snapshot.restore(machine);
+        }
         if self.report_findings(id) {
             self.has_failed = true;
             return Ok(());
@@ -228,6 +253,9 @@ impl Job {
 
     /// A hazard stops nothing: the results are still those of one order that the edges allow.
     fn track(&mut self, footprint: &Footprint, machine: &Machine) {
+        if self.stack.iter().any(|frame| frame.unfused.is_some()) {
+            return;
+        }
         if let Some(Err(hazard)) =
             self.tracker.as_mut().map(|tracker| tracker.check(&self.script, &self.stack, footprint, machine))
         {

@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 mod cards;
+mod fused;
 mod gemm;
 mod hazards;
 mod instance;

@@ -76,6 +76,15 @@ impl Processor {
         self.executed
     }
 
+    pub fn is_exhausted(&self) -> bool {
+        self.executed >= self.budget
+    }
+
+    /// Gives back the budget of work that has been undone.
+    pub fn rewind(&mut self, executed: u64) {
+        self.executed = executed;
+    }
+
     pub fn start(&mut self, work: &Work, script: &Script, machine: &Machine) -> Result<Outcome> {
         match work {
             Work::Launch(launch) => self.resume(self.start_kernel(launch, script, machine)?, machine),

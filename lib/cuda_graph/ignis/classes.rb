@@ -82,7 +82,7 @@ module CudaGraph
       end
 
       # @see CudaGraph::Graph#instantiate
-      def instantiate(flags: 0, optimize: false) = GraphExecutable.new(self, flags:, optimize:)
+      def instantiate(flags: 0, optimize: false, fuse: true) = GraphExecutable.new(self, flags:, optimize:, fuse:)
 
       private
 

@@ -16,25 +16,34 @@ module CudaGraph
       # @return [String] the reason in words
       attr_reader :message
 
-      # @return [String, nil] why an edge between two kernels is not programmatic
+      # @return [String, nil] why it is not programmatic
       attr_reader :objection
 
-      def initialize(from, to, kind, message, programmatic, objection) # rubocop:disable Metrics/ParameterLists
+      # @return [String, nil] why its two nodes are not fused
+      attr_reader :fusion_objection
+
+      def initialize(from, to, kind, message, programmatic, objection, fusion_objection) # rubocop:disable Metrics/ParameterLists
         @from = from
         @to = to
         @kind = kind
         @message = message
         @programmatic = programmatic
         @objection = objection
+        @fusion_objection = fusion_objection
       end
 
       # @return [Boolean] whether the later kernel starts early, and waits by itself
       def programmatic? = @programmatic
 
+      # @return [Boolean] whether its two nodes run in one kernel
+      def fused? = fusion_objection.nil?
+
       # @return [String] the edge, and why it stays
       def to_s
         text = "#{from.id} #{programmatic? ? "=>" : "->"} #{to.id}: #{message}"
-        objection ? "#{text}; not programmatic: #{objection}" : text
+        return "#{text}; fused" if fused?
+
+        [text, "not fused: #{fusion_objection}", *("not programmatic: #{objection}" if objection)].join("; ")
       end
 
       # @return [String]

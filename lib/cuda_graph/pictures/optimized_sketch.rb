@@ -7,6 +7,12 @@ module CudaGraph
   class OptimizedSketch < Sketch
     def nested(node) = @graph.__send__(:nested_in, node).map { |graph| OptimizedSketch.new(graph) }
 
+    def groups
+      @graph.__send__(:own_fusions).map do |fusion|
+        ["fused, #{fusion.scope} scope", fusion.loop? ? fusion.nodes.first(1) : fusion.nodes]
+      end
+    end
+
     def arrows
       @graph.reasons.map { |edge| Arrow.new(edge.from.id, edge.to.id, edge.kind.name.tr("_", " "), edge.programmatic?) }
     end

@@ -25,12 +25,23 @@ module CudaGraph
     def line(depth, text) = @lines << (("  " * depth) + text)
 
     def draw(sketch, prefix, depth)
-      sketch.nodes.each do |node|
-        name = "#{prefix}#{node.id}"
-        nested = sketch.nested(node)
-        line(depth, box(name, sketch.caption(node), decision: !nested.empty? && node.type != :child))
-        draw_nested(node, nested, name, depth)
+      groups = sketch.groups
+      grouped = groups.flat_map(&:last).to_h { |node| [node.id, true] }
+      sketch.nodes.each { |node| draw_node(sketch, node, prefix, depth) unless grouped[node.id] }
+      groups.each_with_index do |(title, nodes), index|
+        enclose("#{prefix}g#{index}", title, depth) { nodes.each { |node| draw_node(sketch, node, prefix, depth + 1) } }
       end
+      draw_arrows(sketch, prefix, depth)
+    end
+
+    def draw_node(sketch, node, prefix, depth)
+      name = "#{prefix}#{node.id}"
+      nested = sketch.nested(node)
+      line(depth, box(name, sketch.caption(node), decision: !nested.empty? && node.type != :child))
+      draw_nested(node, nested, name, depth)
+    end
+
+    def draw_arrows(sketch, prefix, depth)
       sketch.arrows.each { |it| line(depth, arrow("#{prefix}#{it.from}", "#{prefix}#{it.to}", it.text, it.bold)) }
     end
 

@@ -19,6 +19,9 @@ module CudaGraph
 
     def nested(node) = (node.type == :child ? [node.child] : node.bodies).map { |graph| Sketch.new(graph) }
 
+    # Each is a title, and the nodes that a box is drawn around.
+    def groups = []
+
     def arrows = @graph.edges.map { |from, to| Arrow.new(from.id, to.id) }
 
     def caption(node)

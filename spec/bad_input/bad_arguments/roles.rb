@@ -23,7 +23,7 @@ module BadArguments
 
     role(:label, :name, :other, :owner, "device_id= ", "with key", fine: :anything) { :anything }
     role(:blocking, :disable_timing, :non_blocking, :external, :transpose_a, :transpose_b, fine: :anything) { false }
-    role(:optimize, :tf32, fine: :anything) { false }
+    role(:optimize, :fuse, :tf32, fine: :anything) { false }
     role("add_if otherwise", fine: %i[nil boolean]) { true }
     role("if_then otherwise", fine: %i[nil boolean]) { true }
 

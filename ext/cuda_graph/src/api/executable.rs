@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use engine::executable::Outcome;
+use engine::executable::{Optimization, Outcome};
 use engine::{Buffer, Device, Executable, Graph, bail, queue, runtime};
 use magnus::gc::Marker;
 use magnus::prelude::*;
@@ -20,7 +20,7 @@ pub fn init(modules: Modules) -> Defined {
     // A Ruby method in between would cost `set` as much as the driver's own work.
     define_class::<ExecutableData>(modules.gem)?.define_method("set", variadic!(set))?;
     functions!(modules;
-        executable_initialize(executable, graph, flags, optimize, device),
+        executable_initialize(executable, graph, flags, optimize, fuse, device),
         executable_launch(executable, stream, times, params), executable_upload(executable, stream),
         executable_synchronize(executable), executable_params(executable), executable_rebind(executable, pairs),
         executable_enable(executable, node, enabled), executable_update_node(executable, node, changes, block),
@@ -73,10 +73,16 @@ fn executable_initialize(
     graph: InUse<Graph>,
     flags: Value,
     optimize: bool,
+    fuse: bool,
     device: Device,
 ) -> Result<()> {
     let flags = convert::count(flags, "flags:", 0..=u64::MAX)?;
-    let executable = Executable::instantiate(ruby, &graph, device, flags, optimize)?;
+    let optimization = match (optimize, fuse) {
+        (false, _) => Optimization::None,
+        (true, false) => Optimization::Edges,
+        (true, true) => Optimization::EdgesAndFusion,
+    };
+    let executable = Executable::instantiate(ruby, &graph, device, flags, optimization)?;
     let pressure = MemoryPressure::of_bytes(ruby, executable.host_bytes);
     let executable = Destroyable::from(executable);
     Object::initialize(object, ExecutableData { executable, final_launch_count: Cell::new(0), pressure })

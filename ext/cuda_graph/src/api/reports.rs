@@ -39,17 +39,20 @@ fn executable_profile(
     Ok((total, rows))
 }
 
-/// For each subplan its nodes, edges and dropped edges; nil if the executable is not optimized.
+/// For each subplan its nodes, edges, dropped edges, fusions and count of kernels; nil if the executable is not optimized.
 fn executable_report(ruby: &RubyThread, executable: InUse<Executable>, graph: Value) -> Result<Option<RArray>> {
     executable.report(ruby)?.map(|reports| array(ruby, reports, |report| fields(ruby, graph, report))).transpose()
 }
 
-fn fields(ruby: &Ruby, graph: Value, report: Report) -> Result<(RArray, RArray, RArray)> {
+fn fields(ruby: &Ruby, graph: Value, report: Report) -> Result<(RArray, RArray, RArray, RArray, usize)> {
     let nodes = array(ruby, report.nodes, |entry| {
         Ok((node::from_trace(ruby, graph, &entry.trace)?, entry.trace.kernel, entry.is_kept, entry.nested))
     })?;
-    let edges = array(ruby, report.edges, |Edge { ends: [from, to], reason, message, is_programmatic, objection }| {
-        Ok((from, to, ruby.to_symbol(reason), message, is_programmatic, objection))
+    let edges = array(ruby, report.edges, |edge| {
+        let Edge { ends: [from, to], reason, message, is_programmatic, objection, fusion_objection } = edge;
+        Ok((from, to, ruby.to_symbol(reason), message, is_programmatic, objection, fusion_objection))
     })?;
-    Ok((nodes, edges, array(ruby, report.dropped, |[from, to]| Ok((from, to)))?))
+    let pairs = |pairs: Vec<[u32; 2]>| array(ruby, pairs, |[first, second]| Ok((first, second)));
+    let fusions = array(ruby, report.fusions, |it| Ok((pairs(it.nodes)?, ruby.to_symbol(it.scope), it.is_loop)))?;
+    Ok((nodes, edges, pairs(report.dropped)?, fusions, report.kernel_count))
 }

@@ -2,25 +2,24 @@
 
 mod footprint;
 
-pub(crate) use footprint::{Footprint, Region};
-use rustc_hash::FxHashMap;
+pub(crate) use footprint::{Footprint, Region, Regions};
 
 use crate::Buffer;
+use crate::cost::{Cost, LAUNCH};
 use crate::op::{Barrier, Foreign, Work};
 use crate::plan::{Action, Plan, StepId};
 
 pub(crate) struct AccessAnalysis {
     /// By subplan and index. `None` for a step that only joins others.
     accesses: Vec<Vec<Option<StepAccess>>>,
-    /// The region of each scratch allocation, by its id.
-    scratch: FxHashMap<u64, Region>,
+    pub regions: Regions,
     /// The executable cannot be instantiated again, so its schedule must suit every change.
     pub is_frozen: bool,
 }
 
 pub(crate) struct StepAccess {
     pub footprint: Footprint,
-    pub cost: u32,
+    pub cost: Cost,
     /// Why the footprint is a barrier, and the step, perhaps a nested one, that makes it so.
     pub barrier: Option<(Barrier, StepId)>,
 }
@@ -29,7 +28,7 @@ impl AccessAnalysis {
     pub fn new(plan: &Plan) -> Self {
         let is_frozen = plan.steps().any(|(_, step)| step.action.foreign().is_some_and(Foreign::allocates));
         let accesses = plan.subplans.iter().map(|_| Vec::new()).collect();
-        let mut analysis = Self { accesses, scratch: scratch_regions(plan), is_frozen };
+        let mut analysis = Self { accesses, regions: Regions::new(plan), is_frozen };
         for (subplan, steps) in plan.subplans.iter().map(|subplan| subplan.steps.len() as u32).enumerate().rev() {
             let accesses = (0..steps).map(|index| analysis.examine(plan, StepId { subplan: subplan as u32, index }));
             analysis.accesses[subplan] = accesses.collect();
@@ -42,11 +41,7 @@ impl AccessAnalysis {
     }
 
     pub fn region(&self, buffer: &Buffer) -> Region {
-        match self.scratch.get(&buffer.allocation.id) {
-            Some(region) => *region,
-            None if buffer.is_borrowed() => Region::Borrowed,
-            None => Region::Allocation(buffer.allocation.id),
-        }
+        self.regions.of(buffer)
     }
 
     /// A disabled step counts as if it ran, so that enabling it needs no new edges.
@@ -55,13 +50,23 @@ impl AccessAnalysis {
             Action::Empty | Action::Join => return None,
             _ if self.is_frozen => Err(Barrier::Frozen),
             Action::Child(subplan) => Ok(self.sum(*subplan)),
-            Action::Work(work) => {
-                self.of_work(work).and_then(|it| if work.op().is_large() { Err(Barrier::Large) } else { Ok(it) })
-            }
+            Action::Work(work) => self.of_work(work),
             _ => Err(Barrier::Kind(plan[id].kind)),
         };
-        let barring = |barrier| StepAccess { footprint: Footprint::barrier(), cost: 1, barrier: Some((barrier, id)) };
-        Some(access.unwrap_or_else(barring))
+        let barring =
+            |barrier, cost| StepAccess { footprint: Footprint::barrier(), cost, barrier: Some((barrier, id)) };
+        Some(match access {
+            Ok(access) if access.cost.is_large => barring(Barrier::Large, access.cost),
+            Ok(access) => access,
+            Err(barrier) => barring(barrier, Self::cost_of_barrier(plan, id)),
+        })
+    }
+
+    /// A kernel whose addresses cannot be traced can still be weighed.
+    fn cost_of_barrier(plan: &Plan, id: StepId) -> Cost {
+        let call = plan[id].action.work().and_then(|work| work.op().call().ok());
+        let known = call.zip(plan.device).and_then(|(call, device)| Some(call.cost(device, &*call.indexing().ok()?)));
+        known.unwrap_or(Cost { latency: LAUNCH, ..Cost::default() })
     }
 
     /// What it reads and writes, even if it is large enough to be a barrier.
@@ -78,19 +83,7 @@ impl AccessAnalysis {
         footprint.regions.extend(accesses().flat_map(|access| access.footprint.regions.iter().copied()));
         footprint.regions.sort_unstable();
         footprint.regions.dedup();
-        StepAccess { footprint, cost: accesses().map(|access| access.cost).sum(), barrier }
+        let latency = accesses().map(|access| access.cost.latency).sum();
+        StepAccess { footprint, cost: Cost { latency, ..Cost::default() }, barrier }
     }
-}
-
-/// Scratch buffers whose lifetimes the captured edges keep apart may share bytes, and are then one region.
-fn scratch_regions(plan: &Plan) -> FxHashMap<u64, Region> {
-    let mut places = plan.scratch_places();
-    places.sort_unstable_by_key(|(_, offset)| *offset);
-    let (mut start, mut end) = (0, 0);
-    let regions = places.into_iter().map(|(buffer, offset)| {
-        start = if offset < end { start } else { offset };
-        end = end.max(offset + buffer.bytesize().max(1));
-        (buffer.allocation.id, Region::Arena(start))
-    });
-    regions.collect()
 }

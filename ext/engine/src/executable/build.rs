@@ -24,25 +24,20 @@ pub(super) struct Built {
     _programs: Vec<Program>,
 }
 
-/// Optimizes if it is given `restrictions`.
 pub(super) fn build(
     device: Device,
     plan: &Plan,
     flags: u64,
-    restrictions: Option<Restrictions>,
+    mut schedule: Option<Schedule>,
 ) -> Result<Arc<Deferred<Built>>> {
     plan.check_allocating_work(true)?;
     let instantiate = |plan: &Plan| device.backend().instantiate(device, plan, flags & !UPLOAD);
-    let mut schedule = restrictions.map(|restrictions| Schedule::derive(plan, restrictions));
-    let instance = match &mut schedule {
-        None => instantiate(plan)?,
-        Some(schedule) => match instantiate(&schedule.apply(plan)) {
-            Err(error @ Error::Driver { .. }) => {
-                *schedule = schedule.ordinary(plan).ok_or(error)?;
-                instantiate(&schedule.apply(plan))?
-            }
-            outcome => outcome?,
-        },
+    let instance = loop {
+        let Some(schedule) = &mut schedule else { break instantiate(plan)? };
+        match instantiate(&schedule.apply(plan)) {
+            Err(error @ Error::Driver { .. }) => *schedule = schedule.plainer(plan, &error).ok_or(error)?,
+            outcome => break outcome?,
+        }
     };
     let mut programs = Vec::from_iter(plan.programs());
     programs.dedup_by_key(|program| program.id());
@@ -62,20 +57,6 @@ pub(super) fn interruptibly<C: Caller, T: Send + 'static>(
     }
 }
 
-/// For every program that enters an optimized executable, so that no later change compiles under its lock or the GVL.
-pub(super) fn load_pdl_variants<'a, C: Caller>(
-    caller: &C,
-    programs: impl Iterator<Item = &'a Program>,
-) -> Result<(), C::Error> {
-    programs.filter(|program| program.lacks_pdl_variants()).cloned().try_for_each(|program| {
-        caller.on_worker(move || {
-            // A failure is kept, as the reason why its edges stay ordinary.
-            program.load_pdl_variants();
-            Ok(())
-        })
-    })
-}
-
 impl Built {
     /// For building it again.
     pub fn restrictions(&self) -> Option<Restrictions> {
@@ -87,10 +68,13 @@ impl Built {
         self.schedule.as_ref().is_none_or(|schedule| schedule.suits(plan))
     }
 
-    /// See [`Instance::change`]. The step must touch what it did, or else the plan must pass [`Self::suits`].
-    pub fn change(&self, id: StepId, step: &Step, was_active: bool) -> bool {
-        self.schedule.as_ref().is_none_or(|schedule| schedule.admits(id, step))
-            && self.instance.change(id, step, was_active)
+    /// Tells the back end of steps that have changed in `plan`, and whether each was active before; false if it must be
+    /// built again. The steps must touch what they did, or else the plan must pass [`Self::suits`].
+    pub fn change(&self, plan: &Plan, mut steps: impl Iterator<Item = (StepId, bool)>) -> bool {
+        match &self.schedule {
+            None => steps.all(|(id, was_active)| self.instance.change(id, &plan[id], was_active)),
+            Some(schedule) => schedule.change(self.instance.as_ref(), plan, steps),
+        }
     }
 }
 

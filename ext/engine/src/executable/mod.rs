@@ -3,6 +3,7 @@
 mod build;
 mod export;
 mod lookup;
+mod optimize;
 mod params;
 mod profile;
 mod rebind;
@@ -13,8 +14,9 @@ mod users;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 
-use build::{Built, UPLOAD, build, check_flags, interruptibly, load_pdl_variants};
+use build::{Built, UPLOAD, build, check_flags, interruptibly};
 pub use export::Export;
+use optimize::load_pdl_variants;
 use parking_lot::Mutex;
 pub use profile::Timing;
 pub use replace_plan::Outcome;
@@ -23,7 +25,7 @@ use crate::backend::Handle;
 use crate::graph::NODE_BYTES;
 use crate::host::{Block, BlockSet};
 use crate::op::Predicate;
-use crate::passes::{Report, Restrictions};
+use crate::passes::{Report, Schedule};
 use crate::plan::{Action, Plan};
 use crate::queue::{PlanResources, drain_releases, retry_after_gc};
 use crate::release::Deferred;
@@ -33,6 +35,13 @@ use crate::{Caller, Device, Fence, Graph, Name, Number, Result, Stream};
 const BATCH: u64 = 256;
 /// Resources are gathered again once one step in this many has changed, so each change pays for that many steps.
 const STEPS_PER_CHANGE: usize = 64;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Optimization {
+    None,
+    Edges,
+    EdgesAndFusion,
+}
 
 pub struct Executable {
     pub device: Device,
@@ -74,25 +83,28 @@ impl Executable {
         graph: &Graph,
         fallback: Device,
         flags: u64,
-        optimize: bool,
+        optimization: Optimization,
     ) -> Result<Self, C::Error> {
         retry_after_gc(caller, || {
-            let plan = Plan::lower(graph)?;
-            let revision = plan.revision;
-            if optimize {
-                load_pdl_variants(caller, plan.programs())?;
+            let mut plan = Plan::lower(graph)?;
+            let (revision, device) = (plan.revision, *plan.device.get_or_insert(fallback));
+            check_flags(flags, &plan)?;
+            if plan.has_scratch() {
+                caller.without_gvl(|| plan.allocate_scratch(device, None))?;
             }
-            let executable = interruptibly(caller, plan, move |plan| Self::new(plan, fallback, flags, optimize))?;
+            let (plan, schedule) = match optimization {
+                Optimization::None => (plan, None),
+                _ => optimize::schedule(caller, plan, optimization == Optimization::EdgesAndFusion)
+                    .map(|(plan, schedule)| (plan, Some(schedule)))?,
+            };
+            let executable = interruptibly(caller, plan, move |plan| Self::new(plan, device, flags, schedule))?;
             graph.note_instantiated(revision);
             Ok(executable)
         })
     }
 
-    fn new(mut plan: Plan, fallback: Device, flags: u64, is_optimized: bool) -> Result<Self> {
-        check_flags(flags, &plan)?;
-        let device = *plan.device.get_or_insert(fallback);
-        plan.allocate_scratch(device, None)?;
-        let built = build(device, &plan, flags, is_optimized.then(Restrictions::default))?;
+    fn new(plan: Plan, device: Device, flags: u64, schedule: Option<Schedule>) -> Result<Self> {
+        let (is_optimized, built) = (schedule.is_some(), build(device, &plan, flags, schedule)?);
         let mut state = State {
             device,
             flags,
@@ -140,7 +152,8 @@ impl Executable {
         changing: impl FnOnce(&mut State) -> Result<()> + Send,
     ) -> Result<(), C::Error> {
         drain_releases(caller)?;
-        self.with_state(caller, changing)
+        self.with_state(caller, changing)?;
+        self.fuse_more(caller)
     }
 
     pub fn launch_count(&self) -> u64 {
@@ -252,10 +265,13 @@ impl State {
     }
 
     fn rebuild(&mut self) -> Result<()> {
-        self.built = build(self.device, &self.plan, self.flags, self.built.restrictions())?;
-        self.is_stale = false;
+        let schedule = self.built.restrictions().map(|restrictions| Schedule::derive(&self.plan, restrictions));
+        build(self.device, &self.plan, self.flags, schedule).map(|built| self.adopt(built))
+    }
+
+    fn adopt(&mut self, built: Arc<Deferred<Built>>) {
+        (self.built, self.is_stale) = (built, false);
         self.gather_resources();
-        Ok(())
     }
 
     /// Undoes a half-made change by giving the instance every step again, for a plan that cannot be built twice.
@@ -263,8 +279,8 @@ impl State {
     fn resynchronize(&mut self) -> bool {
         let is_settable =
             |action: &Action| !matches!(action, Action::Branch { predicate: Predicate::Condition(_), .. });
-        let mut steps = self.plan.steps().filter(|(_, step)| is_settable(&step.action));
-        self.is_stale = !steps.all(|(id, step)| self.built.change(id, step, false));
+        let steps = self.plan.steps().filter(|(_, step)| is_settable(&step.action));
+        self.is_stale = !self.built.change(&self.plan, steps.map(|(id, _)| (id, false)));
         !self.is_stale
     }
 

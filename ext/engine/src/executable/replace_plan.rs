@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use super::params::Params;
 use super::{Executable, State, build, check_flags, load_pdl_variants};
 use crate::op::{Reason, Work};
+use crate::passes::Schedule;
 use crate::plan::{Mismatch, Plan, Trace};
 use crate::queue::retry_after_gc;
 use crate::{Caller, Graph, Result};
@@ -33,7 +34,8 @@ impl Executable {
             if plan.steps().any(|(_, step)| matches!(step.action.work(), Some(Work::Host(_)))) {
                 caller.start_dispatcher()?;
             }
-            caller.without_gvl(|| self.replace_plan(plan, may_reinstantiate))
+            let outcome = caller.without_gvl(|| self.replace_plan(plan, may_reinstantiate))?;
+            self.fuse_more(caller).map(|()| outcome)
         })
     }
 
@@ -64,14 +66,15 @@ impl State {
             && plan.condition_defaults == self.plan.condition_defaults
             && self.built.suits(&plan);
         if is_in_place {
-            let mut changed = plan.steps().filter(|(id, new)| !new.action.runs_as(&self.plan[*id].action));
-            is_in_place = changed.all(|(id, new)| self.built.change(id, new, self.plan[id].is_active()));
+            let changed = plan.steps().filter(|(id, new)| !new.action.runs_as(&self.plan[*id].action));
+            is_in_place = self.built.change(&plan, changed.map(|(id, _)| (id, self.plan[id].is_active())));
             self.is_stale = !is_in_place;
         }
         if !is_in_place {
             let restrictions =
-                self.built.restrictions().map(|learnt| if is_same_shape { learnt } else { Default::default() });
-            self.built = build(self.device, &plan, self.flags, restrictions)?;
+                self.built.restrictions().map(|learnt| if is_same_shape { learnt } else { learnt.for_other_shape() });
+            let schedule = restrictions.map(|restrictions| Schedule::derive(&plan, restrictions));
+            self.built = build(self.device, &plan, self.flags, schedule)?;
             self.is_stale = false;
         }
         if is_same_shape {

@@ -125,9 +125,8 @@ impl State {
     }
 
     /// Tells the back end of steps that have changed in the plan, and whether each was active before.
-    pub(super) fn push_to_backend(&mut self, mut steps: impl Iterator<Item = (StepId, bool)>) -> Result<()> {
-        let built = &self.built;
-        self.is_stale = self.is_stale || !steps.all(|(id, was_active)| built.change(id, &self.plan[id], was_active));
+    pub(super) fn push_to_backend(&mut self, steps: impl Iterator<Item = (StepId, bool)>) -> Result<()> {
+        self.is_stale = self.is_stale || !self.built.change(&self.plan, steps);
         if self.is_stale { self.rebuild() } else { Ok(()) }
     }
 

@@ -4,15 +4,12 @@ use smallvec::SmallVec;
 
 use super::Kind;
 use crate::Buffer;
-
-/// Branches that each work on more than this would push one another's data out of the cache.
-const LARGE_BYTES: usize = 4 << 20;
+use crate::cost::Cost;
 
 pub(crate) struct Effects<'a> {
     /// Each buffer that it touches, and whether it writes there.
     pub accesses: SmallVec<[(&'a Buffer, bool); 4]>,
-    /// In small kernels. It is 0 if the card runs such work one at a time on any number of branches.
-    pub cost: u32,
+    pub cost: Cost,
 }
 
 /// Why a step keeps its order against all others. It formats as the end of a sentence that begins with the node's
@@ -34,7 +31,19 @@ pub(crate) enum Barrier {
     Frozen,
 }
 
-/// `bytes` has the size of each piece of memory that some work touches.
-pub(super) fn is_large(bytes: impl IntoIterator<Item = usize>) -> bool {
-    bytes.into_iter().fold(0, usize::saturating_add) > LARGE_BYTES
+/// Why a step is fused with no other. It formats as the end of a sentence that begins with the node's name.
+#[derive(derive_more::Display, derive_more::From)]
+pub(crate) enum Apart {
+    #[from(ptx::passes::fuse::Unfusable, ptx::Opaque)]
+    Code(ptx::passes::fuse::Unfusable),
+    #[display("is of type :{}, which is not fused", _0.name)]
+    Kind(&'static Kind),
+    #[display("is launched cooperatively, in clusters or with a priority")]
+    Scheduling,
+    #[display("has gaps between its rows, or is not within the card's own memory")]
+    Layout,
+    #[display("is or has been disabled or empty")]
+    Inactive,
+    #[display("leaves multiply-adds to the assembler, whose choices a fused kernel could not be shown to repeat")]
+    Rounding,
 }

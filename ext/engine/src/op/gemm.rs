@@ -2,8 +2,8 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::effects::is_large;
 use super::{Barrier, Buffers, Effects, Keyword, Kind, Op, Scalar, Scalars, Setting, Settings, Setup, Type, Work};
+use crate::cost::Cost;
 use crate::{Buffer, DType, Device, Result, StridedView, Strides};
 
 /// The largest is cuBLAS's.
@@ -248,10 +248,10 @@ impl Op for Gemm {
         let inputs = 2 + usize::from(self.bias.is_some());
         let accesses =
             self.buffers().into_iter().enumerate().map(|(index, buffer)| (buffer, index >= inputs)).collect();
-        Ok(Effects { accesses, cost: 1 })
-    }
-
-    fn is_large(&self) -> bool {
-        is_large(self.matrices.iter().map(StridedView::bytesize))
+        let Product { m, n, k, batch, .. } = self.product;
+        let (products, card) =
+            ([m, n, k, batch].into_iter().map(f64::from).product(), self.matrices[0].buffer.device().card());
+        let bytes = self.matrices.iter().map(StridedView::bytesize).fold(0, usize::saturating_add);
+        Ok(Effects { accesses, cost: Cost::of_product(card, products, k, bytes) })
     }
 }

@@ -2,9 +2,11 @@
 
 use smallvec::smallvec;
 
-use super::effects::is_large;
 use super::rectangle::{self, Rectangle};
+use super::{Apart, Call, Leaf};
 use super::{Barrier, Buffers, Difference, Effects, Keyword, Kind, Op, Reason, Setting, Settings, Type, Work};
+use crate::cost::Cost;
+use crate::program::Code;
 use crate::{Device, Placement, Result, StridedView};
 
 pub static KIND: Kind = Kind {
@@ -127,13 +129,21 @@ impl Op for Memcpy {
 
     fn effects(&self) -> Result<Effects<'_>, Barrier> {
         let crosses_the_bus = matches!(self.direction(), Direction::HostToDevice | Direction::DeviceToHost);
+        let cost = Cost::of_copy(self.to.buffer.device().card(), self.to.bytesize().saturating_mul(2));
         Ok(Effects {
             accesses: smallvec![(&self.from.buffer, false), (&self.to.buffer, true)],
-            cost: u32::from(!crosses_the_bus),
+            cost: if crosses_the_bus { cost.one_at_a_time() } else { cost },
         })
     }
 
-    fn is_large(&self) -> bool {
-        is_large([&self.from, &self.to].map(StridedView::bytesize))
+    fn call(&self) -> Result<Call, Apart> {
+        let (from, to) = (self.from.span(), self.to.span());
+        let is_plain = self.direction() == Direction::DeviceToDevice && !self.is_kernel();
+        let code = Code::copy(to.dtype().size()).filter(|_| is_plain && from.dtype().size() == to.dtype().size());
+        Call::element_wise(code, to, Leaf::Buffer(from)).ok_or(Apart::Layout)
+    }
+
+    fn is_kernel(&self) -> bool {
+        !self.from.is_contiguous() || !self.to.is_contiguous() || self.direction() == Direction::HostToHost
     }
 }

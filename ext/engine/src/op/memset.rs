@@ -2,13 +2,13 @@
 
 use smallvec::smallvec;
 
-use super::effects::is_large;
 use super::rectangle::{self, Rectangle};
-use super::{Barrier, Buffers, Effects, Keyword, Kind, Op, Scalar, Scalars, Setting, Settings, Type, Work};
-use crate::{Device, Result, StridedView};
-
-/// Memsets of this size gain from branches on an H100, and those of 1 KB do not.
-const OVERLAPPING_BYTES: usize = 256 << 10;
+use super::{
+    Apart, Barrier, Buffers, Call, Effects, Keyword, Kind, Leaf, Op, Scalar, Scalars, Setting, Settings, Type, Work,
+};
+use crate::cost::Cost;
+use crate::program::Code;
+use crate::{Device, Placement, Result, StridedView};
 
 pub static KIND: Kind = Kind {
     name: "memset",
@@ -81,11 +81,17 @@ impl Op for Memset {
     }
 
     fn effects(&self) -> Result<Effects<'_>, Barrier> {
-        let cost = u32::from(self.to.bytesize() >= OVERLAPPING_BYTES);
+        let cost = Cost::of_fill(self.to.buffer.device().card(), self.to.bytesize());
         Ok(Effects { accesses: smallvec![(&self.to.buffer, true)], cost })
     }
 
-    fn is_large(&self) -> bool {
-        is_large([self.to.bytesize()])
+    fn call(&self) -> Result<Call, Apart> {
+        let (to, code) = (self.to.span(), Code::fill(self.to.buffer.dtype().size()));
+        let is_plain = self.to.is_contiguous() && to.placement() == Placement::Device;
+        Call::element_wise(code.filter(|_| is_plain), to, Leaf::word(self.bits)).ok_or(Apart::Layout)
+    }
+
+    fn is_kernel(&self) -> bool {
+        !self.to.is_contiguous() || (self.to.buffer.dtype().size() == 8 && self.bits != 0)
     }
 }

@@ -3,6 +3,7 @@
 //! All that is particular to a kind is in its file, behind `Op`. The rest of the engine, and the binding, see its
 //! keywords only as [`Settings`].
 
+mod call;
 mod effects;
 mod event;
 mod foreign;
@@ -15,7 +16,8 @@ mod placeholders;
 mod rectangle;
 mod settings;
 
-pub(crate) use effects::{Barrier, Effects};
+pub(crate) use call::Call;
+pub(crate) use effects::{Apart, Barrier, Effects};
 pub use event::EventOp;
 pub use foreign::{Foreign, GraphShape};
 pub use gemm::{Gemm, Product};
@@ -150,9 +152,14 @@ pub(crate) trait Op {
         Err(Barrier::Kind(self.kind()))
     }
 
-    /// Whether it keeps the card busy by itself.
-    fn is_large(&self) -> bool {
-        effects::is_large(self.buffers().into_iter().map(Buffer::bytesize))
+    /// The same work as a launch that could be fused with others.
+    fn call(&self) -> Result<Call, Apart> {
+        Err(Apart::Kind(self.kind()))
+    }
+
+    /// Whether a GPU runs it as one kernel.
+    fn is_kernel(&self) -> bool {
+        false
     }
 }
 
@@ -173,6 +180,16 @@ impl Work {
             Self::Host(call) => call,
             Self::Foreign(foreign) => &**foreign,
             Self::Event(event) => event,
+        }
+    }
+
+    /// The buffers that it names and may write.
+    pub fn written(&self) -> Vec<&Buffer> {
+        match self.op().effects() {
+            Ok(effects) => {
+                effects.accesses.into_iter().filter_map(|(it, is_written)| is_written.then_some(it)).collect()
+            }
+            Err(_) => self.op().buffers().into_vec(),
         }
     }
 

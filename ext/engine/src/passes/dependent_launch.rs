@@ -8,15 +8,17 @@ use ptx::passes::ReadOnlyLoads;
 
 use super::Schedule;
 use crate::analysis::AccessAnalysis;
-use crate::op::Work;
+use crate::op::{Op, Work};
 use crate::plan::{Plan, StepId};
 use crate::program::FIRST_PDL_MAJOR;
 
 /// Why an edge is an ordinary one.
 #[derive(derive_more::Display)]
-pub(super) enum Ordinary<'a> {
+pub(super) enum Ordinary {
     #[display("only kernels can have a programmatic edge between them")]
     NotKernels,
+    #[display("they are fused")]
+    Fused,
     #[display("programmatic edges need compute capability 9.0")]
     Card,
     #[display("the driver does not allow programmatic edges in this graph")]
@@ -33,7 +35,7 @@ pub(super) enum Ordinary<'a> {
     Priority,
     /// A program's name, and what it is about that program.
     #[display("{_0} {_1}")]
-    Program(&'a str, &'a str),
+    Program(String, String),
     #[display(
         "the later kernel could be slower without its read-only loads, which its variant for programmatic \
          dependent launch loses"
@@ -43,48 +45,45 @@ pub(super) enum Ordinary<'a> {
 
 impl Schedule {
     pub(super) fn make_programmatic(&mut self, plan: &Plan, analysis: &AccessAnalysis) {
-        for subplan in 0..self.subplans.len() {
-            let dependents = self.dependent_counts(subplan);
+        for subplan in 0..self.running.subplans.len() {
+            let dependents = self.running.dependent_counts(subplan);
             for index in 0..dependents.len() {
                 let to = StepId { subplan: subplan as u32, index: index as u32 };
-                let Some(&from) = self.place(to).and_then(|place| place.after.first()) else { continue };
+                let Some(&from) = self.running.place(to).and_then(|place| place.after.first()) else { continue };
                 if self.objection(plan, analysis, [StepId { index: from, ..to }, to], &dependents).is_none() {
-                    self.subplans[subplan][index].iter_mut().for_each(|place| place.is_dependent = true);
-                    self.subplans[subplan][from as usize].iter_mut().for_each(|place| place.has_dependent = true);
+                    let places = &mut self.running.subplans[subplan];
+                    places[index].iter_mut().for_each(|place| place.is_dependent = true);
+                    places[from as usize].iter_mut().for_each(|place| place.has_dependent = true);
                 }
             }
         }
     }
 
-    pub(super) fn dependent_counts(&self, subplan: usize) -> Vec<u32> {
-        let mut counts = vec![0; self.subplans[subplan].len()];
-        for earlier in self.subplans[subplan].iter().flatten().flat_map(|place| &place.after) {
-            counts[*earlier as usize] += 1;
-        }
-        counts
-    }
-
-    pub(super) fn objection<'a>(
+    /// For an edge between steps that the back end runs. `dependents` counts the edges out of those.
+    pub(super) fn objection(
         &self,
-        plan: &'a Plan,
+        plan: &Plan,
         analysis: &AccessAnalysis,
-        [from, to]: [StepId; 2],
+        ids @ [from, to]: [StepId; 2],
         dependents: &[u32],
-    ) -> Option<Ordinary<'a>> {
-        let (Some(Work::Launch(first)), Some(work @ Work::Launch(second))) =
-            (plan[from].action.work(), plan[to].action.work())
-        else {
+    ) -> Option<Ordinary> {
+        let is_in_fused_loop = |id| plan.lineage(id).skip(1).any(|holder| self.fusions.index_of(holder).is_some());
+        if from == to || is_in_fused_loop(to) {
+            return Some(Ordinary::Fused);
+        }
+        let [Some(Work::Launch(first)), Some(Work::Launch(second))] = ids.map(|id| self.work(plan, id)) else {
             return Some(Ordinary::NotKernels);
         };
+        let is_large = || analysis.access(to).is_some_and(|access| access.cost.is_large);
         Some(if second.kernel().program().device().card().major < FIRST_PDL_MAJOR {
             Ordinary::Card
         } else if self.restrictions.is_refused || analysis.is_frozen {
             Ordinary::Refused
-        } else if dependents[from.index as usize] > 1 || self.place(to)?.after.len() > 1 {
+        } else if dependents[from.index as usize] > 1 || self.running.place(to)?.after.len() > 1 {
             Ordinary::Fan
-        } else if [from, to]
-            .iter()
-            .any(|id| self.restrictions.have_been_inactive.contains(id) || !plan[*id].is_active())
+        } else if ids.iter().any(|id| self.restrictions.have_been_inactive.contains(id))
+            || first.is_empty()
+            || second.is_empty()
         {
             Ordinary::Inactive
         } else if first.conditions().chain(second.conditions()).next().is_some() {
@@ -95,9 +94,9 @@ impl Schedule {
             Ordinary::Priority
         } else {
             match second.kernel().pdl_variant() {
-                Err(reason) => Ordinary::Program(second.kernel().program().name(), reason),
+                Err(reason) => Ordinary::Program(second.kernel().program().name().to_owned(), reason.to_owned()),
                 Ok(variant) => match variant.loads {
-                    Some(loads) if loads == ReadOnlyLoads::Hindered || work.op().is_large() => Ordinary::Loads,
+                    Some(loads) if loads == ReadOnlyLoads::Hindered || is_large() => Ordinary::Loads,
                     _ => return None,
                 },
             }

@@ -45,7 +45,5 @@ pub(super) fn places(
         }
         footprints.push(footprint);
     }
-    let place =
-        |_| Some(Place { after: Positions::new(), basis: Basis::Branches, is_dependent: false, has_dependent: false });
-    Some(footprints.iter().map(place).collect())
+    Some(footprints.iter().map(|_| Some(Place::new(Positions::new(), Basis::Branches))).collect())
 }

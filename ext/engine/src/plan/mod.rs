@@ -44,6 +44,8 @@ pub struct Subplan {
     pub order: Vec<u32>,
     /// The kernels whose one edge, from another kernel, is programmatic. Each runs as its `pdl_function`.
     pub dependent_launches: HashSet<u32>,
+    /// For each step that is a fused kernel, the steps that it stands in for, in order. Those are not in `order`.
+    pub fusions: HashMap<u32, Vec<u32>>,
     /// Its steps are active kernels with no edges, which run best if each starts once the one before in `order` has begun.
     pub has_launch_order: bool,
     /// The identity of the graph that it came from.
@@ -97,7 +99,7 @@ pub enum Action {
 }
 
 impl Action {
-    pub(crate) fn buffers(&self) -> Buffers<'_> {
+    pub fn buffers(&self) -> Buffers<'_> {
         match self {
             Self::Work(work) => work.op().buffers(),
             Self::Branch { predicate: Predicate::Buffer(it), .. } | Self::Clock { total: it, .. } => smallvec![it],
@@ -193,6 +195,10 @@ impl Plan {
     /// Its graph's own nodes, with those inside foreign work.
     pub(crate) fn node_count(&self) -> usize {
         self.subplans[0].steps.iter().map(|step| step.action.foreign().map_or(1, |it| it.kinds().len())).sum()
+    }
+
+    pub(crate) fn has_scratch(&self) -> bool {
+        self.subplans[0].layout.bytes > 0
     }
 
     /// Gives the scratch buffers their memory, from `spare` if that is large enough.

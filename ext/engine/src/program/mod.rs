@@ -2,8 +2,10 @@
 
 mod advice;
 mod build;
+mod code;
 mod compiler;
 mod effects;
+mod fused;
 mod image;
 mod pdl;
 mod preflight;
@@ -16,6 +18,7 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, OnceLock};
 
 pub use build::{Build, Input};
+pub(crate) use code::Code;
 use parking_lot::Mutex;
 pub(crate) use pdl::FIRST_PDL_MAJOR;
 pub use preflight::{Destination, Preflight};
@@ -47,6 +50,7 @@ struct Loaded {
     modules: Vec<Arc<Owned>>,
     instances: Instances,
     effects: effects::EffectsCache,
+    code: code::CodeCache,
     resources: resources::Assembled,
     /// The error ends a sentence that begins with the program's name.
     pdl: OnceLock<Result<pdl::PdlProgram, String>>,
@@ -79,7 +83,7 @@ impl Program {
         });
         let kernels: Vec<_> = kernels.collect::<Result<_>>()?;
         let by_name = index_by_name(&kernels);
-        let (id, (instances, effects, pdl, pdl_loading, types, warned)) = (unique_id(), Default::default());
+        let (id, (instances, effects, code, pdl, pdl_loading, types, warned)) = (unique_id(), Default::default());
         let resources = resources::Assembled::from_cubin(&cubin);
         Ok(Self(Arc::new(Loaded {
             id,
@@ -91,6 +95,7 @@ impl Program {
             modules,
             instances,
             effects,
+            code,
             resources,
             pdl,
             pdl_loading,
@@ -114,16 +119,32 @@ impl Program {
         Ok(Some((self.with_ptx(&ptx.module.to_string())?, is_lossless)))
     }
 
+    /// Its source, if that runs as a cubin that `frontend` made.
+    fn assembled_by(&self, frontend: nvrtc::Frontend) -> Option<&nvrtc::Source> {
+        match (&*self.0.build.input, self.preflight().format) {
+            (Input::Source { source, .. }, Format::Cubin) if source.frontend == frontend => Some(source),
+            _ => None,
+        }
+    }
+
     /// Compiles other source as this was compiled; `None` unless this runs as a cubin that NVRTC made.
     pub(crate) fn with_source(&self, text: String) -> Option<Result<Self>> {
-        let (Input::Source { source, .. }, Format::Cubin) = (&*self.0.build.input, self.preflight().format) else {
-            return None;
-        };
-        if source.frontend != nvrtc::Frontend::Nvrtc {
-            return None;
-        }
-        let input = Input::Source { source: nvrtc::Source { text: text.into(), ..source.clone() }, instance: None };
+        let source = nvrtc::Source { text: text.into(), ..self.assembled_by(nvrtc::Frontend::Nvrtc)?.clone() };
+        let input = Input::Source { source, instance: None };
         Some(Build::new(input.into(), &Destination::of(self.device())).and_then(|it| Self::load(self.device(), it)))
+    }
+
+    /// The cubin that its own assembler, with its own options, makes of other PTX; `None` if it has no assembler.
+    fn assemble_alike(&self, module: &ptx::Module) -> Result<Option<Vec<u8>>> {
+        let destination = Destination::of(self.device());
+        if let Some(source) = self.assembled_by(nvrtc::Frontend::Nvrtc) {
+            let source = nvrtc::Source { text: compiler::carrier(&module.to_fragment()).into(), ..source.clone() };
+            return compiler::compile(&source, None, &destination).map(|output| Some(output.cubin));
+        }
+        match self.assembled_by(nvrtc::Frontend::Nvcc) {
+            Some(source) => compiler::assemble(source, &module.to_string(), &destination).map(Some),
+            None => self.device().backend().assemble(self.device(), &destination.backdate(&module.to_string())),
+        }
     }
 
     /// Checks that it would load on `card`, compiling it again if it came from source. Returns the signatures
@@ -211,11 +232,16 @@ impl Program {
             let known = list(variables.iter().map(|(_, symbol)| ptx::demangle(symbol)).collect(), "none");
             bail!(Key, "{} has no __device__ or __constant__ variable named {name}; it has {known}", self.name());
         };
-        let (address, bytes) = home.locate(symbol)?;
+        home.variable(symbol, dtype)
+    }
+
+    fn variable(&self, symbol: &str, dtype: DType) -> Result<Buffer> {
+        let (address, bytes) = self.locate(symbol)?;
         if !bytes.is_multiple_of(dtype.size()) {
+            let name = ptx::demangle(symbol);
             bail!(Argument, "{name} has {bytes} bytes, which is not a whole number of {dtype} elements");
         }
-        Buffer::borrowed(self.device(), address, bytes / dtype.size(), dtype, Box::new(home.0.modules.clone()), None)
+        Buffer::borrowed(self.device(), address, bytes / dtype.size(), dtype, Box::new(self.0.modules.clone()), None)
     }
 
     /// Each variable's symbol, with the module that holds it.

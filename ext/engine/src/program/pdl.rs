@@ -12,7 +12,8 @@ pub(crate) const FIRST_PDL_MAJOR: u32 = 9;
 pub(crate) struct PdlProgram {
     /// For each of the original's kernels.
     kernels: Vec<Option<PdlVariant>>,
-    _program: Program,
+    /// The module of the variants, unless that is the original.
+    _program: Option<Program>,
 }
 
 /// A kernel that does what another does, once the kernel before it has finished.
@@ -39,6 +40,15 @@ impl Program {
                 self.0.pdl.get_or_init(|| loaded);
             }
         }
+    }
+
+    /// For a program whose kernels have been written to wait, or not to.
+    pub(super) fn be_own_pdl_variant(&self, waits: bool) {
+        let kernels = self.kernels().map(|kernel| Some(PdlVariant { function: kernel.function(), loads: None }));
+        let own = waits.then(|| PdlProgram { kernels: kernels.collect(), _program: None });
+        self.0
+            .pdl
+            .get_or_init(|| own.ok_or_else(|| "is a loop, or could be slower without its read-only loads".to_owned()));
     }
 }
 
@@ -80,7 +90,7 @@ impl PdlProgram {
             (function.max_threads >= own.max_threads && function.static_shared_bytes <= own.static_shared_bytes)
                 .then_some(PdlVariant { function, loads: copy.without_nc.get(symbol.as_str()).copied() })
         };
-        Ok(Self { kernels: original.kernels().map(variant).collect(), _program: program })
+        Ok(Self { kernels: original.kernels().map(variant).collect(), _program: Some(program) })
     }
 }
 

@@ -71,7 +71,7 @@ impl Kernel {
     }
 
     /// The driver knows best, but does not tell the barriers.
-    fn known_resources(&self) -> Option<KernelResources> {
+    pub(super) fn known_resources(&self) -> Option<KernelResources> {
         let assembled = self.program().0.resources.0.get().and_then(|all| all.get(&self.signature().symbol)).copied();
         let barriers = assembled.map_or(0, |resources| resources.barriers);
         self.function().resources.map(|resources| KernelResources { barriers, ..resources }).or(assembled)

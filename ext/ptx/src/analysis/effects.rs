@@ -5,7 +5,7 @@ use super::addresses::{Access, Addresses, Pointers};
 use crate::{Class, ControlFlowGraph, Function, Instruction, Module, Opcode};
 
 /// What a kernel may do to one buffer.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Effect {
     pub reads: bool,
     pub writes: bool,
@@ -49,12 +49,12 @@ impl Module {
 
 /// Whether an access is of a kind that is made to talk to work running at the same time. Compilers write `.relaxed`
 /// on some plain atomics too, but a scope beside it only for a `cuda::atomic`.
-fn is_signal(access: &Instruction) -> bool {
+pub(super) fn is_signal(access: &Instruction) -> bool {
     ["volatile", "acquire", "release", "acq_rel", "sys"].into_iter().any(|modifier| access.has(modifier))
         || (access.has("relaxed") && (matches!(access.opcode, Opcode::Ld | Opcode::St) || access.has("gpu")))
 }
 
 /// A fence that reaches other kernels can make a signal of any access before or after it.
-fn is_device_fence(instruction: &Instruction) -> bool {
+pub(crate) fn is_device_fence(instruction: &Instruction) -> bool {
     instruction.opcode.class() == Class::Fence && ["gl", "gpu", "sys"].into_iter().any(|scope| instruction.has(scope))
 }

@@ -23,6 +23,8 @@ pub enum Opaque {
     Instruction(String),
     #[error("takes more than {} buffers", MAX_POINTERS)]
     Parameters,
+    #[error("has loops that are too tangled to follow")]
+    Tangled,
     #[error("has no PTX to read")]
     NoPtx,
 }

@@ -5,7 +5,8 @@ use std::ops::Range;
 use cranelift_entity::{PrimaryMap, SecondaryMap};
 
 use super::{
-    BlockId, Instruction, LocalId, LocationId, Opcode, RegisterId, StaticId, Symbol, TargetList, TargetListId, Variable,
+    BlockId, Instruction, LocalId, LocationId, Opcode, Operand, RegisterId, StaticId, Symbol, TargetList, TargetListId,
+    Variable,
 };
 use crate::syntax::{Directive, Line, Linkage, Literal, Name, Position, Space, Type, Verbatim};
 
@@ -126,10 +127,15 @@ impl Function {
         }
     }
 
-    /// Adds a block of these instructions, which runs once before all others.
+    /// Adds a block of these instructions, if there are any, which runs once before all others.
     pub fn prepend(&mut self, instructions: Vec<Instruction>) {
-        let entry = self.blocks.push(Block { labels: Vec::new(), instructions });
-        self.layout.insert(0, entry);
+        if !instructions.is_empty() {
+            self.layout.insert(0, self.blocks.push(Block { labels: Vec::new(), instructions }));
+        }
+    }
+
+    pub(crate) fn add_register(&mut self, ty: Type) -> Operand {
+        Operand::Name(Symbol::Register(self.registers.push(Register { name: "%t".into(), ty, vector: 1 })))
     }
 
     /// The parameters that are not registers, which for a kernel is all of them.

@@ -66,6 +66,36 @@ impl Instruction {
         destination.into_iter().flat_map(Operand::names).filter_map(Symbol::register)
     }
 
+    /// Whether its first operand is written, and not read.
+    pub(crate) fn has_result(&self) -> bool {
+        match (self.operands.first(), self.opcode.class()) {
+            (None | Some(Operand::Address(_)), _) | (_, Class::Branch | Class::Hint | Class::Fence) => false,
+            (Some(first), Class::Call) => matches!(first, Operand::List(_)),
+            (_, Class::Barrier) => self.has("red") || self.opcode == Opcode::Mbarrier,
+            _ => self.opcode != Opcode::Stackrestore,
+        }
+    }
+
+    pub(crate) fn has_address(&self) -> bool {
+        self.operands.iter().any(|operand| matches!(operand, Operand::Address(_)))
+    }
+
+    /// How many elements a load or a store moves.
+    pub(crate) fn vector_length(&self) -> usize {
+        [("v2", 2), ("v4", 4), ("v8", 8)].into_iter().find(|(name, _)| self.has(name)).map_or(1, |(_, length)| length)
+    }
+
+    pub(crate) fn is_block_barrier(&self) -> bool {
+        matches!(self.opcode, Opcode::Bar | Opcode::Barrier) && !self.has("warp")
+    }
+
+    /// Whether the lanes of a warp do it together.
+    pub(crate) fn is_warp_operation(&self) -> bool {
+        matches!(self.opcode.class(), Class::Collective | Class::Matrix | Class::SharedMemory)
+            || self.opcode == Opcode::Vote
+            || (self.opcode == Opcode::Bar && self.has("warp"))
+    }
+
     /// The base of its last address operand, which is the global one of an asynchronous copy.
     pub fn address_base(&self) -> Option<&Symbol> {
         let parts = self.operands.iter().rev().find_map(|operand| match operand {

@@ -5,6 +5,7 @@
 //! unique. So a pass can copy code anywhere by mapping its symbols, as [`Importer`] and [`Function::splice`] do.
 
 mod cfg;
+mod dominators;
 mod emit;
 mod function;
 mod instruction;
@@ -18,6 +19,7 @@ use std::collections::BTreeMap;
 
 pub use cfg::ControlFlowGraph;
 use cranelift_entity::{PrimaryMap, entity_impl};
+pub(crate) use dominators::Structure;
 pub use function::{Block, CallSequence, Clustering, Function, Location, Register};
 pub use instruction::{Annotation, Call, Instruction};
 pub use opcode::{Class, Opcode};
@@ -175,6 +177,11 @@ impl Variable {
         self.space != Space::Shared
             && !["__cudart_", "$str", "__unnamed_"].iter().any(|prefix| self.name.starts_with(prefix))
     }
+}
+
+/// 90 for `sm_90a`, and 0 for what is no architecture.
+pub(crate) fn architecture_number(name: &str) -> u32 {
+    name.trim_matches(|character: char| !character.is_ascii_digit()).parse().unwrap_or(0)
 }
 
 fn is_architecture(name: &str) -> bool {

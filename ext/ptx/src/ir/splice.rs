@@ -36,6 +36,18 @@ impl<'a> Importer<'a> {
     /// `target` must be the same module at each call.
     pub fn import(&mut self, target: &mut Module, function: FunctionId) -> FunctionId {
         let copy = self.function(target, function);
+        self.finish(target);
+        copy
+    }
+
+    /// Imports all that a function mentions, and returns a copy of it that is in no module, for [`Function::splice`].
+    pub fn detach(&mut self, target: &mut Module, function: FunctionId) -> Function {
+        let copy = self.translate(target, self.source.functions[function].clone());
+        self.finish(target);
+        copy
+    }
+
+    fn finish(&mut self, target: &mut Module) {
         while let Some(symbol) = self.pending.pop() {
             match symbol {
                 Symbol::Function(id) => {
@@ -48,7 +60,6 @@ impl<'a> Importer<'a> {
                 _ => {}
             }
         }
-        copy
     }
 
     fn translate(&mut self, target: &mut Module, mut function: Function) -> Function {

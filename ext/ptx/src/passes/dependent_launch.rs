@@ -62,9 +62,7 @@ pub fn dependent_launch(original: &Module) -> Result<PdlModule, NoPdlVariant> {
 
 fn check(module: &Module) -> Result<(), NoPdlVariant> {
     let architecture = module.architecture();
-    if architecture.trim_matches(|character: char| !character.is_ascii_digit()).parse().unwrap_or(0)
-        < FIRST_ARCHITECTURE
-    {
+    if crate::architecture_number(architecture) < FIRST_ARCHITECTURE {
         return Err(NoPdlVariant::Target(architecture.to_owned()));
     }
     // Headers declare variables that nothing uses, and those do no harm.
@@ -106,7 +104,7 @@ fn kernels_with_nc(module: &Module) -> HashMap<Name, ReadOnlyLoads> {
 
 /// Whether a `.nc` load may run after something that the assembler would not move a plain load above. Such a
 /// kernel can be several times slower without `.nc`, since its loads then wait for one another.
-fn has_nc_behind_obstacle(kernel: &Function) -> bool {
+pub(super) fn has_nc_behind_obstacle(kernel: &Function) -> bool {
     let instructions = |block| kernel.blocks[block].instructions.iter();
     let obstacles = kernel.layout.iter().copied().filter(|&block| instructions(block).any(holds_back_loads));
     let is_behind = ControlFlowGraph::new(kernel).reachable_from(obstacles);

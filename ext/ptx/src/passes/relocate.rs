@@ -12,11 +12,17 @@ pub fn relocate(mut module: Module, addresses: &BTreeMap<StaticId, u64>) -> Modu
     if addresses.keys().any(|&id| module.statics[id].space == Space::Constant) {
         make_constants_global(&mut module);
     }
-    module.functions.values_mut().for_each(|function| redirect(function, addresses));
+    for function in module.functions.values_mut() {
+        let holders = redirect(function, |id| addresses.contains_key(&id));
+        let moves = holders.into_iter().map(|(id, holder)| {
+            Instruction::new(Opcode::Mov, &["u64"], vec![holder, Operand::Integer(addresses[&id] as i64)])
+        });
+        function.prepend(moves.collect());
+    }
     module
 }
 
-fn make_constants_global(module: &mut Module) {
+pub(super) fn make_constants_global(module: &mut Module) {
     for variable in module.statics.values_mut().filter(|variable| variable.space == Space::Constant) {
         variable.space = Space::Global;
     }
@@ -28,22 +34,17 @@ fn make_constants_global(module: &mut Module) {
     }
 }
 
-/// An address cannot be written into an instruction, so each that the body uses is put in a register.
-fn redirect(function: &mut Function, addresses: &BTreeMap<StaticId, u64>) {
+/// An address cannot be written into an instruction, so the body is made to find that of each static that `is_moved` in
+/// a register. Returns those registers, for the caller to fill.
+pub(super) fn redirect(function: &mut Function, is_moved: impl Fn(StaticId) -> bool) -> Vec<(StaticId, Operand)> {
     let (mut holders, mut registers) = (BTreeMap::new(), std::mem::take(&mut function.registers));
     function.map_symbols(|symbol| match symbol {
-        Symbol::Static(id) if addresses.contains_key(&id) => {
+        Symbol::Static(id) if is_moved(id) => {
             let holder = || registers.push(Register { name: "%address".into(), ty: Type::B64, vector: 1 });
             Symbol::Register(*holders.entry(id).or_insert_with(holder))
         }
         other => other,
     });
     function.registers = registers;
-    if !holders.is_empty() {
-        let moves = holders.into_iter().map(|(id, holder)| {
-            let operands = vec![Operand::Name(Symbol::Register(holder)), Operand::Integer(addresses[&id] as i64)];
-            Instruction::new(Opcode::Mov, &["u64"], operands)
-        });
-        function.prepend(moves.collect());
-    }
+    holders.into_iter().map(|(id, holder)| (id, Operand::Name(Symbol::Register(holder)))).collect()
 }

@@ -79,6 +79,7 @@ fn message(script: &Script, step: StepId, access: Access, conflict: &Conflict, m
         None => format!("bytes {:#x}...{:#x}", bytes.start, bytes.end),
     };
     let line = |step: StepId, access| {
+        let step = script.culprit(step, access, bytes.start);
         let verb = match access {
             Access::Read => "read",
             Access::Write => "written",

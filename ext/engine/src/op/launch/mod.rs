@@ -2,6 +2,7 @@
 
 mod aggregate;
 mod argument;
+mod call;
 mod dims;
 mod layout;
 mod options;
@@ -17,14 +18,10 @@ pub use options::{ConfiguredKernel, LaunchOptions};
 pub use scheduling::Scheduling;
 use triomphe::Arc;
 
-use super::effects::is_large;
+use super::{Apart, Call};
 use super::{Barrier, Buffers, Condition, Effects, Keyword, Kind, Op, Scalars, Setting, Settings, Type, Work};
+use crate::cost::Cost;
 use crate::{Buffer, Caller, Device, Kernel, Name, Number, Result};
-
-/// A kernel with more threads than this for each multiprocessor fills the card by itself, twice over.
-const LARGE_THREADS_PER_SM: u128 = 4096;
-/// A kernel with a loop may run for any time. It counts as just enough small ones to repay a branch.
-const LOOP_COST: u32 = 3;
 
 /// `kernel`, `args`, and then the options.
 const KEYWORDS: [Keyword; 2 + LaunchOptions::KEYWORDS.len()] = {
@@ -221,12 +218,17 @@ impl Op for Launch {
         let buffers = self.leaves().filter_map(Leaf::buffer).zip(&effects.buffers);
         let used = buffers.filter(|(_, effect)| effect.reads || effect.writes);
         let accesses = used.map(|(buffer, effect)| (buffer, effect.writes)).collect();
-        Ok(Effects { accesses, cost: if effects.has_loop { LOOP_COST } else { 1 } })
+        let device = self.kernel().program().device();
+        let known = self.to_call().and_then(|call| Ok(call.cost(device, &*call.indexing()?)));
+        let bytes = || self.buffers().into_iter().map(Buffer::bytesize).fold(0, usize::saturating_add);
+        Ok(Effects { accesses, cost: known.unwrap_or_else(|_| Cost::of_unknown(device.card(), bytes())) })
     }
 
-    fn is_large(&self) -> bool {
-        let card = self.kernel().program().device().card();
-        self.dims().threads() > u128::from(card.sm_count) * LARGE_THREADS_PER_SM
-            || is_large(self.buffers().into_iter().map(Buffer::bytesize))
+    fn call(&self) -> Result<Call, Apart> {
+        if self.configured.scheduling == Scheduling::default() { Ok(self.to_call()?) } else { Err(Apart::Scheduling) }
+    }
+
+    fn is_kernel(&self) -> bool {
+        true
     }
 }

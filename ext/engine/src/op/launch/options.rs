@@ -1,5 +1,7 @@
 //! The keywords of a launch, and what they come to for one kernel.
 
+use ptx::Shape;
+use ptx::passes::fuse::Scope;
 use triomphe::Arc;
 
 use super::dims::{DEFAULT_BLOCK, default_block, thread_counts};
@@ -101,6 +103,12 @@ impl LaunchOptions {
             cluster: settings.extent("cluster").unwrap_or_default(),
             priority: settings.scalar("priority").ok(),
         }
+    }
+
+    pub(super) fn of_fused(Shape { grid, block }: Shape, shared_bytes: u32, scope: Scope) -> Self {
+        let cluster = if scope == Scope::Cluster { extent(grid) } else { Extent::default() };
+        let (shared_memory, cooperative) = (Some(scalar(shared_bytes)), Some(scope == Scope::Grid));
+        Self { grid: extent(grid), block: extent(block), shared_memory, cooperative, cluster, ..Self::default() }
     }
 
     /// Gives it the priority of the stream that it is captured on, unless it has its own or that is the default.

@@ -1,7 +1,6 @@
 //! Packing a stretch of tasks into a few branches, if that beats the capture.
 //!
-//! Costs are counted in small kernels run one after another. A kernel's size is left out, since the card may
-//! have no room to overlap it, so the gain that is reckoned here is the least to expect.
+//! Only the time that tasks could overlap is counted, since the rest is the same in any order.
 
 use std::ops::Range;
 
@@ -11,8 +10,7 @@ use super::{Basis, Closure, Placed, Positions, Task};
 
 /// The numbers of branches that are tried.
 const WIDTHS: [usize; 3] = [2, 4, 8];
-/// What a fork and its join add to a replay, on the host and on the device together.
-const BRANCH_COST: u64 = 2;
+const BRANCH_COST: u64 = crate::cost::BRANCH as u64;
 /// A capture that is wider than this is left as it is.
 const MAX_CAPTURED_WIDTH: usize = 64;
 
@@ -70,7 +68,7 @@ impl<'a> Packer<'a> {
                 None => return None,
             }
             let after = self.packed.link(position, wanted);
-            self.finish[position as usize] = self.ready(&after) + u64::from(task.cost);
+            self.finish[position as usize] = self.ready(&after) + task.cost;
             packing.push(Some(Placed { after, basis: Basis::Branches }));
         }
         Some(packing)
@@ -108,7 +106,7 @@ impl<'a> Packer<'a> {
                 finish[index] = finish[index].max(finish[earlier as usize]);
                 is_leaf[earlier as usize] = false;
             }
-            finish[index] += u64::from(self.tasks[start as usize + index].cost);
+            finish[index] += self.tasks[start as usize + index].cost;
             joins += after.len().saturating_sub(1);
         }
         joins += is_leaf.iter().filter(|is_leaf| **is_leaf).count().saturating_sub(1);

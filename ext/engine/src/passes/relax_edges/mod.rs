@@ -23,8 +23,8 @@ pub(super) struct Task<'a> {
     pub after: Positions,
     /// `None` for a step that only joins others.
     pub footprint: Option<&'a Footprint>,
-    /// How long it takes, in small kernels.
-    pub cost: u32,
+    /// The nanoseconds during which other tasks could run beside it.
+    pub cost: u64,
 }
 
 #[derive(Clone, Debug, PartialEq)]

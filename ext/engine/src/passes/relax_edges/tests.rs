@@ -37,7 +37,7 @@ fn writing(region: usize) -> Footprint {
 
 fn relax_chain(footprints: &[Footprint]) -> Vec<Positions> {
     let after = |position: u32| position.checked_sub(1).into_iter().collect();
-    let tasks = (0..).zip(footprints).map(|(at, it)| Task { after: after(at), footprint: Some(it), cost: 1 });
+    let tasks = (0..).zip(footprints).map(|(at, it)| Task { after: after(at), footprint: Some(it), cost: 1000 });
     relax(&tasks.collect::<Vec<_>>(), WINDOW).into_iter().map(|placed| placed.unwrap().after).collect()
 }
 
@@ -71,7 +71,7 @@ fn keeps_conflicting_tasks_in_order_and_orders_nothing_new() {
         let tasks = edges.iter().zip(&footprints).map(|(after, footprint)| Task {
             after: after.clone(),
             footprint: footprint.as_ref(),
-            cost: if footprint.is_some() { 1 + random.0.usize(..20) as u32 } else { 0 },
+            cost: if footprint.is_some() { 1000 * random.0.u64(1..=20) } else { 0 },
         });
         let placed = relax(&tasks.collect::<Vec<_>>(), [7, 32, WINDOW][random.0.usize(..3)]);
         let relaxed: Vec<_> = placed.iter().map(|it| it.clone().map(|it| it.after).unwrap_or_default()).collect();

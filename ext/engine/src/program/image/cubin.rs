@@ -65,6 +65,11 @@ pub fn resources(bytes: &[u8]) -> Option<FxHashMap<String, KernelResources>> {
     File::open(bytes).ok()?.resources()
 }
 
+/// The machine code of a kernel.
+pub fn code<'a>(bytes: &'a [u8], symbol: &str) -> Option<&'a [u8]> {
+    File::open(bytes).ok()?.sections.get(format!(".text.{symbol}").as_bytes()).map(|(_, contents)| *contents)
+}
+
 /// Whether it was built with `-rdc`, as input for the linker.
 pub fn is_relocatable(bytes: &[u8]) -> bool {
     const ET_REL: usize = 1;

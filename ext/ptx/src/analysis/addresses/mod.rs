@@ -170,7 +170,7 @@ impl<'a> Tracer<'a> {
         let (targets, size) = match targets {
             Operand::Vector(elements) => (&elements[..], ty.size()),
             // It may be a vector register, whose elements share a slot.
-            other => (std::slice::from_ref(other), rules::vector_length(instruction) * ty.size()),
+            other => (std::slice::from_ref(other), instruction.vector_length() * ty.size()),
         };
         for (position, target) in targets.iter().enumerate() {
             let origin = self.kernel_parameters.origin((index, offset + position * size), size);

@@ -45,14 +45,6 @@ pub(super) fn of_element(ty: Type, size: usize) -> Rule {
     }
 }
 
-/// How many elements a load or a store moves.
-pub(super) fn vector_length(instruction: &Instruction) -> usize {
-    [("v2", 2), ("v4", 4), ("v8", 8)]
-        .into_iter()
-        .find(|(name, _)| instruction.has(name))
-        .map_or(1, |(_, length)| length)
-}
-
 /// The rule of a store to a parameter.
 pub(super) fn of_store(instruction: &Instruction) -> Rule {
     if moves_whole_words(instruction) { Rule::Choice } else { Rule::Other }
