@@ -90,8 +90,8 @@ __global__ void spin(const volatile int* flag) {
   if (is_culprit()) while (*flag == 0) {}  // spin
 }
 
-__global__ void transpose_fragment(bool is_reached, int* data) {
-  if (is_reached) asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;" : "+r"(data[threadIdx.x]));  // transpose_fragment
+__global__ void texture_width(bool is_reached, int* data) {
+  if (is_reached) asm volatile("txq.width.b32 %0, [%1];" : "=r"(data[threadIdx.x]) : "l"(data));  // texture_width
 }
 
 __global__ void report(double value) {

@@ -203,15 +203,15 @@ RSpec.describe "A faulty kernel", :simulator do
 
   describe "with an unsupported instruction" do
     it "raises UnsupportedError with the instruction and its lines" do
-      ptx_line = faulty.ptx.lines.index { |line| line.include?("movmatrix") } + 1
-      parts = ["kernel transpose_fragment", "`movmatrix.sync.aligned.m8n8.trans.b16` (PTX line #{ptx_line})",
-               "faults.cu:#{line_marked(:transpose_fragment)},", 'node 1 "suspect"']
-      expect { run(:transpose_fragment, true, zeros(64)) }
+      ptx_line = faulty.ptx.lines.index { |line| line.include?("txq") } + 1
+      parts = ["kernel texture_width", "`txq.width.b32` (PTX line #{ptx_line})",
+               "faults.cu:#{line_marked(:texture_width)},", 'node 1 "suspect"']
+      expect { run(:texture_width, true, zeros(64)) }
         .to raise_error(CudaGraph::UnsupportedError, a_string_including(*parts))
     end
 
     it "runs as long as no thread reaches it" do
-      expect { run(:transpose_fragment, false, zeros(64)) }.not_to raise_error
+      expect { run(:texture_width, false, zeros(64)) }.not_to raise_error
     end
   end
 

@@ -9,7 +9,7 @@ module Differential
   # One kernel, with the inputs, launch and tolerance that its `//:` line gives.
   class KernelCase
     SIGNATURE = /__global__ void (\w+)\(const (\w+)\* in, (\w+)\* out/
-    SETTINGS = %w[grid block shared argument ulps absolute unchecked].freeze
+    SETTINGS = %w[grid block shared columns argument ulps absolute unchecked].freeze
     OUTPUT_COLUMNS = 48
 
     attr_reader :name, :text, :input_type, :output_type
@@ -46,7 +46,7 @@ module Differential
     # @return [String] the output's bytes, without the zeros at its end
     def run(program)
       input = CudaGraph::Buffer.from(input_type.pack(inputs), dtype: :uint8)
-      output = CudaGraph::Buffer.new(OUTPUT_COLUMNS * threads * output_type.bytesize)
+      output = CudaGraph::Buffer.new(columns * threads * output_type.bytesize)
       program[name].launch(input, output, *arguments, grid:, block:, shared_memory:)
       trim(output.to_binary)
     end
@@ -58,6 +58,8 @@ module Differential
     def grid = integers("grid", 1)
 
     def block = integers("block", @input_kind == "pairs" ? 256 : 128)
+
+    def columns = integers("columns", OUTPUT_COLUMNS).first
 
     def shared_memory = integers("shared", 0).first
 

@@ -10,6 +10,7 @@ mod convert;
 mod float;
 mod integer;
 mod load_store;
+mod matrix;
 mod movement;
 mod synchronization;
 mod video;
@@ -69,6 +70,11 @@ pub fn decode(d: &mut Decoder) -> Decoded {
         Redux => synchronization::reduce(d),
         Elect => synchronization::elect(d),
         Activemask => synchronization::active_mask(d),
+        Mma => matrix::mma(d),
+        Wmma => matrix::wmma(d),
+        Ldmatrix => matrix::load_rows(d),
+        Stmatrix => matrix::store_rows(d),
+        Movmatrix => matrix::transpose(d),
         opcode if opcode.class() == Class::Video => video::decode(d),
         _ => Err(DecodeError::Unsupported),
     }

@@ -20,6 +20,8 @@ pub enum Collective {
     MatchAll(u64),
     Reduce(Reduction),
     Elect,
+    /// The wait for the whole warp that begins `mma` and `movmatrix`.
+    Matrix,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -121,7 +123,7 @@ impl Exchange {
         let equal_to = |value: u64, bits: u64| select(members, |lane| (inputs[lane] ^ value) & bits == 0);
         let everyone = |holds: bool| if holds { ALL } else { 0 };
         let (result, flags) = match operation {
-            Collective::Synchronize => return,
+            Collective::Synchronize | Collective::Matrix => return,
             Collective::Shuffle(mode) => return self.shuffle(mode, group, present),
             Collective::MatchAny(bits) => {
                 return lanes(group).for_each(|lane| self.results[lane] = equal_to(inputs[lane], bits).into());
@@ -172,6 +174,7 @@ impl Exchange {
             Collective::Shuffle(_) => "shuffle",
             Collective::MatchAny(_) | Collective::MatchAll(_) => "match",
             Collective::Reduce(_) => "warp reduction",
+            Collective::Matrix => "matrix instruction",
             _ => "vote",
         };
         let missing = members & live & !came;

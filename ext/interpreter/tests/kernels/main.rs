@@ -7,6 +7,7 @@ mod cooperative;
 mod faults;
 mod global_races;
 mod harness;
+mod matrices;
 mod memory;
 mod mutation;
 mod races;
