@@ -44,7 +44,7 @@ module Bench
 
       chosen = patterns.flat_map do |pattern|
         matches = all.select { |item| File.fnmatch?(pattern, item.name.to_s, File::FNM_CASEFOLD) }
-        matches.any? ? matches : abort("#{variable}: #{pattern} matches none of #{all.map(&:name).join(", ")}")
+        matches.any? ? matches : abort("#{variable}: #{pattern} matches none of #{all.map(&:name).uniq.join(", ")}")
       end
       all & chosen
     end

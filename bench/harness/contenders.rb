@@ -1,6 +1,7 @@
 # frozen_string_literal: true
 
 require "rbconfig"
+require_relative "rows"
 require_relative "subprocess"
 require_relative "worker"
 
@@ -10,12 +11,15 @@ module Bench
     WORKERS = File.expand_path("../workers", __dir__)
     BUILD_SECONDS = 30
     OPTIMIZED = "optimized"
+    UNFUSED = "fuse: false"
 
     class << self
       # C++ is first, as the baseline. `folder` takes what it builds.
-      def all(folder)
-        [cpp(folder), ruby, optimized,
-         python("CuPy", "cupy"), python("cuda.core", "cuda.core"), python("PyTorch", "torch")]
+      def all(folder, rows)
+        [cpp(folder), ruby, unfused, optimized,
+         python("CuPy", "cupy"), python("cuda.core", "cuda.core"), python("PyTorch", "torch"),
+         *fusers("torch.compile", rows & (Rows::ELEMENT_WISE + Rows::NEIGHBOURS)),
+         *fusers("cupy.fuse", rows & Rows::ELEMENT_WISE)]
       end
 
       def cpp(folder) = Worker.new("C++") { build_cpp(folder, cuda_home) }
@@ -23,6 +27,13 @@ module Bench
       def ruby = Worker.new("cuda_graph") { [RbConfig.ruby, File.join(WORKERS, "ruby", "main.rb")] }
 
       def optimized = Worker.new(OPTIMIZED) { [RbConfig.ruby, File.join(WORKERS, "ruby", "main.rb"), "optimize"] }
+
+      def unfused = Worker.new(UNFUSED) { [RbConfig.ruby, File.join(WORKERS, "ruby", "main.rb"), "unfused"] }
+
+      def fusers(name, rows)
+        script = File.join(WORKERS, "python", "fusers.py")
+        rows.map { |row| Worker.new(name, row:, start_seconds: 50) { [interpreter, script, name, row.request(0)] } }
+      end
 
       def python(name, library) = Worker.new(name) { [interpreter, File.join(WORKERS, "python", "main.py"), library] }
 

@@ -3,7 +3,7 @@
 require_relative "markdown"
 
 module Bench
-  # The results as Markdown. The first contender is the baseline of the ratios.
+  # The results as Markdown. The baseline of a table's ratios is the first contender with a figure in it.
   class Report
     WORDS = { true => "met", false => "MISSED", nil => "not measured" }.freeze
 
@@ -31,7 +31,7 @@ module Bench
     end
 
     def ratios(rows)
-      baseline, *others = @names
+      baseline, *others = @names.select { |name| rows.any? { |row| @results.median(name, row) } }
       tabulate("Ratios to #{baseline}; lower is faster:", rows, others) do |name, row|
         number(@results.ratio([name, row], [baseline, row]))
       end

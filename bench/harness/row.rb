@@ -4,14 +4,20 @@ module Bench
   # One line of a table: a job for the workers, and its sizes. rows.rb says what each job does.
   class Row
     # The GPU has just served another process and the worker has just woken, so a turn's first samples are dropped.
-    # A contender has `repeats` turns in each round.
-    Turn = Struct.new(:warm_ups, :samples, :repeats)
+    # A contender has `repeats` turns in each round, or only in the first `rounds` if that is given.
+    Turn = Struct.new(:warm_ups, :samples, :repeats, :rounds) do
+      def repeats_in(round) = rounds && round >= rounds ? 0 : repeats
+    end
     SHORT_SAMPLES = Turn.new(2, 5, 1)
     LONG_SAMPLES = Turn.new(1, 2, 1)
 
     # A table's caption, and how many of what the workers report make one of its unit.
     Table = Struct.new(:caption, :scale)
     CALLS = Table.new("Microseconds for each call", 1e3)
+
+    # The jobs whose count is how many of their results are right.
+    COUNTING_ELEMENTS = %i[round_trip steps neighbours solve_file solve_poisson train encode
+                           optimize_first optimize_cached].freeze
 
     attr_reader :name, :title, :job, :calls, :table, :turn
 
@@ -36,7 +42,7 @@ module Bench
       case job
       when :set, :recapture_one then @nodes - 1 + last
       when :recapture_all then @nodes * last
-      when :round_trip, :solve_file, :solve_poisson, :train then @elements
+      when *COUNTING_ELEMENTS then @elements
       else @nodes * calls
       end
     end

@@ -16,10 +16,15 @@ module Bench
   #   queries and keys that hold the heads side by side. Its count is the number of products that arrived.
   # - `chains` and `chains_queued`: the nodes form one chain for each of `buffers` arrays of `elements` integers, and
   #   are captured on one stream, chain after chain. Each adds a shared array of ones to its own array.
+  # - `steps`: twice over, y = 0.3 x, y += z, y = tanh(y), y += x, on `elements` floats. Its count is the number of
+  #   elements within 1e-5 of what the host computes.
+  # - `neighbours`: each node computes y[i] = 3 x[(i + 257) % elements] + x[0] + 1 in 32 bits, and then x and y change
+  #   places. x starts as 0, 1, 2 and so on. Its count is the number of elements that equal what the host computes.
   module Rows
     OBJECTS = Row::Table.new("Ruby objects allocated for each call", 1.0)
     TRANSFERS = Row::Table.new("Milliseconds for each round trip", 1e6)
     REPLAYS = Row::Table.new("Microseconds to replay and wait, for work captured on one stream", 1e3)
+    FUSIONS = Row::Table.new("Microseconds to replay and wait, for different or communicating kernels", 1e3)
 
     # Rows that are quick, or whose targets are as close as a few percent, get more turns.
     OFTEN = Row::Turn.new(2, 5, 5)
@@ -65,6 +70,20 @@ module Bench
                         job: :chains_queued, calls: 50, elements: 256, **sizes)
     end.freeze
 
-    ALL = [*CALLS, ROUND_TRIP, *CHAINS].freeze
+    STEPS = { "4M" => [4 << 20, 10], "32M" => [32 << 20, 3] }.map do |size, (elements, calls)|
+      Row.new(:"steps_#{size}", "8 float steps, #{size} elements",
+              job: :steps, nodes: 8, calls:, elements:, table: FUSIONS)
+    end.freeze
+
+    NEIGHBOURS = { "256" => 256, "1K" => 1024 }.map do |size, elements|
+      Row.new(:"neighbours_#{size}", "100 kernels that read neighbours, #{size} elements",
+              job: :neighbours, nodes: 100, calls: 10, elements:, table: FUSIONS)
+    end.freeze
+
+    # The rows that the optimizer takes part in, and those that Python's fusers do too.
+    OPTIMIZED = [*CHAINS, *STEPS, *NEIGHBOURS].freeze
+    ELEMENT_WISE = [*CHAINS.select { |row| row.job == :chains && row.name.start_with?("chain_") }, *STEPS].freeze
+
+    ALL = [*CALLS, ROUND_TRIP, *OPTIMIZED].freeze
   end
 end

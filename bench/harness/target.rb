@@ -15,16 +15,23 @@ module Bench
         end
       end
 
-      def times_faster(row, factor, subject:)
-        new(row, "at least #{factor} times faster than C++", subject, { "C++" => ["C++", row] }) do |ratio, _|
+      def times_faster(row, factor, subject:, rival:)
+        new(row, "at least #{factor} times faster than #{rival}", subject, { rival => [rival, row] }) do |ratio, _|
           Verdict.new(format("%.3f times", 1 / ratio), 1 / ratio >= factor)
         end
       end
 
-      def faster_than(row, rivals)
-        against = rivals.to_h { |rival| [rival, [rival, row]] }
-        new(row, "faster than #{rivals.join(", ")}", "cuda_graph", against) do |ratio, best|
-          Verdict.new(format("%<ratio>.3f × %<best>s", ratio:, best:), ratio < 1)
+      def faster_than(row, rivals, subject: "cuda_graph")
+        against_best(row, "faster than", subject, rivals) { |ratio| ratio < 1 }
+      end
+
+      def no_slower(row, rivals, subject:, noise: 1.03)
+        against_best(row, "at most #{noise} ×", subject, rivals) { |ratio| ratio <= noise }
+      end
+
+      def under(row, milliseconds, subject:)
+        new(row, "under #{milliseconds} ms", subject, {}) do |figure|
+          Verdict.new(format("%.1f ms", figure), figure < milliseconds)
         end
       end
 
@@ -36,6 +43,14 @@ module Bench
 
       def no_objects(row)
         new(row, "no Ruby object", "cuda_graph", {}) { |count| Verdict.new(format("%g objects", count), count.zero?) }
+      end
+
+      private
+
+      def against_best(row, words, subject, rivals)
+        new(row, "#{words} #{rivals.join(", ")}", subject, rivals.to_h { [_1, [_1, row]] }) do |ratio, best|
+          Verdict.new(format("%<ratio>.3f × %<best>s", ratio:, best:), yield(ratio))
+        end
       end
     end
 

@@ -11,7 +11,11 @@ module Bench
     # The most host time that each row may take, as a multiple of C++'s.
     HOST_COSTS = REPLAYS.to_h { |row| [row, 1.2] }
                         .merge(launch: 1.25, capture: 2, instantiate: 1.6, set_100: 3.5, set_10000: 3.5).freeze
-    SPEED_UPS = { chain_256: 1.25, branches_256: 3 }.freeze
+    OPTIMIZED = Contenders::OPTIMIZED
+    UNFUSED = Contenders::UNFUSED
+    # How many times faster than the same capture, unoptimized.
+    SPEED_UPS = Rows::SIZES.keys.to_h { |size| [:"chain_#{size}", 10] }
+                           .merge(branches_256: 3, neighbours_256: 5, neighbours_1K: 3.5).freeze
 
     ALL = [
       *HOST_COSTS.map { |row, limit| Target.at_most(row, limit) },
@@ -24,10 +28,9 @@ module Bench
       Target.at_most(:gemm, 1.05),
       Target.at_most(:round_trip, 1.1),
       Target.no_growth(:set_10000, from: :set_100, noise: 1.1),
-      *Rows::CHAINS.map(&:name).map do |row|
-        subject = Contenders::OPTIMIZED
-        SPEED_UPS.key?(row) ? Target.times_faster(row, SPEED_UPS[row], subject:) : Target.at_most(row, 1.03, subject:)
-      end
+      *SPEED_UPS.map { |row, factor| Target.times_faster(row, factor, subject: OPTIMIZED, rival: "cuda_graph") },
+      *Rows::STEPS.map { |row| Target.at_most(row.name, 1.2, subject: OPTIMIZED, rival: "torch.compile") },
+      *Rows::OPTIMIZED.map { |row| Target.no_slower(row.name, ["cuda_graph", UNFUSED], subject: OPTIMIZED) }
     ].freeze
   end
 end

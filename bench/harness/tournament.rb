@@ -10,8 +10,8 @@ module Bench
   class Tournament
     MIN_ROUNDS = 3
 
-    # A heat has up to `rounds`. Beyond the minimum, it starts none that would end after its share of `seconds`, to
-    # judge by the one before.
+    # A heat has up to `rounds`. Beyond the minimum, it starts none that would end after its share of what is left of
+    # `seconds`, to judge by the one before.
     def initialize(workers, rows:, heats: 1, rounds: 20, seconds: 50)
       @workers = workers
       @heats = heats
@@ -23,37 +23,43 @@ module Bench
 
     def run
       @workers.each { |worker| @results.descriptions[worker.name] = "did not start" }
-      (1..@heats).reduce(@workers) { |entrants, _| heat(entrants) }
+      finish = Subprocess.now + @seconds
+      @heats.downto(1).reduce(@workers) do |entrants, left|
+        heat(entrants, Subprocess.now + ((finish - Subprocess.now) / left))
+      end
       @results
+    ensure
+      @workers.each(&:stop)
     end
 
     private
 
-    # Returns those that started.
-    def heat(workers)
-      deadline = Subprocess.now + @seconds.fdiv(@heats)
+    # Returns those that started, and have a row left.
+    def heat(workers, deadline)
       entrants = start(workers)
       (1..@rounds).each do |count|
         started = Subprocess.now
         round(entrants)
         break if count * @heats >= MIN_ROUNDS && Subprocess.now - started > deadline - Subprocess.now
       end
-      entrants
-    ensure
-      workers.each(&:stop)
+      workers.reject(&:row).each(&:stop)
+      entrants.reject { |worker| @results.failed?(worker.name, worker.row) }
     end
 
     def round(entrants)
       @results.rows.each do |row|
-        row.turn.repeats.times { entrants.shuffle(random: @random).each { |worker| take_turn(worker, row) } }
+        takers = entrants.select { |worker| worker.takes?(row) }
+        row.turn.repeats_in(@results.rounds).times do
+          takers.shuffle(random: @random).each { |worker| take_turn(worker, row) }
+        end
       end
       @results.rounds += 1
     end
 
     # Last first, so that Python imports its libraries while C++ compiles.
     def start(workers)
-      started = workers.reverse.select { |worker| attempt(worker, nil) { worker.start } }
-      started.reverse.select { |worker| attempt(worker, nil) { enrol(worker) } }
+      started = workers.reverse.select { |worker| attempt(worker, worker.row) { worker.start } }
+      started.reverse.select { |worker| attempt(worker, worker.row) { enrol(worker) } }
     end
 
     def enrol(worker)

@@ -14,11 +14,15 @@ module Bench
     LAST_WORDS = 12
     MAX_AMOUNT = 100_000 # Keeps the counter within 32 bits.
 
-    attr_reader :name, :description
+    attr_reader :name, :row, :description
 
     # The block returns the command, and may build it first.
-    def initialize(name, start_seconds: 40, answer_seconds: 10, &command)
+    #
+    # @param row [Row, nil] the only row that it takes. Such a worker is slow to prepare, so a contender has one for
+    #   each row, all of one name. They prepare side by side, and last for all heats.
+    def initialize(name, row: nil, start_seconds: 40, answer_seconds: 10, &command)
       @name = name
+      @row = row
       @start_seconds = start_seconds
       @answer_seconds = answer_seconds
       @build = command
@@ -27,6 +31,9 @@ module Bench
 
     # Returns at once, so that slow imports overlap.
     def start
+      return @process if @process
+
+      @description = nil
       @command ||= @build.call
       @process = Subprocess.new(@command)
       @start_deadline = Subprocess.now + @start_seconds
@@ -34,10 +41,14 @@ module Bench
 
     # Waits for it to start. False if its library is not installed.
     def ready?
+      return true if @description
+
       deadline = [@start_deadline, Subprocess.now + 1].max # Waiting for another worker may have used up its time.
       @description = answer(/\A(?:ready (.+)|absent)\z/, deadline)[1]
       !@description.nil?
     end
+
+    def takes?(row) = @row.nil? || @row == row
 
     # The figures of `count` samples taken back to back, or nil if the library has no such operation.
     def measure(row, count)

@@ -75,13 +75,14 @@ def serve(path: str, requests: list[str]) -> None:
     jobs = {}
     for job, *_, elements in map(str.split, requests):
         if job == "solve_file":
-            jobs[job] = Solving(int(elements), read_triangle(path))
+            jobs[job, elements] = Solving(int(elements), read_triangle(path))
         elif job == "solve_poisson":
-            jobs[job] = Solving(int(elements), poisson_triangle(math.isqrt(int(elements))))
+            jobs[job, elements] = Solving(int(elements), poisson_triangle(math.isqrt(int(elements))))
 
     print(f"ready CuPy {cupy.__version__}, iterations {[job.iterations for job in jobs.values()]}", flush=True)
     for line in sys.stdin:
-        solving = jobs.get(line.split()[0])
+        job, *_, elements = line.split()
+        solving = jobs.get((job, elements))
         print("sample {} {}".format(*solving.sample()) if solving else "unsupported", flush=True)
 
 

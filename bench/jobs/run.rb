@@ -1,8 +1,8 @@
 #!/usr/bin/env ruby
 # frozen_string_literal: true
 
-# Times the examples as one graph, kernel by kernel, and beside CuPy's solver. Run it as `rake bench:jobs`.
-# docs/performance.md describes the method and the settings.
+# Times the examples and an encoder as graphs and kernel by kernel, beside CuPy's solver and PyTorch's encoder.
+# Run it as `rake bench:jobs`. docs/performance.md describes the method and the settings.
 
 $LOAD_PATH.unshift(File.expand_path("../../lib", __dir__))
 require_relative "../harness/command"
@@ -14,4 +14,4 @@ rows = command.rows(Bench::Lineup::ROWS).dup
 if !File.file?(matrix) && rows.reject! { |row| row.job == :solve_file }
   warn "Leaving out 1138_bus: set CUDA_GRAPH_MATRICES to the folder that holds 1138_bus.mtx"
 end
-exit command.run(rows, Bench::Lineup.contenders(rows, matrix), seconds: 32)
+exit command.run(rows, Bench::Lineup.contenders(rows, matrix), seconds: 90, targets: Bench::Lineup::TARGETS)

@@ -13,10 +13,10 @@ RSpec.describe "rake bench" do
   let(:launch) { Bench::Row.new(:launch, "a launch", calls: 50) }
 
   # A worker that evaluates `answer` for each request.
-  def scripted(name, answer, greeting: "ready scripted", **deadlines)
+  def scripted(name, answer, greeting: "ready scripted", **options)
     script = "$stdout.sync = true; puts #{greeting.inspect}; " \
              "$stdin.each_line.with_index { |line, index| job = line.split.first; puts(#{answer}) }"
-    Bench::Worker.new(name, **deadlines) { [RbConfig.ruby, "--disable-gems", "-e", script] }
+    Bench::Worker.new(name, **options) { [RbConfig.ruby, "--disable-gems", "-e", script] }
   end
 
   def play(*workers, rows: [replay, launch]) = Bench::Tournament.new(workers, rows:, rounds: 1).run
@@ -49,10 +49,25 @@ RSpec.describe "rake bench" do
       expect_figures([Bench::Contenders.ruby], Bench::Rows::CALLS.reject { _1.job == :gemm } + shrunk)
     end
 
-    it "gets the right answers from the examples, as a graph and kernel by kernel" do
-      rows = [small(:solve_poisson, elements: 64), small(:train, calls: 5, elements: 49)]
+    it "gets the right count for the fusion rows, plain, unfused and fused" do
+      rows = [small(:steps, nodes: 8, calls: 2, elements: 1100), small(:neighbours, nodes: 12, calls: 2, elements: 512)]
 
-      expect_figures(Bench::Lineup.contenders(rows, "unused.mtx").first(2), rows)
+      expect_figures(%i[ruby unfused optimized].map { Bench::Contenders.public_send(_1) }, rows + chains)
+    end
+
+    it "gets the right answers from the whole jobs, in every way" do
+      rows = [small(:solve_poisson, elements: 64), small(:solve_poisson, elements: 81),
+              small(:train, calls: 5, elements: 49), small(:encode, buffers: 4, elements: 32)]
+
+      expect_figures(Bench::Lineup.contenders(rows, "unused.mtx").first(4), rows)
+    end
+
+    it "times the optimizer with an empty cache and with a full one" do
+      turn = Bench::Row::Turn.new(0, 1, 1)
+      rows = [Bench::Row.new(:optimize_first, "the encoder", buffers: 4, elements: 32, turn:),
+              Bench::Row.new(:optimize_cached, "a chain", nodes: 5, buffers: 0, elements: 300, turn:)]
+
+      expect_figures(Bench::Lineup.contenders(rows, "unused.mtx").select { _1.name == "optimized" }, rows)
     end
 
     it "loses only the row whose matrix cannot be read" do
@@ -67,9 +82,9 @@ RSpec.describe "rake bench" do
   describe "the verdicts" do
     # The lines of the report, for figures given as { row => { contender => figure } }.
     def verdicts(figures)
-      results = Bench::Results.new(Bench::Rows::ALL)
+      results = Bench::Results.new(Bench::Rows::ALL + Bench::Lineup::ROWS)
       figures.each { |row, cells| cells.each { |name, figure| results.add(name, results.row(row), [figure]) } }
-      Bench::Report.new(results, Bench::Targets::ALL).to_s.squeeze(" ")
+      Bench::Report.new(results, Bench::Targets::ALL + Bench::Lineup::TARGETS).to_s.squeeze(" ")
     end
 
     it "hold a ratio to its limit" do
@@ -99,12 +114,22 @@ RSpec.describe "rake bench" do
     end
 
     it "judge the optimizer by its own figures" do
-      figures = { "C++" => 100.0, "cuda_graph" => 10.0, "optimized" => 50.0 }
+      figures = { "cuda_graph" => 100.0, "fuse: false" => 24.0, "optimized" => 25.0, "torch.compile" => 20.0 }
 
-      expect(verdicts(chain_256: figures, branches_256: figures, chain_4M: { **figures, "optimized" => 104.0 }))
-        .to include("1.25 times faster than C++ | 2.000 times | met |",
-                    "3 times faster than C++ | 2.000 times | MISSED |",
-                    "| chain_4M | at most 1.03 × C++ | 1.040 × | MISSED |")
+      expect(verdicts(chain_4M: figures, neighbours_1K: figures, steps_4M: figures, pair_256: figures))
+        .to include("| chain_4M | at least 10 times faster than cuda_graph | 4.000 times | MISSED |",
+                    "| neighbours_1K | at least 3.5 times faster than cuda_graph | 4.000 times | met |",
+                    "| steps_4M | at most 1.2 × torch.compile | 1.250 × | MISSED |",
+                    "| pair_256 | at most 1.03 × cuda_graph, fuse: false | 1.042 × fuse: false | MISSED |")
+    end
+
+    it "judge the whole jobs, and the time to optimize" do
+      figures = { "one graph" => 125.0, "fuse: false" => 99.0, "optimized" => 100.0, "torch.compile" => 110.0 }
+
+      expect(verdicts(encoder_16: figures, first_chain: figures, cached_chain: figures))
+        .to include("| encoder_16 | at least 1.3 times faster than one graph | 1.250 times | MISSED |",
+                    "| 0.909 × torch.compile | met |", "| 1.010 × fuse: false | met |",
+                    "| under 500 ms | 100.0 ms | met |", "| under 50 ms | 100.0 ms | MISSED |")
     end
 
     it "see growth, and one object in 500 replays" do
@@ -135,6 +160,22 @@ RSpec.describe "rake bench" do
                                     rows: [replay], heats: 3, rounds: 1).run
 
     expect([results.rounds, results.median("a", replay)]).to eq([3, 5.0])
+  end
+
+  it "keeps the worker of a single row for all heats, and loses only that row if it cannot start" do
+    workers = [scripted("a", %("sample " + ((index + 1) * 50_000).to_s + " 50"), row: replay),
+               scripted("a", "nil", greeting: "no compiler", row: launch, start_seconds: 0)]
+    results = Bench::Tournament.new(workers, rows: [replay, launch], heats: 3, rounds: 1).run
+
+    expect(results.median("a", replay)).to eq(12.0)
+    expect(results.failures).to match(["a", launch] => include("no compiler"))
+  end
+
+  it "gives a row turns only in as many rounds as it asks for" do
+    once = Bench::Row.new(:replay, "a replay", turn: Bench::Row::Turn.new(0, 1, 1, 1))
+    results = Bench::Tournament.new([scripted("a", '"sample " + (index + 1).to_s + "000 1"')], rows: [once]).run
+
+    expect([results.rounds, results.median("a", once)]).to eq([20, 1.0])
   end
 
   it "prints microseconds, and ratios to the first contender" do

@@ -1,28 +1,19 @@
 # frozen_string_literal: true
 
-require_relative "workbench"
+require_relative "replays"
 
 module Bench
   # Chains of kernels on arrays, captured on one stream.
-  class Chains < Workbench
-    BLOCK = 256
-
-    # @param options for Graph#instantiate
-    def initialize(**options)
-      super()
-      @options = options
-      @works = {}
-    end
-
+  class Chains < Replays
     private
 
     def perform(request)
       return unless %i[chains chains_queued].include?(request.job)
 
-      arrays, executable = @works[request.to_h.slice(:nodes, :buffers, :elements)] ||= prepare(request)
+      arrays, executable = work_for(request)
       arrays.each { |array| @stream.memset(array) }
       @stream.synchronize
-      time(executable, request).tap { arrays.each { |array| over(:tally, array, @counter) } }
+      time(executable, request).tap { arrays.each { |array| over(:tally, array.length, array, @counter) } }
     end
 
     def time(executable, request)
@@ -37,14 +28,10 @@ module Bench
     def prepare(request)
       ones, *arrays = Array.new(1 + request.buffers) { CudaGraph::Buffer.new(request.elements, dtype: :int32) }
       @stream.memset(ones, 1)
-      graph = CudaGraph::Graph.capture(stream: @stream) do
-        arrays.each { |array| (request.nodes / request.buffers).times { over(:accumulate, ones, array) } }
+      executable = instantiate do
+        arrays.each { |array| (request.nodes / request.buffers).times { over(:accumulate, ones.length, ones, array) } }
       end
-      [arrays, graph.instantiate(**@options)]
-    end
-
-    def over(kernel, input, output)
-      @stream.launch(@program[kernel], input.length, input, output, threads: input.length, block: BLOCK)
+      [arrays, executable]
     end
   end
 end

@@ -1,6 +1,9 @@
 # frozen_string_literal: true
 
 module Bench
+  # For Graph#instantiate, by the worker's argument.
+  OPTIONS = { "optimize" => { optimize: true }, "unfused" => { optimize: true, fuse: false } }.freeze
+
   Request = Struct.new(:job, :nodes, :calls, :amount, :buffers, :elements) do
     def self.parse(line)
       job, *sizes = line.split
@@ -25,7 +28,7 @@ module Bench
 
   # Times a block, in nanoseconds.
   module Timing
-    private
+    module_function
 
     def timed
       started = Process.clock_gettime(Process::CLOCK_MONOTONIC, :nanosecond)
