@@ -128,7 +128,8 @@ RSpec.describe "A wait", :subprocess do
         Buffer.new(4).then { |cell| Graph.capture { |s| 2.times { s.launch(first, cell, threads: 1) } } }
       end
       found = delays(instantiate: -> { graphs.rotate!.first.instantiate(optimize: true) })
-      [found, graphs.first.instantiate(optimize: true).run.optimized_graph.reasons.map(&:programmatic?) == [true]]
+      unfused = graphs.first.instantiate(optimize: true, fuse: false).run
+      [found, unfused.optimized_graph.reasons.map(&:programmatic?) == [true]]
     RUBY
   end
 

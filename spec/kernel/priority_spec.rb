@@ -60,7 +60,7 @@ RSpec.describe "A priority" do
     skip "needs programmatic edges" if CudaGraph::Device.current.compute_capability_major < 9
     double = CudaGraph.compile("__global__ void twice(int* x) { *x = *x * 2 + 1; }")[:twice]
     graph = capture(stream: urgent) { |stream| 2.times { stream.launch(double, digits, threads: 1) } }
-    executable = graph.instantiate(optimize: true).run
+    executable = graph.instantiate(optimize: true, fuse: false).run
     expect(executable.optimized_graph.reason(*graph.nodes)).to be_programmatic
     executable.update_node(graph.nodes.last, priority: 0).run
     expect(executable.optimized_graph.reason(*graph.nodes).objection).to include("same priority")

@@ -180,9 +180,11 @@ RSpec.describe "Optimizing into branches" do
     expect([many.root_node_count, many.reasons.map(&:kind).uniq]).to eq([8, [:shared_branch]])
   end
 
-  it "gives a branch to a single kernel that loops, since it may run for long" do
-    pair = optimized { |stream| 2.times { stream.launch(own(:strided), cells, cells, 4, threads: 1) } }
-    expect(pair.run.optimized_graph.root_node_count).to eq(2)
+  it "gives a branch to a single kernel that loops for long, but not to one that takes a few turns" do
+    pairs = [256, 4].map do |turns|
+      optimized { |stream| 2.times { stream.launch(own(:strided), cells(turns), cells(turns), turns, threads: 1) } }
+    end
+    expect(pairs.map { |pair| pair.run.optimized_graph.root_node_count }).to eq([2, 1])
   end
 
   it "makes branches for copies on the card and large memsets, but not for transfers and small memsets" do

@@ -56,12 +56,16 @@ RSpec.describe "Changing an optimized executable" do
     expect(first.to_a.first).to eq((33 * 31) + 2)
   end
 
-  it "keeps its edges through a set, even to a size that would have been given others" do
-    sized = lambda do |threads|
-      between_chains { |stream| stream.launch(kernel(:saxpy), 0, 1, nil, nil, threads: CudaGraph.param(:n, threads)) }
+  context "without fusing" do
+    let(:fuse) { false }
+
+    it "keeps its edges through a set, even to a size that would have been given others" do
+      sized = lambda do |threads|
+        between_chains { |stream| stream.launch(kernel(:saxpy), 0, 1, nil, nil, threads: CudaGraph.param(:n, threads)) }
+      end
+      both = [sized[1].set(n: 4 << 20), sized[4 << 20]]
+      expect(both.map { |it| it.optimized_graph.ordered?(:a_last, :b_first) }).to eq([false, true])
     end
-    both = [sized[1].set(n: 4 << 20), sized[4 << 20]]
-    expect(both.map { |it| it.optimized_graph.ordered?(:a_last, :b_first) }).to eq([false, true])
   end
 
   it "is as it was after a change that is refused" do

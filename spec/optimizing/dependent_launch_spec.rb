@@ -8,6 +8,8 @@ RSpec.describe "Programmatic edges" do
 
   before { skip "they need compute capability 9.0" unless programmatic_card? }
 
+  def fuse = false
+
   def objections(executable) = executable.optimized_graph.reasons.map(&:objection)
 
   def pair_of(kernel, buffer = cells) = optimized { |stream| 2.times { stream.launch(kernel, buffer, 1, threads: 4) } }
@@ -36,7 +38,7 @@ RSpec.describe "Programmatic edges" do
         rotations(stream, buffers, 20)
         stream.while_loop(turns, label: :loop) { |body| rotations(body, buffers, 4) && add(body, turns, -1) }
         stream.memset(turns, 3)
-      end.instantiate(optimize:).run(times: 5)
+      end.instantiate(optimize:, fuse:).run(times: 5)
       graphs = optimize ? [executable.optimized_graph, *executable.optimized_graph.nested(:loop)] : []
       expect(graphs.map { |graph| graph.reasons.count(&:programmatic?) }).to eq([19, 4].first(graphs.length))
     end
@@ -48,7 +50,7 @@ RSpec.describe "Programmatic edges" do
       fusable = CudaGraph.compile(File.read(OptimizingHelpers::KERNELS), options:)[:fusable]
       plain, fast = both_ways(64, :float32) do |optimize, buffers|
         graph = capture { |s| 6.times { |index| s.launch(fusable, *buffers.rotate(index), 1.1, threads: 64) } }
-        executable = graph.instantiate(optimize:).run
+        executable = graph.instantiate(optimize:, fuse:).run
         expect(objections(executable)).to all(be_nil) if optimize
       end
       expect([options, fast]).to eq([options, plain])
@@ -60,7 +62,7 @@ RSpec.describe "Programmatic edges" do
       fusable = CudaGraph.load(OptimizingHelpers::KERNELS, options:, compiler: :nvcc)[:fusable]
       plain, fast = both_ways(64, :float32) do |optimize, buffers|
         graph = capture { |s| 6.times { |index| s.launch(fusable, *buffers.rotate(index), 1.1, threads: 64) } }
-        executable = graph.instantiate(optimize:).run
+        executable = graph.instantiate(optimize:, fuse:).run
         expect(objections(executable)).to eq([nil] * 5) if optimize
       end
       expect([options, fast]).to eq([options, plain])
@@ -113,13 +115,13 @@ RSpec.describe "Programmatic edges" do
       stream.launch(kernel(:set_condition), condition, 1, threads: 1)
       stream.if_then(condition)
     end
-    expect(objections(executable.run)).to match([/sets a Condition/, nil])
+    expect(objections(executable.run)).to match([/sets a Condition/, /only kernels/])
   end
 
   it "give way around a kernel that is disabled, which then switches in place" do
     handles = []
     plain, fast = both_ways(size) do |optimize, buffers|
-      executable = capture { |stream| rotations(stream, buffers, 5) }.instantiate(optimize:)
+      executable = capture { |stream| rotations(stream, buffers, 5) }.instantiate(optimize:, fuse:)
       handles = %i[disable enable disable enable].map { |change| executable.public_send(change, "2").launch.handle }
       expect(objections(executable)).to match([nil, /disabled/, /disabled/, nil]) if optimize
     end
@@ -149,7 +151,7 @@ RSpec.describe "Programmatic edges" do
   it "are not used before compute capability 9.0", :simulator do
     script = "x = Buffer.new(1, dtype: :int32)
               graph = Graph.capture { |s| 2.times { s.launch(program[:add], x, 1, threads: 1) } }
-              puts graph.instantiate(optimize: true).optimized_graph.reasons.first.objection"
+              puts graph.instantiate(optimize: true, fuse: false).optimized_graph.reasons.first.objection"
     expect(output_of(script, env: { "CUDA_GRAPH_SIMULATE" => "sm_86" })).to include("need compute capability 9.0")
   end
 end

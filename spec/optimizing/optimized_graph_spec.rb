@@ -5,6 +5,7 @@ require_relative "optimizing_helpers"
 RSpec.describe CudaGraph::OptimizedGraph do
   include OptimizingHelpers
 
+  let(:fuse) { false }
   let(:executable) do
     buffer = cells
     optimized(name: "pipeline") do |stream|
@@ -31,13 +32,15 @@ RSpec.describe CudaGraph::OptimizedGraph do
 
   it "explains each edge in words" do
     skip "it needs compute capability 9.0" unless programmatic_card?
+    unfused = "not fused: the executable was made with fuse: false"
+    ordinary = "#{unfused}; not programmatic: only kernels can have a programmatic edge between them"
     expect(graph.to_s).to eq(<<~TEXT.chomp)
-      nodes: 4, roots: 1, edges: 3, programmatic: 1, dropped: 4
-      0 -> 2: node 2 "first" writes a buffer of 4 uint32 that node 0 "fill" writes
-      2 => 4: node 4 "second" writes a buffer of 4 uint32 that node 2 "first" writes
-      4 -> 5: node 5 "choice" is of type :if, which always keeps its order
-      in node 5 (if): nodes: 2, roots: 1, edges: 1, programmatic: 0, dropped: 0
-        0 -> 1: they are independent, but another branch would cost more than it saves
+      nodes: 4, roots: 1, edges: 3, programmatic: 1, dropped: 4, kernels: 3
+      0 -> 2: node 2 "first" writes a buffer of 4 uint32 that node 0 "fill" writes; #{ordinary}
+      2 => 4: node 4 "second" writes a buffer of 4 uint32 that node 2 "first" writes; #{unfused}
+      4 -> 5: node 5 "choice" is of type :if, which always keeps its order; #{ordinary}
+      in node 5 (if): nodes: 2, roots: 1, edges: 1, programmatic: 0, dropped: 0, kernels: 0
+        0 -> 1: they are independent, but another branch would cost more than it saves; #{ordinary}
     TEXT
   end
 

@@ -25,7 +25,10 @@ module OptimizingHelpers
     (1..4).map { |cell| (0...LENGTH).cycle(chains).reduce(cell) { |x, salt| ((x * 31) + salt) % (2**32) } }
   end
 
-  def optimized(...) = capture(...).instantiate(optimize: true)
+  # Specs about the edges between kernels override it.
+  def fuse = true
+
+  def optimized(...) = capture(...).instantiate(optimize: true, fuse:)
 
   # Two independent chains, a and b, with the block's work captured between them.
   def between_chains(first = cells, second = cells)

@@ -18,15 +18,15 @@ class RandomKernelProgram
 
   attr_reader :buffers, :launches, :executable
 
-  def initialize(seed, width, kernels, optimize:)
+  def initialize(seed, width, kernels, **options)
     random = Random.new(seed)
     @buffers = Array.new(random.rand(4..12)) { cells(width) }
-    @launches = Array.new(random.rand(2..(seed.even? ? 3 : 16))) do |index|
+    @launches = Array.new(random.rand(2..(seed.even? ? 3 : 28))) do |index|
       ends = Array.new(2) { random.rand(@buffers.length) }
       Launch.new("n#{index}", kernels.recipes.sample(random:), *ends, random.rand(4))
     end
     @arguments = @launches.map { |launch| arguments(launch) }
-    @executable = record(kernels.program, width).instantiate(optimize:)
+    @executable = record(kernels.program, width).instantiate(**options)
   end
 
   # The pairs of launches that must keep their order and have lost it.

@@ -35,7 +35,9 @@ RSpec.describe "Random programs with aliasing, changed at random" do
   it "keep every needed order when the kernels are random too, and see through the plain ones" do
     files, seeds, width = CudaGraph.backend == :cuda ? [4, 300, 8192] : [1, 300, 4]
     graphs = Array.new(files) { |file| RandomKernels.new(file, 64) }.product([*0...seeds]).map do |kernels, seed|
-      plain, fast = [false, true].map { |optimize| RandomKernelProgram.new(seed, width, kernels, optimize:) }
+      plain, fast = [false, true].map do |optimize|
+        RandomKernelProgram.new(seed, width, kernels, optimize:, fuse: false)
+      end
       expect([seed, fast.lost_orders, fast.needlessly_opaque]).to eq([seed, [], []])
       results = [fast, plain].map { |it| it.executable.run(times: 2) && it.buffers.map(&:to_binary) }
       expect([seed, results.first]).to eq([seed, results.last])

@@ -173,7 +173,7 @@ RSpec.describe "Compiling with nvcc", :nvcc do
         x = Buffer.new(1, dtype: :int32)
         graph = Graph.capture { 2.times { k.launch(x, threads: 1) } }
         [interrupted(-> { Process.kill("INT", $$) }) { graph.instantiate(optimize: true) },
-         graph.instantiate(optimize: true).run.optimized_graph.reasons.count(&:programmatic?), x[0]]
+         graph.instantiate(optimize: true, fuse: false).run.optimized_graph.reasons.count(&:programmatic?), x[0]]
       RUBY
       expect(outcomes).to eq([["Interrupt", [], []], 1, 2])
     end
