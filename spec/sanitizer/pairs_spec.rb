@@ -11,7 +11,8 @@ RSpec.describe "The sanitizer" do
       before { skip "needs compute capability 9.0" unless pair.runs_here? }
 
       it "finds the bug: #{pair.kind}", :simulator do
-        expect { pair.run(cured: false) }.to raise_error(CudaGraph::Error, Sanitizer::KINDS.fetch(pair.kind))
+        error = pair.kind == "too many registers" ? ArgumentError : CudaGraph::Error
+        expect { pair.run(cured: false) }.to raise_error(error, Sanitizer::KINDS.fetch(pair.kind))
       end
 
       it "passes the cure, which computes the right values" do

@@ -15,7 +15,7 @@ use std::time::Duration;
 use crate::occupancy::{KernelResources, Multiprocessor};
 use crate::op::{GraphShape, LaunchRef, Work};
 use crate::plan::{Plan, Step, StepId};
-use crate::{DType, Device, Placement, Result};
+use crate::{DType, Device, Kernel, Placement, Result};
 
 /// A back end's name for a stream, event, module, function or graph. On a GPU, the driver's pointer.
 pub type Handle = u64;
@@ -108,6 +108,19 @@ pub enum Resource {
     Event(Handle),
 }
 
+/// What the program has waited for.
+#[derive(Clone, Copy)]
+pub enum Awaited {
+    Stream(Handle),
+    Event(Handle),
+    /// The work that was given the allocation at `start`. Any host block may have been given pinned memory.
+    Users {
+        start: u64,
+        placement: Placement,
+    },
+    Everything,
+}
+
 pub trait Backend: Send + Sync {
     fn cards(&self) -> &[Card];
     /// The CUDA release that the driver supports, major and minor, where there is a driver.
@@ -143,6 +156,11 @@ pub trait Backend: Send + Sync {
     /// How many blocks the driver says that the card holds at once, where there is a driver.
     fn resident_blocks(&self, _: Device, _: &Function, _block: [u32; 3], _shared_bytes: u32) -> Result<Option<u32>> {
         Ok(None)
+    }
+    /// Lets a back end without machine code refuse what a card would, by [`Kernel::check_fit`]. Returns whether its
+    /// consent holds for later launches too.
+    fn admit_launch(&self, _: &Kernel, _block: [u32; 3]) -> Result<bool> {
+        Ok(true)
     }
     /// The address and size of a variable that the module defines.
     fn variable(&self, device: Device, module: Handle, symbol: &str) -> Result<(u64, usize)>;
@@ -190,6 +208,11 @@ pub trait Backend: Send + Sync {
     fn create_event(&self, device: Device, options: EventOptions) -> Result<Handle>;
     /// Whether the event's last record completed within `limit`.
     fn wait_for_event(&self, device: Device, event: Handle, limit: Duration) -> Result<bool>;
+    /// The program has waited, so what it queues from now on comes later. Polling is no such wait, and a wait for work
+    /// that polling has seen finish reaches the back end in no other way.
+    fn note_wait(&self, _: Awaited) {}
+    /// The same for a stream, whose next work comes after what has finished on `earlier`.
+    fn note_order(&self, _earlier: Handle, _later: Handle) {}
     fn milliseconds_between(&self, device: Device, start: Handle, stop: Handle) -> Result<f64>;
 
     /// Builds the back end's own graph, for other libraries to look at.

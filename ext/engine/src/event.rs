@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use crate::backend::{EventOptions, Handle, Resource};
+use crate::backend::{Awaited, EventOptions, Handle, Resource};
 use crate::release::Owned;
 use crate::runtime::unique_id;
 use crate::{Caller, Device, Result, failures};
@@ -54,15 +54,16 @@ impl Event {
 
     pub fn synchronize<C: Caller>(&self, caller: &C) -> Result<(), C::Error> {
         caller.wait_until(|limit| self.wait(limit))?;
-        self.deliver_failure(caller)
+        self.end_wait(caller)
     }
 
     pub fn is_completed<C: Caller>(&self, caller: &C) -> Result<bool, C::Error> {
         let is_completed = caller.without_gvl_if_blocking(|| self.wait(Duration::ZERO))?;
-        if is_completed { self.deliver_failure(caller).map(|()| true) } else { Ok(false) }
+        if is_completed { self.end_wait(caller).map(|()| true) } else { Ok(false) }
     }
 
-    fn deliver_failure<C: Caller>(&self, caller: &C) -> Result<(), C::Error> {
+    fn end_wait<C: Caller>(&self, caller: &C) -> Result<(), C::Error> {
+        self.device().backend().note_wait(Awaited::Event(self.handle()));
         failures::deliver_to(caller, |stream| self.stream() == Some(stream))
     }
 

@@ -20,6 +20,10 @@ pub fn note_fork() {
     FORKED.store(true, Ordering::Relaxed);
 }
 
+pub(crate) fn started() -> Option<&'static dyn Backend> {
+    BACKEND.get().map(Box::as_ref)
+}
+
 pub fn is_forked() -> bool {
     FORKED.load(Ordering::Relaxed)
 }

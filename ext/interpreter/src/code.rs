@@ -7,6 +7,7 @@ use std::sync::Arc;
 use ptx::syntax::Position;
 use ptx::{EntityRef, FunctionId, LocationId};
 
+use crate::decode::Flow;
 use crate::fault::Outcome;
 use crate::machine::Context;
 use crate::registers::{Mask, Predicate, Register, Registers, Source};
@@ -18,6 +19,8 @@ pub struct Kernel {
     pub code: Vec<Step>,
     /// Where each step came from.
     pub debug_locations: Vec<DebugLocation>,
+    /// That of each step's instruction. Steps that the decoder adds have none.
+    pub flows: Vec<Option<Arc<Flow>>>,
     /// The steps before this compute values that hold for the whole launch.
     pub prologue_end: usize,
     /// The kernel itself is the first.
@@ -122,6 +125,7 @@ impl Kernel {
 
     pub fn push(&mut self, step: Step, origin: DebugLocation) {
         self.code.push(step);
+        self.flows.push(None);
         self.debug_locations.push(origin);
     }
 

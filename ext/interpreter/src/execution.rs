@@ -1,11 +1,12 @@
 //! One launch, and the scheduling of its clusters.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 
 use crate::address::MAX_CLUSTER_BLOCKS;
 use crate::machine::{Cluster, Grid, Progress};
-use crate::{Fault, Finding, Footprint, Memory, Module};
+use crate::{Fault, FaultKind, Finding, FindingKind, FirstAccess, Footprint, Memory, Module};
 
 const MAX_BLOCK_THREADS: u64 = 1024;
 const THREADS_PER_SM: usize = 2048;
@@ -31,6 +32,19 @@ pub struct Launch {
     pub budget: u64,
     /// Whether to look for [`Finding`]s.
     pub is_sanitized: bool,
+    /// Within an allocation that has any of these, the kernel may touch nothing else.
+    pub slices: Vec<Slice>,
+}
+
+/// The memory that a kernel was given through one pointer.
+#[derive(Clone, Debug)]
+pub struct Slice {
+    /// Counted from 1.
+    pub argument: usize,
+    pub addresses: Range<u64>,
+    /// Whether the kernel has any load through that pointer.
+    pub may_read: bool,
+    pub may_write: bool,
 }
 
 /// What a kernel can ask of the world outside memory.
@@ -55,6 +69,8 @@ pub struct Execution {
     /// How many clusters in a row have had a turn, and could not run at all.
     blocked_turns: usize,
     fault: Option<Fault>,
+    /// Uses of uninitialized values wait for the end, since a race that is yet to be found may be their cause.
+    held: Vec<Finding>,
 }
 
 impl Execution {
@@ -91,6 +107,7 @@ impl Execution {
             blocked_turns: 0,
             next: (!launch.grid.contains(&0)).then_some([0; 3]),
             fault: None,
+            held: Vec::new(),
             grid: Grid::new(kernel, launch),
         })
     }
@@ -112,7 +129,17 @@ impl Execution {
 
     /// What has been found since the last call. A launch has one finding of each kind for each instruction.
     pub fn take_findings(&mut self) -> Vec<Finding> {
-        std::mem::take(&mut self.grid.findings.new)
+        let mut found = std::mem::take(&mut self.grid.findings.new);
+        self.held.extend(found.extract_if(.., |finding| finding.kind == FindingKind::Uninitialized));
+        if self.fault.as_ref().map_or(self.resident.is_empty(), |fault| fault.kind != FaultKind::SharedRace) {
+            found.append(&mut self.held);
+        }
+        found
+    }
+
+    /// For each allocation, its first access of each kind. Only a launch that is sanitized has any.
+    pub fn take_first_accesses(&mut self) -> Vec<FirstAccess> {
+        std::mem::take(&mut self.grid.first_accesses)
     }
 
     /// The global bytes that the launch has touched.

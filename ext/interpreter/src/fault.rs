@@ -45,6 +45,10 @@ pub enum FindingKind {
     Race,
     /// An access to the destination of an asynchronous copy that has not been waited for.
     UnfinishedCopy,
+    /// A use of memory that nothing wrote.
+    Uninitialized,
+    /// An access to a part of a buffer that the kernel was not given.
+    OutsideSlice,
 }
 
 impl FindingKind {

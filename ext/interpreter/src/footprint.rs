@@ -52,6 +52,9 @@ const PAGE_WORDS: usize = 128;
 /// `run`, and anything else falls into a sparse bitmap.
 #[derive(Default)]
 pub(crate) struct Recorder {
+    /// Offsets whose access needs no closer look: none before the first, and then all, or else the slice last used.
+    pub cleared: Range<u64>,
+    pub has_first_access: bool,
     run: Range<u64>,
     pages: Vec<Option<Box<[u64; PAGE_WORDS]>>>,
 }

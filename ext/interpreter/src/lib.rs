@@ -16,14 +16,16 @@ mod fault;
 mod footprint;
 mod instructions;
 mod machine;
+mod marks;
 mod memory;
 mod module;
 mod numeric;
 mod race;
 mod registers;
 
-pub use execution::{Execution, Host, Launch};
+pub use execution::{Execution, Host, Launch, Slice};
 pub use fault::{Fault, FaultKind, Finding, FindingKind};
 pub use footprint::{Access, Footprint};
-pub use memory::Memory;
+pub use machine::FirstAccess;
+pub use memory::{Memory, SavedMarks};
 pub use module::Module;

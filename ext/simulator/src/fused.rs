@@ -5,13 +5,13 @@
 
 use engine::plan::{Action, StepId};
 use engine::{Buffer, Error, Result};
-use interpreter::Access;
+use interpreter::{Access, SavedMarks};
 
 use crate::machine::Machine;
 use crate::script::Script;
 
 /// What the buffers that a fused kernel may write held before it.
-pub struct Snapshot(Vec<(u64, Vec<u8>)>);
+pub struct Snapshot(Vec<(u64, Vec<u8>)>, SavedMarks);
 
 impl Snapshot {
     pub fn take(script: &Script, fused: StepId, machine: &Machine) -> Result<Self> {
@@ -22,10 +22,12 @@ impl Snapshot {
         written.dedup();
         let copy =
             |it: &Buffer| Ok((it.address(), machine.with_bytes(it.address(), it.bytesize(), |bytes| bytes.to_vec())?));
-        written.into_iter().map(copy).collect::<Result<_>>().map(Self)
+        let marks = machine.memory.lock().save_marks(written.iter().map(|buffer| buffer.address()));
+        Ok(Self(written.into_iter().map(copy).collect::<Result<_>>()?, marks))
     }
 
     pub fn restore(self, machine: &Machine) -> Result<()> {
+        machine.memory.lock().restore_marks(self.1);
         self.0
             .iter()
             .try_for_each(|(address, old)| machine.with_bytes(*address, old.len(), |it| it.copy_from_slice(old)))
@@ -46,7 +48,7 @@ impl Script {
     }
 
     /// Those, and all the steps nested in them.
-    fn members(&self, fused: StepId) -> Vec<StepId> {
+    pub fn members(&self, fused: StepId) -> Vec<StepId> {
         let originals = self.originals(fused).unwrap_or_default();
         let (mut all, mut next) = (Vec::from_iter(originals.iter().map(|&index| StepId { index, ..fused })), 0);
         while let Some(&id) = all.get(next) {

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
+use engine::backend::Handle;
 use engine::host;
 use engine::op::{ConditionalKind, EventOp, Work};
 use engine::plan::{Action, StepId};
@@ -11,11 +12,12 @@ use engine::{Error, Result};
 use interpreter::Footprint;
 
 use crate::fused::{self, Snapshot};
-use crate::hazards::Tracker;
+use crate::hazards::{Actor, Clock, Tracker};
 use crate::machine::Machine;
 use crate::processor::{Outcome, Processor, Running};
 use crate::sanitizer::Sanitize;
 use crate::scheduler::{Scheduler, Signal};
+use crate::scratch::LiveScratch;
 use crate::script::Script;
 
 /// Warp instructions between chances for other streams to run.
@@ -47,10 +49,22 @@ impl Frame {
     }
 }
 
+/// Where a job was queued, and after what.
+pub struct Queueing {
+    pub scheduler: &'static Scheduler,
+    pub stream: Handle,
+    pub is_blocking: bool,
+    /// It starts when all these have been raised.
+    pub gates: Vec<Signal>,
+    /// What comes before its next step.
+    pub clock: Clock,
+}
+
 pub struct Job {
     script: Arc<Script>,
     /// `None` in a check for races, which runs no host block.
-    scheduler: Option<&'static Scheduler>,
+    queueing: Option<Queueing>,
+    has_started: bool,
     /// What each record step raises, and what each wait step waits for.
     signals: HashMap<StepId, Signal>,
     stack: Vec<Frame>,
@@ -58,6 +72,7 @@ pub struct Job {
     activity: Option<Activity>,
     processor: Processor,
     sanitize: Sanitize,
+    scratch: LiveScratch,
     /// Dropped at the first hazard.
     tracker: Option<Tracker>,
     /// After a fault, the remaining steps only release whoever waits for them.
@@ -75,19 +90,21 @@ enum Activity {
 }
 
 impl Job {
-    pub fn new(script: Arc<Script>, scheduler: Option<&'static Scheduler>, signals: HashMap<StepId, Signal>) -> Self {
+    pub fn new(script: Arc<Script>, queueing: Option<Queueing>, signals: HashMap<StepId, Signal>) -> Self {
         let sanitize = Sanitize::current();
-        let processor = Processor::new(&script, scheduler.is_some(), sanitize != Sanitize::Off || scheduler.is_none());
+        let processor = Processor::new(&script, queueing.is_some(), sanitize != Sanitize::Off || queueing.is_none());
         let (stack, tracker) =
             (vec![Frame { subplan: 0, position: 0, entered: 0, unfused: None }], Some(Tracker::default()));
         Self {
             script,
-            scheduler,
+            queueing,
+            has_started: false,
             signals,
             stack,
             activity: None,
             processor,
             sanitize,
+            scratch: LiveScratch::default(),
             tracker,
             has_failed: false,
             errors: Vec::new(),
@@ -97,20 +114,27 @@ impl Job {
     }
 
     pub fn blocked_on(&self) -> Option<&Signal> {
-        let Some(Activity::Await(signal)) = &self.activity else { return None };
-        signal.get().is_none().then_some(signal)
+        let awaited = if let Some(Activity::Await(signal)) = &self.activity { Some(signal) } else { None };
+        self.queueing.iter().flat_map(|it| &it.gates).chain(awaited).find(|signal| signal.get().is_none())
     }
 
-    /// The signals of a finished job's record steps.
-    pub fn into_records(self) -> Vec<Signal> {
+    /// The signals of a finished job's record steps, and the clock at its end.
+    pub fn into_records(self) -> (Vec<Signal>, Clock) {
         let is_record =
             |id: &StepId| matches!(self.script.step(*id).action, Action::Work(Work::Event(EventOp::Record(_))));
-        self.signals.into_iter().filter(|(id, _)| is_record(id)).map(|(_, signal)| signal).collect()
+        let records = self.signals.into_iter().filter(|(id, _)| is_record(id)).map(|(_, signal)| signal).collect();
+        (records, self.queueing.map(|queueing| queueing.clock).unwrap_or_default())
     }
 
     /// An error is reported before the next step, which may be a record that someone is waiting for.
     pub fn advance(&mut self, machine: &Machine, report: &mut dyn FnMut(Error)) -> Progress {
         let (script, turn_ends) = (self.script.clone(), self.processor.executed() + TURN);
+        if let Some(Queueing { scheduler, stream, is_blocking, gates, clock }) = &mut self.queueing
+            && !std::mem::replace(&mut self.has_started, true)
+        {
+            gates.clear();
+            scheduler.history.lock().start_job(*stream, *is_blocking, clock);
+        }
         while let Some(frame) = self.stack.last() {
             if self.blocked_on().is_some() {
                 return Progress::Blocked;
@@ -128,6 +152,9 @@ impl Job {
                 self.fail(id, error);
             }
             self.errors.drain(..).for_each(&mut *report);
+        }
+        if let Some(Queueing { scheduler, stream, is_blocking, clock, .. }) = &self.queueing {
+            scheduler.history.lock().finish_job(*stream, *is_blocking, &script, clock);
         }
         Progress::Finished
     }
@@ -152,7 +179,7 @@ impl Job {
         for mut finding in std::mem::take(&mut self.processor.findings) {
             self.name_node(id, &mut finding.error);
             self.unexplained = None;
-            let is_wanted = finding.is_race && self.scheduler.is_none();
+            let is_wanted = finding.is_race && self.queueing.is_none();
             if let Err(error) = if is_wanted { Sanitize::Raise } else { self.sanitize }.report(finding) {
                 self.errors.push(error);
                 return true;
@@ -168,6 +195,7 @@ impl Job {
     }
 
     fn enter_subplan(&mut self, subplan: u32) {
+        self.scratch.end(&self.script.subplans[subplan as usize]);
         let entered = self.tracker.as_ref().map_or(0, Tracker::time);
         self.stack.push(Frame { subplan, position: 0, entered, unfused: None });
     }
@@ -189,23 +217,33 @@ impl Job {
     fn step(&mut self, script: &Script, id: StepId, machine: &Machine) -> Result<()> {
         let step = script.step(id);
         let (mut nested, depth) = (None, self.stack.len());
+        if self.activity.is_none() && self.sanitize != Sanitize::Off {
+            self.scratch.begin(script, id, machine);
+        }
         match (self.activity.take(), &step.action) {
             (Some(Activity::Kernel(running)), _) => {
                 let outcome = self.processor.resume(running, machine);
                 self.settle(id, outcome, machine)?;
             }
-            (Some(Activity::Await(_)), _) => {}
+            (Some(Activity::Await(signal)), _) => {
+                if let (Some(queueing), Some((_, clock))) = (&mut self.queueing, signal.get()) {
+                    queueing.clock.join(clock);
+                }
+            }
             (None, Action::Child(subplan)) => nested = Some(*subplan),
             // A lone record is raised by the scheduler, once the job is off its stream.
             (None, Action::Work(Work::Event(EventOp::Record(_)))) if script.is_graph => {
-                self.scheduler.zip(self.signals.get(&id)).inspect(|(scheduler, signal)| scheduler.raise(signal));
+                if let (Some(queueing), Some(signal)) = (&self.queueing, self.signals.get(&id)) {
+                    queueing.scheduler.raise(signal, &queueing.clock);
+                }
             }
             (None, Action::Work(Work::Event(EventOp::Wait(_)))) => {
                 self.activity = self.signals.get(&id).cloned().map(Activity::Await)
             }
             (None, Action::Work(Work::Host(call))) if self.has_failed => host::cancel(call.id),
             (None, Action::Work(Work::Host(call))) => {
-                self.activity = self.scheduler.map(|scheduler| Activity::Await(scheduler.request_host_block(call.id)))
+                let request = |it: &Queueing| it.scheduler.request_host_block(call.id, &it.clock);
+                self.activity = self.queueing.as_ref().map(request).map(Activity::Await)
             }
             _ if self.has_failed || !step.is_active() => {}
             (None, Action::Work(work)) => {
@@ -216,7 +254,11 @@ impl Job {
             }
             (None, Action::Branch { kind, predicate, bodies }) => {
                 let (arm, footprint) = self.processor.choose(*kind, predicate, machine)?;
-                self.track(&footprint, machine);
+                self.settle(id, Ok(Outcome::Done(footprint)), machine)?;
+                if self.has_failed {
+                    self.next_step();
+                    return Ok(());
+                }
                 nested = arm.and_then(|arm| bodies.get(arm)).copied();
             }
             (None, Action::Clock { total, subtract }) => machine.add_clock(total, *subtract)?,
@@ -237,6 +279,7 @@ impl Job {
             // Its own instructions may be what exhausted the budget.
             self.unexplained = race.or(outcome.err().filter(|_| !self.processor.is_exhausted()));
             self.processor.rewind(executed);
+            self.scratch.rewind(&self.script, id);
             self.stack.push(Frame { subplan: id.subplan, position: 0, entered: 0, unfused: Some(id) });
             return snapshot.restore(machine);
         }
@@ -245,14 +288,20 @@ impl Job {
             return Ok(());
         }
         match outcome? {
-            Outcome::Done(footprint) => self.track(&footprint, machine),
+            Outcome::Done(footprint) => self.track(id, &footprint, machine),
             Outcome::Paused(running) => self.activity = Some(Activity::Kernel(running)),
         }
         Ok(())
     }
 
     /// A hazard stops nothing: the results are still those of one order that the edges allow.
-    fn track(&mut self, footprint: &Footprint, machine: &Machine) {
+    fn track(&mut self, id: StepId, footprint: &Footprint, machine: &Machine) {
+        let first_accesses = std::mem::take(&mut self.processor.first_accesses);
+        if let Some(queueing) = self.queueing.as_mut().filter(|_| self.sanitize != Sanitize::Off) {
+            let actor = Actor::new(queueing.stream, &self.script, id, first_accesses);
+            let races = queueing.scheduler.history.lock().check(actor, &mut queueing.clock, footprint, machine);
+            self.errors.extend(races.into_iter().filter_map(|race| self.sanitize.report(race).err()));
+        }
         if self.stack.iter().any(|frame| frame.unfused.is_some()) {
             return;
         }

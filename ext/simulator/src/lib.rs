@@ -15,19 +15,23 @@ mod machine;
 mod processor;
 mod sanitizer;
 mod scheduler;
+mod scratch;
 mod script;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use engine::backend::{Card, EventOptions, Function, Handle, Image, Instance, Object, PER_THREAD_STREAM, Resource};
+use engine::backend::{
+    Awaited, Card, EventOptions, Function, Handle, Image, Instance, Object, PER_THREAD_STREAM, Resource,
+};
 use engine::op::Work;
 use engine::plan::Plan;
 use engine::runtime::unique_id;
-use engine::{Backend, DType, Device, Error, Placement, Result, bail};
+use engine::{Backend, DType, Device, Error, Kernel, Placement, Result, bail};
 use instance::Replay;
 use job::{Job, Progress};
 use machine::Machine;
+use sanitizer::Finding;
 use scheduler::Scheduler;
 use script::Script;
 
@@ -93,7 +97,9 @@ impl Backend for Simulator {
     }
 
     fn write(&self, _: Device, address: u64, _: Placement, from: &[u8]) -> Result<()> {
-        self.machine.with_bytes(address, from.len(), |bytes| bytes.copy_from_slice(from))
+        self.machine.with_bytes(address, from.len(), |bytes| bytes.copy_from_slice(from))?;
+        self.machine.memory.lock().mark_written(address..address + from.len() as u64);
+        Ok(())
     }
 
     fn load(&self, _: Device, image: &Image) -> Result<Handle> {
@@ -111,16 +117,30 @@ impl Backend for Simulator {
         })
     }
 
+    fn admit_launch(&self, kernel: &Kernel, block: [u32; 3]) -> Result<bool> {
+        let sanitize = Sanitize::current();
+        if kernel.surely_fits(block) || sanitize == Sanitize::Off {
+            return Ok(kernel.surely_fits(block));
+        }
+        let Err(refusal) = kernel.check_fit(block) else { return Ok(true) };
+        let source = kernel.program().ptx().map(|ptx| &ptx.text);
+        sanitize.report(Finding::new((source, kernel.name()), false, refusal)).map(|()| false)
+    }
+
     fn variable(&self, _: Device, module: Handle, symbol: &str) -> Result<(u64, usize)> {
         self.machine.variable(module, symbol)
     }
 
-    fn create_stream(&self, _: Device, _: bool, _: i32) -> Result<Handle> {
-        Ok(PER_THREAD_STREAM + unique_id())
+    fn create_stream(&self, _: Device, non_blocking: bool, _: i32) -> Result<Handle> {
+        let stream = PER_THREAD_STREAM + unique_id();
+        if !non_blocking {
+            self.scheduler.add_blocking_stream(stream);
+        }
+        Ok(stream)
     }
 
     fn adopt_stream(&self, _: Device, stream: Handle) -> Result<()> {
-        if stream != 0 {
+        if stream != hazards::NULL_STREAM {
             bail!(Unsupported, "the simulator runs no other library's work, so it cannot wrap the stream {stream:#x}");
         }
         Ok(())
@@ -148,6 +168,14 @@ impl Backend for Simulator {
 
     fn wait_for_event(&self, _: Device, event: Handle, limit: Duration) -> Result<bool> {
         Ok(self.scheduler.wait_for_event(event, limit).is_some())
+    }
+
+    fn note_wait(&self, awaited: Awaited) {
+        self.scheduler.note_wait(awaited);
+    }
+
+    fn note_order(&self, earlier: Handle, later: Handle) {
+        self.scheduler.history.lock().order(earlier, later);
     }
 
     fn milliseconds_between(&self, _: Device, start: Handle, stop: Handle) -> Result<f64> {
@@ -183,11 +211,15 @@ impl Backend for Simulator {
 
     fn release(&self, device: Device, resource: Resource) {
         match resource {
-            Resource::Memory { address, placement, bytes } => self.machine.free(device, address, bytes, placement),
+            Resource::Memory { address, placement, bytes } => {
+                self.scheduler.history.lock().forget_memory(&(address..address + bytes as u64));
+                self.machine.free(device, address, bytes, placement);
+            }
             Resource::Suballocation(address) => self.machine.memory.lock().free(address),
             Resource::Module(module) => self.machine.unload(module),
             Resource::Event(event) => self.scheduler.forget_event(event),
-            Resource::Stream(_) | Resource::Graph(_) => {}
+            Resource::Stream(stream) => self.scheduler.forget_stream(stream),
+            Resource::Graph(_) => {}
         }
     }
 }

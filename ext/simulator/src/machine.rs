@@ -48,7 +48,7 @@ impl Machine {
             let what = if placement == Placement::Pinned { "page-locked host memory" } else { "the simulated device" };
             bail!(OutOfMemory, "cannot allocate {bytes} bytes: {what} has {free} free");
         }
-        let address = reserve(&mut memory, bytes, &format!("{dtype} buffer"))?;
+        let address = reserve(&mut memory, bytes, Memory::allocate, &format!("{dtype} buffer"))?;
         self.used.lock()[device.index()][placement as usize] += bytes as u64;
         Ok(address)
     }
@@ -57,7 +57,7 @@ impl Machine {
     /// counts against the card; nothing touches it, so it takes none of the host's memory.
     pub fn suballocate(&self, bytes: usize, dtype: DType) -> Result<u64> {
         let mut memory = self.memory.lock();
-        let address = reserve(&mut memory, bytes, &format!("{dtype} scratch buffer"))?;
+        let address = reserve(&mut memory, bytes, Memory::allocate_scratch, &format!("{dtype} scratch buffer"))?;
         memory.bytes_mut(address, bytes.min(JUNK_BYTES)).unwrap_or_default().fill(JUNK);
         Ok(address)
     }
@@ -136,8 +136,13 @@ pub fn check_runnable(kernel: &Kernel) -> Result<()> {
     Ok(())
 }
 
-fn reserve(memory: &mut Memory, bytes: usize, description: &str) -> Result<u64> {
-    match memory.allocate(bytes, Name::new(description).as_str()) {
+fn reserve(
+    memory: &mut Memory,
+    bytes: usize,
+    allocate: fn(&mut Memory, usize, &'static str) -> Option<u64>,
+    description: &str,
+) -> Result<u64> {
+    match allocate(memory, bytes, Name::new(description).as_str()) {
         Some(address) => Ok(address),
         None => bail!(OutOfMemory, "cannot allocate {bytes} bytes: the host that runs the simulator is out of memory"),
     }

@@ -1,10 +1,11 @@
 //! Doing one launch's work, within its budget, and saying which bytes each piece touched.
 
 use std::io::Write;
+use std::ops::Range;
 
-use engine::op::{ConditionalKind, Launch, Predicate, Product, Work};
+use engine::op::{ConditionalKind, Launch, Predicate, Product, Slice, Work};
 use engine::{Error, Kernel, Result, StridedView};
-use interpreter::{Access, Execution, FaultKind, Footprint};
+use interpreter::{Access, Execution, FaultKind, FirstAccess, Footprint};
 use parking_lot::MutexGuard;
 
 use crate::machine::{self, Machine};
@@ -27,6 +28,8 @@ pub struct Processor {
     is_sanitized: bool,
     /// The job takes these after each piece of work.
     pub findings: Vec<Finding>,
+    /// And these after each kernel.
+    pub first_accesses: Vec<FirstAccess>,
 }
 
 /// A kernel that is under way.
@@ -69,7 +72,8 @@ impl interpreter::Host for Services {
 impl Processor {
     pub fn new(script: &Script, may_print: bool, is_sanitized: bool) -> Self {
         let services = Services { conditions: script.condition_defaults.clone(), set: Vec::new(), may_print };
-        Self { services, budget: crate::budget(), executed: 0, turns: 0, is_sanitized, findings: Vec::new() }
+        let (findings, first_accesses) = Default::default();
+        Self { services, budget: crate::budget(), executed: 0, turns: 0, is_sanitized, findings, first_accesses }
     }
 
     pub fn executed(&self) -> u64 {
@@ -86,6 +90,49 @@ impl Processor {
     }
 
     pub fn start(&mut self, work: &Work, script: &Script, machine: &Machine) -> Result<Outcome> {
+        let outcome = self.perform(work, script, machine)?;
+        if let Outcome::Done(footprint) = &outcome {
+            self.follow_unwritten(work, footprint, machine);
+        }
+        Ok(outcome)
+    }
+
+    /// A kernel follows unwritten memory by itself, and a copy passes it on. All other work uses whatever it reads.
+    fn follow_unwritten(&mut self, work: &Work, footprint: &Footprint, machine: &Machine) {
+        let name = work.kind().name;
+        match work {
+            Work::Launch(_) => {}
+            Work::Memcpy(copy) => {
+                let delivered = machine.memory.lock().copy_marks(addresses(&copy.from), addresses(&copy.to));
+                self.report_unwritten(name, "delivered a result computed from", delivered);
+            }
+            _ => {
+                let accumulated = match work {
+                    Work::Gemm(gemm) if gemm.factors[1] != 0.0 => Some(&gemm.matrices[2]),
+                    _ => None,
+                };
+                let read = footprint.ranges(Access::Read).chain(accumulated.into_iter().flat_map(addresses));
+                self.use_memory(name, read, machine);
+                let mut memory = machine.memory.lock();
+                footprint.ranges(Access::Write).for_each(|bytes| memory.mark_written(bytes));
+            }
+        }
+    }
+
+    fn use_memory(&mut self, user: &str, mut ranges: impl Iterator<Item = Range<u64>>, machine: &Machine) {
+        let memory = machine.memory.lock();
+        self.report_unwritten(user, "used", ranges.find_map(|bytes| memory.describe_undefined(bytes)));
+    }
+
+    fn report_unwritten(&mut self, user: &str, verb: &str, bytes: Option<String>) {
+        if let Some(bytes) = bytes.filter(|_| self.is_sanitized) {
+            let message = format!("{user} {verb} an uninitialized value: it read {bytes}");
+            let error = Error::KernelFault { code: machine::LAUNCH_FAILED, message: message.clone() };
+            self.findings.push(Finding::new(message, false, error));
+        }
+    }
+
+    fn perform(&mut self, work: &Work, script: &Script, machine: &Machine) -> Result<Outcome> {
         match work {
             Work::Launch(launch) => self.resume(self.start_kernel(launch, script, machine)?, machine),
             Work::Memcpy(copy) => {
@@ -129,6 +176,13 @@ impl Processor {
     fn start_kernel(&self, launch: &Launch, script: &Script, machine: &Machine) -> Result<Running> {
         let (kernel, dims, scheduling) = (launch.kernel(), launch.dims(), launch.configured.scheduling);
         crate::machine::check_runnable(kernel)?;
+        let slices = self.is_sanitized.then(|| launch.slices()).into_iter().flatten();
+        let slices = slices.map(|Slice { argument, addresses, may_read, may_write }| interpreter::Slice {
+            argument,
+            addresses,
+            may_read,
+            may_write,
+        });
         let launch = interpreter::Launch {
             symbol: kernel.signature().symbol.clone(),
             grid: scheduling.blocks(kernel, dims.grid),
@@ -140,6 +194,7 @@ impl Processor {
             sm_count: kernel.program().device().card().sm_count,
             budget: self.budget.saturating_sub(self.executed),
             is_sanitized: self.is_sanitized,
+            slices: slices.collect(),
         };
         let execution = Execution::start(&machine.module(kernel.function().handle)?, launch);
         execution
@@ -157,6 +212,7 @@ impl Processor {
         if !outcome.map_err(|fault| self.fault(fault.kind, fault.message))? {
             return Ok(Outcome::Paused(Running(execution, kernel)));
         }
+        self.first_accesses = execution.take_first_accesses();
         let mut footprint = execution.into_footprint();
         self.services.set.drain(..).for_each(|handle| footprint.add(Access::Write, handle..handle + 1));
         Ok(Outcome::Done(footprint))
@@ -171,6 +227,7 @@ impl Processor {
     ) -> Result<(Option<usize>, Footprint)> {
         let flag = predicate.buffer().cloned().map(StridedView::whole);
         let mut read = footprint(flag.iter().map(|view| (Access::Read, view)));
+        self.use_memory("a conditional", read.ranges(Access::Read), machine);
         let value = match predicate {
             Predicate::Buffer(buffer) => machine.with_bytes(buffer.address(), 4, |bytes| {
                 u32::from_le_bytes(std::array::from_fn(|index| bytes[index]))
@@ -223,8 +280,12 @@ fn finding_in(kernel: &Kernel, interpreter::Finding { kind, line, message }: int
 fn footprint<'a>(accesses: impl IntoIterator<Item = (Access, &'a StridedView)>) -> Footprint {
     let mut footprint = Footprint::default();
     for (access, view) in accesses {
-        let address = view.buffer.address();
-        view.runs().for_each(|run| footprint.add(access, address + run.start as u64..address + run.end as u64));
+        addresses(view).for_each(|bytes| footprint.add(access, bytes));
     }
     footprint
+}
+
+fn addresses(view: &StridedView) -> impl Iterator<Item = Range<u64>> {
+    let address = view.buffer.address();
+    view.runs().map(move |run| address + run.start as u64..address + run.end as u64)
 }

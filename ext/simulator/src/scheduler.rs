@@ -3,11 +3,11 @@
 //! Of the jobs at the heads of the streams, the oldest that can run goes first. Work therefore runs in
 //! the order in which it was queued, except that a job that is blocked, or very long, lets others by.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use engine::backend::Handle;
+use engine::backend::{Awaited, Handle};
 use engine::failures::{self, Sender};
 use engine::host;
 use engine::op::{EventOp, Work};
@@ -15,16 +15,19 @@ use engine::plan::Action;
 use engine::{Error, Result};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use crate::job::{Job, Progress};
+use crate::hazards::{Clock, History, NULL_STREAM};
+use crate::job::{Job, Progress, Queueing};
 use crate::machine::Machine;
 use crate::script::Script;
 
-/// Something that happens once, and when it did.
-pub type Signal = Arc<OnceLock<Instant>>;
+/// Something that happens once, with when it did and what came before it.
+pub type Signal = Arc<OnceLock<(Instant, Clock)>>;
 
 #[derive(Default)]
 pub struct Scheduler {
     state: Mutex<State>,
+    /// It is locked after `state`.
+    pub history: Mutex<History>,
     work_arrived: Condvar,
     signalled: Condvar,
 }
@@ -39,11 +42,16 @@ struct State {
     blocked: HashMap<usize, Vec<(Handle, Queued)>>,
     /// The latest record of each event.
     events: HashMap<Handle, Signal>,
+    /// The streams that take turns with the null stream.
+    blocking: HashSet<Handle>,
+    /// For each stream with work, the end of its last job.
+    tails: HashMap<Handle, Signal>,
     turns: u64,
 }
 
 struct Queued {
     job: Job,
+    finished: Signal,
     sender: Sender,
     turn: u64,
 }
@@ -67,10 +75,41 @@ impl Scheduler {
             Action::Work(Work::Event(EventOp::Wait(event))) => Some((*id, state.events.get(&event.handle())?.clone())),
             _ => None,
         });
-        let job = Job::new(script.clone(), Some(self), signals.collect());
+        let signals = signals.collect();
+        let (is_blocking, clock) = (state.blocking.contains(&stream), self.history.lock().program());
+        let queueing = Queueing { scheduler: self, stream, is_blocking, gates: state.gates(stream), clock };
+        let job = Job::new(script, Some(queueing), signals);
         let turn = state.next_turn();
-        state.push(stream, Queued { job, sender: Sender::here(stream), turn });
+        state.push(stream, Queued { job, finished: Signal::default(), sender: Sender::here(stream), turn });
         self.work_arrived.notify_one();
+    }
+
+    pub fn add_blocking_stream(&self, stream: Handle) {
+        self.state.lock().blocking.insert(stream);
+    }
+
+    pub fn forget_stream(&self, stream: Handle) {
+        self.state.lock().blocking.remove(&stream);
+        self.history.lock().forget_stream(stream);
+    }
+
+    pub fn note_wait(&self, awaited: Awaited) {
+        let state = self.state.lock();
+        let mut history = self.history.lock();
+        match awaited {
+            Awaited::Stream(stream) => history.await_stream(stream),
+            Awaited::Users { start, placement } => history.await_users(start, placement),
+            Awaited::Event(event) => match state.events.get(&event).map(|signal| signal.get()) {
+                Some(Some((_, clock))) => history.await_clock(clock),
+                // Another thread has recorded it again, so the record that was waited for is gone.
+                Some(None) => history.await_everything(),
+                None => {}
+            },
+            Awaited::Everything => history.await_everything(),
+        }
+        if state.streams.is_empty() {
+            history.forget_awaited();
+        }
     }
 
     pub fn is_idle(&self, stream: Handle) -> bool {
@@ -82,23 +121,29 @@ impl Scheduler {
         let mut state = self.state.lock();
         let Some(signal) = state.events.get(&event).cloned() else { return Some(Instant::now()) };
         self.signalled.wait_while_for(&mut state, |_| signal.get().is_none(), limit);
-        signal.get().copied()
+        signal.get().map(|(instant, _)| *instant)
     }
 
     pub fn forget_event(&self, event: Handle) {
         self.state.lock().events.remove(&event);
     }
 
-    /// The signal is raised when Ruby has run the block.
-    pub fn request_host_block(&'static self, call: u64) -> Signal {
+    /// The signal is raised when Ruby has run the block. The block can tell any thread that `clock` has been reached, so
+    /// it counts as a wait. Any thread can hold the block back, so what follows it comes after all waits so far.
+    pub fn request_host_block(&'static self, call: u64, clock: &Clock) -> Signal {
+        self.history.lock().await_clock(clock);
         let signal = Signal::default();
         let finished = signal.clone();
-        host::request(call, Box::new(move || self.raise(&finished)));
+        let finish = move || {
+            let clock = self.history.lock().program();
+            self.raise(&finished, &clock);
+        };
+        host::request(call, Box::new(finish));
         signal
     }
 
-    pub fn raise(&self, signal: &Signal) {
-        self.state.lock().raise(signal);
+    pub fn raise(&self, signal: &Signal, clock: &Clock) {
+        self.state.lock().raise(signal, clock);
         self.work_arrived.notify_one();
     }
 
@@ -113,7 +158,8 @@ impl Scheduler {
                 Progress::Finished => {
                     state.finish(stream);
                     // Raised last, so that whoever waited for one finds the stream idle.
-                    queued.job.into_records().iter().for_each(|signal| state.raise(signal));
+                    let (records, clock) = queued.job.into_records();
+                    records.iter().chain([&queued.finished]).for_each(|signal| state.raise(signal, &clock));
                 }
                 Progress::Blocked => state.put_at_head(stream, queued),
                 Progress::Yielded => {
@@ -140,7 +186,17 @@ impl State {
         self.turns
     }
 
+    /// The work on other streams that a job must let finish first.
+    fn gates(&self, stream: Handle) -> Vec<Signal> {
+        if stream == NULL_STREAM {
+            self.tails.iter().filter(|(other, _)| self.blocking.contains(other)).map(|(_, tail)| tail.clone()).collect()
+        } else {
+            self.tails.get(&NULL_STREAM).filter(|_| self.blocking.contains(&stream)).cloned().into_iter().collect()
+        }
+    }
+
     fn push(&mut self, stream: Handle, queued: Queued) {
+        self.tails.insert(stream, queued.finished.clone());
         match self.streams.get_mut(&stream) {
             Some(behind) => behind.push_back(queued),
             None => {
@@ -150,8 +206,8 @@ impl State {
         }
     }
 
-    fn raise(&mut self, signal: &Signal) {
-        signal.get_or_init(Instant::now);
+    fn raise(&mut self, signal: &Signal, clock: &Clock) {
+        signal.get_or_init(|| (Instant::now(), clock.clone()));
         for (stream, queued) in self.blocked.remove(&Arc::as_ptr(signal).addr()).into_iter().flatten() {
             self.put_at_head(stream, queued);
         }
@@ -167,7 +223,7 @@ impl State {
     fn finish(&mut self, stream: Handle) {
         match self.streams.get_mut(&stream).and_then(VecDeque::pop_front) {
             Some(next) => self.put_at_head(stream, next),
-            None => _ = self.streams.remove(&stream),
+            None => _ = (self.streams.remove(&stream), self.tails.remove(&stream)),
         }
     }
 }

@@ -2,8 +2,8 @@
 
 use std::sync::{Arc, OnceLock};
 
+use engine::graph::NodeMeta;
 use engine::graph::reachability::Chains;
-use engine::graph::{EMPTY, NodeMeta};
 use engine::op::Work;
 use engine::plan::{Action, Plan, Step, StepId, Subplan};
 
@@ -32,7 +32,7 @@ impl Script {
     pub fn single(work: &Work) -> Self {
         let (action, after, meta) = (Action::Work(work.clone()), Default::default(), NodeMeta::default());
         let mut subplan = Subplan::default();
-        subplan.steps.push(Step { action, after, is_enabled: true, node: 0, kind: &EMPTY, meta });
+        subplan.steps.push(Step { action, after, is_enabled: true, node: 0, kind: work.kind(), meta });
         subplan.order.push(0);
         Self { subplans: vec![subplan], ..Self::default() }.with_events(0)
     }

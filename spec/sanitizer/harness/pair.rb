@@ -9,7 +9,11 @@ module Sanitizer
     "missing fence" => /with no (barrier|lock)/,
     "scope too narrow" => /is atomic only within its (block|cluster)/,
     "race in shared memory" => /shared.*with no barrier between them/,
-    "copy not waited for" => /asynchronous copy that has not been waited for/
+    "copy not waited for" => /asynchronous copy that has not been waited for/,
+    "race between streams" => /work on two streams touches/,
+    "memory that nothing wrote" => /an uninitialized value/,
+    "access outside a slice" => /slice \(argument \d\), which is outside it/,
+    "too many registers" => /each needs \d+ registers/
   }.freeze
 
   # What every kernel gets as `in`.

@@ -13,6 +13,6 @@ pairs.each do |pair|
   puts "starting #{pair.name}"
   pair.run(cured:)
   puts "finished #{pair.name}"
-rescue CudaGraph::Error => e
+rescue CudaGraph::Error, ArgumentError => e
   puts "#{e.class}: #{e.message}"
 end

@@ -52,7 +52,7 @@ pub fn configure(kernel: &InUse<Kernel>, options: &GivenOptions, priority: i32) 
         return Ok(configured.clone());
     }
     let configured = ConfiguredKernel::new(Kernel::clone(kernel), options.convert()?.inheriting(priority))?;
-    last.replace(options.are_immediate().then(|| (key, configured.clone())));
+    last.replace((options.are_immediate() && configured.is_reusable).then(|| (key, configured.clone())));
     Ok(configured)
 }
 

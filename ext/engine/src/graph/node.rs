@@ -55,7 +55,7 @@ impl Label {
 
 impl NodeMeta {
     /// `node 3 "smooth", captured at app/filters.rb:31`
-    pub(crate) fn describe(&self, id: NodeId) -> String {
+    pub fn describe(&self, id: NodeId) -> String {
         let label = self.label.as_ref().map(|label| format!(" {:?}", label.text)).unwrap_or_default();
         let location = self.location.map(|location| format!(", captured at {location}")).unwrap_or_default();
         format!("node {id}{label}{location}")

@@ -179,7 +179,7 @@ impl Buffer {
         self.allocation.placement
     }
 
-    pub(crate) fn is_scratch(&self) -> bool {
+    pub fn is_scratch(&self) -> bool {
         matches!(self.allocation.storage, Storage::Scratch(_))
     }
 
@@ -209,6 +209,15 @@ impl Buffer {
         }
     }
 
+    /// The same for the buffer that this is a slice of.
+    pub fn allocation_address(&self) -> u64 {
+        self.address().saturating_sub(self.offset as u64)
+    }
+
+    pub(crate) fn is_slice(&self) -> bool {
+        self.bytesize() < self.allocation.bytes
+    }
+
     /// The address, for the user, who may hand it to work that the gem cannot see into.
     pub fn expose(&self) -> Result<u64> {
         self.check_real()?;
@@ -218,7 +227,7 @@ impl Buffer {
         Ok(self.address())
     }
 
-    pub(crate) fn is_exposed(&self) -> bool {
+    pub fn is_exposed(&self) -> bool {
         self.allocation.exposed.load(Ordering::Relaxed)
     }
 

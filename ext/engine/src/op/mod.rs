@@ -22,7 +22,7 @@ pub use event::EventOp;
 pub use foreign::{Foreign, GraphShape};
 pub use gemm::{Gemm, Product};
 pub use launch::{Aggregate, Argument, Arguments, Key, Leaf, LeafRef, Path, Shape};
-pub use launch::{ConfiguredKernel, Launch, LaunchDims, LaunchOptions, LaunchRef, Scheduling};
+pub use launch::{ConfiguredKernel, Launch, LaunchDims, LaunchOptions, LaunchRef, Scheduling, Slice};
 pub use memcpy::{Direction, Memcpy};
 pub use memset::Memset;
 pub use placeholders::{Condition, ConditionalKind, Param, Predicate, Scalar};
@@ -169,6 +169,10 @@ impl Work {
         let work = (kind.build)(settings)?;
         work.op().setup().map(|setup| caller.on_worker(setup)).transpose()?;
         Ok(work)
+    }
+
+    pub fn kind(&self) -> &'static Kind {
+        self.op().kind()
     }
 
     pub(crate) fn op(&self) -> &dyn Op {

@@ -64,6 +64,13 @@ pub(super) fn bind(plan: &Plan, arena: &Buffer) -> Result<()> {
     Ok(())
 }
 
+impl Subplan {
+    /// The scratch buffers whose lifetimes begin in it.
+    pub fn scratch(&self) -> impl Iterator<Item = &Buffer> {
+        self.layout.lifetimes.iter().map(|(lifetime, _)| &lifetime.buffer)
+    }
+}
+
 impl Plan {
     /// Each scratch buffer, with its offset in the arena.
     pub(crate) fn scratch_places(&self) -> Vec<(&Buffer, usize)> {

@@ -1,6 +1,7 @@
 //! What the assembler gave each kernel, and so how many of its blocks the card holds.
 
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use ptx::GridSync;
 use rustc_hash::FxHashMap;
@@ -11,12 +12,21 @@ use crate::architecture::Suffix;
 use crate::occupancy::KernelResources;
 use crate::{Error, Kernel, Program, Result};
 
+/// A thread has at most 255 registers, so every card has enough for a block of this many.
+const ALWAYS_FITTING_THREADS: u32 = 256;
+/// Only code for one architecture, such as `sm_90a`, may have more.
+const MAX_STATIC_SHARED_BYTES: u32 = 48 << 10;
+
 /// By symbol, from a program's cubin. One that has only PTX is assembled when that is first needed.
-pub(super) struct Assembled(OnceLock<FxHashMap<String, KernelResources>>);
+pub(super) struct Assembled {
+    kernels: OnceLock<FxHashMap<String, KernelResources>>,
+    /// Whether a launch's check has tried to assemble it, so that a failure is not repeated.
+    was_tried: AtomicBool,
+}
 
 impl Assembled {
     pub fn from_cubin(cubin: &[u8]) -> Self {
-        Self(cubin::resources(cubin).map(OnceLock::from).unwrap_or_default())
+        Self { kernels: cubin::resources(cubin).map(OnceLock::from).unwrap_or_default(), was_tried: false.into() }
     }
 }
 
@@ -57,12 +67,12 @@ impl Program {
 impl Kernel {
     /// Whether [`Self::resources`] needs no compiler.
     pub fn has_resources(&self) -> bool {
-        self.function().resources.is_some() || self.program().0.resources.0.get().is_some()
+        self.function().resources.is_some() || self.program().0.resources.kernels.get().is_some()
     }
 
     /// It may call a compiler.
     pub fn resources(&self) -> Result<KernelResources> {
-        let (program, assembled) = (self.program(), &self.program().0.resources.0);
+        let (program, assembled) = (self.program(), &self.program().0.resources.kernels);
         if !self.has_resources() {
             drop(assembled.set(program.assemble()?));
         }
@@ -72,7 +82,8 @@ impl Kernel {
 
     /// The driver knows best, but does not tell the barriers.
     pub(super) fn known_resources(&self) -> Option<KernelResources> {
-        let assembled = self.program().0.resources.0.get().and_then(|all| all.get(&self.signature().symbol)).copied();
+        let assembled =
+            self.program().0.resources.kernels.get().and_then(|all| all.get(&self.signature().symbol)).copied();
         let barriers = assembled.map_or(0, |resources| resources.barriers);
         self.function().resources.map(|resources| KernelResources { barriers, ..resources }).or(assembled)
     }
@@ -82,6 +93,41 @@ impl Kernel {
         let by_registers = self.resources()?.threads_by_registers(self.program().device().card());
         let required = self.signature().required_block.map(|block| block.into_iter().fold(1, u32::saturating_mul));
         Ok(self.function().max_threads.min(by_registers).min(required.unwrap_or(u32::MAX)))
+    }
+
+    /// Whether [`Self::check_fit`] passes whatever the assembler makes of it.
+    pub fn surely_fits(&self, block: [u32; 3]) -> bool {
+        block.iter().product::<u32>() <= ALWAYS_FITTING_THREADS
+            && self.function().static_shared_bytes <= MAX_STATIC_SHARED_BYTES
+    }
+
+    /// Refuses what a driver would, for its static shared memory or its registers. It may call a compiler, and without
+    /// one it lets the registers pass.
+    pub fn check_fit(&self, block: [u32; 3]) -> Result<()> {
+        let (name, card, bytes) = (self.name(), self.program().device().card(), self.function().static_shared_bytes);
+        let is_portable = self.program().preflight().target.is_none_or(|target| target.suffix == Suffix::None);
+        let most = if is_portable { MAX_STATIC_SHARED_BYTES } else { card.shared_memory_per_block };
+        if bytes > most {
+            bail!(
+                Argument,
+                "{name}: it has {bytes} bytes of static shared memory, but a GPU allows at most {most}. \
+                 Declare the array extern, and give its size as shared_memory:"
+            );
+        }
+        let was_tried = self.program().0.resources.was_tried.swap(true, Ordering::Relaxed);
+        let Some(resources) = (if was_tried { self.known_resources() } else { self.resources().ok() }) else {
+            return Ok(());
+        };
+        let (threads, most) = (block.iter().product::<u32>(), resources.threads_by_registers(card));
+        if threads > most {
+            bail!(
+                Argument,
+                "{name}: block: {block:?} has {threads} threads, but this kernel allows at most {most}, since each \
+                 needs {} registers. Use a smaller block, or declare __launch_bounds__({threads})",
+                resources.registers
+            );
+        }
+        Ok(())
     }
 
     /// On the whole card. It may call a compiler or the driver.

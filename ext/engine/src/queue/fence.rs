@@ -5,28 +5,40 @@ use std::time::Duration;
 use smallvec::SmallVec;
 
 use super::{Stream, drain_releases};
-use crate::{Buffer, Caller, Device, Result, failures};
+use crate::backend::Awaited;
+use crate::{Buffer, Caller, Device, Result, failures, runtime};
 
 /// A wait keeps the GVL for this long, since taking it back would delay the caller after small work.
 const BRIEF: Duration = Duration::from_micros(20);
 
 /// For some streams, a submission in each. Work queued after the fence was made is not part of it.
 #[derive(Default)]
-pub struct Fence(SmallVec<[(Stream, u64); 2]>);
+pub struct Fence {
+    points: SmallVec<[(Stream, u64); 2]>,
+    /// What the points stand for, with the work that is known to have finished and so has none.
+    awaited: Option<Awaited>,
+}
 
 impl Fence {
     /// Waits for the fence that `make` gives, then raises what went wrong before it.
     pub fn wait_for<C: Caller>(caller: &C, make: impl FnOnce() -> Result<Self> + Send) -> Result<(), C::Error> {
         let fence = caller.without_gvl_if_blocking(make)?;
-        if !(fence.0.is_empty() || caller.cannot_block() && fence.wait(BRIEF)?) {
+        if !(fence.points.is_empty() || caller.cannot_block() && fence.wait(BRIEF)?) {
             caller.wait_until(|limit| fence.wait(limit))?;
         }
+        if let (Some(awaited), Some(backend)) = (fence.awaited, runtime::started()) {
+            backend.note_wait(awaited);
+        }
         drain_releases(caller)?;
-        failures::deliver_to(caller, |handle| fence.0.iter().any(|(stream, _)| stream.handle() == handle))
+        failures::deliver_to(caller, |handle| fence.points.iter().any(|(stream, _)| stream.handle() == handle))
+    }
+
+    fn new(awaited: Awaited, points: impl IntoIterator<Item = (Stream, u64)>) -> Self {
+        Self { points: points.into_iter().collect(), awaited: Some(awaited) }
     }
 
     pub(crate) fn at(stream: &Stream, number: u64) -> Self {
-        Self(smallvec::smallvec![(stream.clone(), number)])
+        Self::new(Awaited::Stream(stream.handle()), [(stream.clone(), number)])
     }
 
     /// All that is queued on the stream, by anyone.
@@ -44,7 +56,7 @@ impl Fence {
 
     /// All that the gem has queued, on any device.
     pub fn for_everything() -> Self {
-        Self(Stream::busy().into_iter().map(|stream| (stream.clone(), end_of(&stream, false))).collect())
+        Self::new(Awaited::Everything, Stream::busy().into_iter().map(|it| (it.clone(), end_of(&it, false))))
     }
 
     /// All that is queued on the streams that the gem knows. The default stream stands for the null stream too.
@@ -53,7 +65,8 @@ impl Fence {
         let open_ended = open_ended.map(|stream| (stream, true));
         let streams = Stream::busy().into_iter().map(|stream| (stream, false)).chain(open_ended);
         let streams = streams.filter(|(stream, _)| stream.device() == device);
-        Ok(Self(streams.map(|(stream, is_open_ended)| (stream.clone(), end_of(&stream, is_open_ended))).collect()))
+        let ends = streams.map(|(stream, is_open_ended)| (stream.clone(), end_of(&stream, is_open_ended)));
+        Ok(Self::new(Awaited::Everything, ends))
     }
 
     /// The work that may use `buffer`. Any may, once its address is known outside the gem.
@@ -62,12 +75,13 @@ impl Fence {
             return Self::for_device(buffer.device());
         }
         let last_use = |stream: Stream| Some((stream.with_timeline(|it| it.last_use(&buffer.allocation))?, stream));
-        Ok(Self(Stream::busy().into_iter().filter_map(last_use).map(|(number, stream)| (stream, number)).collect()))
+        let users = Awaited::Users { start: buffer.allocation_address(), placement: buffer.placement() };
+        Ok(Self::new(users, Stream::busy().into_iter().filter_map(last_use).map(|(number, stream)| (stream, number))))
     }
 
     /// Waits for about `limit` at most, and says whether the fence has been passed.
     pub(super) fn wait(&self, limit: Duration) -> Result<bool> {
-        for (stream, number) in &self.0 {
+        for (stream, number) in &self.points {
             let Some((marked, event)) = stream.with_timeline(|timeline| timeline.marker(*number))? else { continue };
             if !event.wait(limit)? {
                 return Ok(false);

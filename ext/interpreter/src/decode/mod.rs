@@ -2,6 +2,7 @@
 
 mod allocation;
 mod decoder;
+mod flow;
 mod hoisting;
 mod order;
 mod seeds;
@@ -10,8 +11,10 @@ mod speculation;
 mod storage;
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 pub use decoder::{DecodeError, Decoded, Decoder};
+pub use flow::{Field, Flow, Rule, Update};
 use ptx::syntax::TargetKind;
 use ptx::{
     BlockId, EntityRef, Function, FunctionId, GridSync, Instruction, Opcode, RegisterId, SecondaryMap, StaticId,
@@ -64,6 +67,7 @@ pub fn kernel(module: &Module, entry: FunctionId) -> Result<Kernel, Fault> {
         source: source.clone(),
         code: Vec::new(),
         debug_locations: Vec::new(),
+        flows: Vec::new(),
         functions: Vec::new(),
         function_index: HashMap::new(),
         prologue_end: 0,
@@ -142,7 +146,11 @@ fn decode_function(kernel: &mut Kernel, environment: &Environment, id: FunctionI
         let location =
             DebugLocation { function: id, ptx_line: marked.instruction.line.0, location: marked.instruction.location };
         marked.speculation.confirmations(&storage).for_each(|step| kernel.push(step, location));
-        decoder.finish(outcome).map(|steps| steps.for_each(|step| kernel.push(step, location)))
+        let start = kernel.code.len();
+        decoder.finish(outcome)?.for_each(|step| kernel.push(step, location));
+        let flow = Flow::new(marked.instruction, &storage, start..kernel.code.len());
+        kernel.flows[start..].fill(Some(Arc::new(flow)));
+        Ok::<_, String>(())
     };
     for marked in code.iter().filter(|marked| marked.is_hoisted) {
         emit(kernel, marked)?;

@@ -54,7 +54,7 @@ pub struct Request {
 
 impl Request {
     /// The runs of bytes that are not ignored.
-    fn counted_runs(&self) -> impl Iterator<Item = Range<u64>> {
+    pub(super) fn counted_runs(&self) -> impl Iterator<Item = Range<u64>> {
         let mut rest = u64::from(!self.ignored) & !u64::MAX.unbounded_shl(self.size as u32);
         std::iter::from_fn(move || {
             let start = (rest != 0).then(|| rest.trailing_zeros())?;
@@ -132,8 +132,21 @@ impl Context<'_> {
         }
         let offset = address - allocation.address;
         let bytes = allocation.bytes.get_mut(offset as usize..)?.get_mut(..request.size * LANES)?;
-        if access.is_some_and(|access| !self.cluster.races.admits_run(&mut self.grid.races, &access, address)) {
-            return None;
+        if let Some(access) = access {
+            let run = offset as usize..offset as usize + bytes.len();
+            if offset < recorder.cleared.start || run.end as u64 > recorder.cleared.end || self.warp.undefined.is_some()
+            {
+                return None;
+            }
+            match &mut allocation.marks {
+                Some(marks) if request.kind.writes() => marks.define(run),
+                Some(marks) if !marks.is_defined(run) => return None,
+                _ => {}
+            }
+            allocation.marks.take_if(|marks| marks.is_all_defined());
+            if !self.cluster.races.admits_run(&mut self.grid.races, &access, address) {
+                return None;
+            }
         }
         recorder.add(offset..offset + bytes.len() as u64);
         Some((&mut self.warp.registers, bytes))
@@ -141,7 +154,7 @@ impl Context<'_> {
 
     /// Checks an access by the lanes of `mask`, and has `transfer` carry it out, one region of
     /// memory at a time. `transfer` returns the lanes that changed memory.
-    #[inline(never)]
+    #[inline]
     pub fn access(
         &mut self,
         request: &Request,
@@ -150,12 +163,25 @@ impl Context<'_> {
         transfer: &mut dyn FnMut(&mut Registers, Span) -> Mask,
     ) -> Outcome {
         while mask != 0 {
-            mask &= !accelerated(
-                #[inline(always)]
-                || self.access_region(request, pointer, mask, transfer),
-            )?;
+            mask &= !self.dispatch_region(request, pointer, mask, transfer)?;
         }
         Ok(())
+    }
+
+    /// It is kept out of the loop, where every access would pay for what the optimizer hoists from the fallback for
+    /// processors without AVX2.
+    #[inline(never)]
+    fn dispatch_region(
+        &mut self,
+        request: &Request,
+        pointer: &Pointer,
+        mask: Mask,
+        transfer: &mut dyn FnMut(&mut Registers, Span) -> Mask,
+    ) -> Outcome<Mask> {
+        accelerated(
+            #[inline(always)]
+            || self.access_region(request, pointer, mask, transfer),
+        )
     }
 
     /// Serves the first lane of `mask`, and all others that fall in the same region.
@@ -175,6 +201,7 @@ impl Context<'_> {
 
         // The region is `length` bytes at `start` within its space, and at `position` in `bytes`.
         let (mut recorder, mut position, mut owner) = (None, 0, self.block.rank);
+        let (mut has_marks, mut is_cleared) = (false, true);
         let (bytes, start, length): (&mut [u8], u64, usize) = match space {
             Space::Shared => {
                 let index = (within_window(address) / SHARED_STRIDE) as usize;
@@ -189,6 +216,7 @@ impl Context<'_> {
                 position = (owner * self.grid.block_shared_bytes + region.offset) as u64;
                 let length =
                     if number == regions.len() { self.grid.launch.dynamic_shared_bytes as usize } else { region.size };
+                has_marks = !self.cluster.marks.is_all_defined();
                 (&mut self.cluster.shared, index as u64 * SHARED_STRIDE, length)
             }
             Space::Local => (&mut self.warp.stack.bytes, STACK_START, self.frame.stack_top),
@@ -206,6 +234,7 @@ impl Context<'_> {
             }
             _ => match self.grid.allocations.find(self.memory, address, request.access) {
                 Some((allocation, found)) if !(writes && allocation.class == Class::Constant) => {
+                    (has_marks, is_cleared) = (allocation.marks.is_some(), found.cleared.end == u64::MAX);
                     recorder = Some(found);
                     let length = allocation.bytes.len();
                     (&mut allocation.bytes, allocation.address, length)
@@ -281,6 +310,15 @@ impl Context<'_> {
         let span = Span { bytes, offsets: &offsets, lanes: served, is_shared };
         let changed = transfer(&mut self.warp.registers, span);
 
+        if self.grid.launch.is_sanitized {
+            if !is_cleared {
+                self.note_first_access(request, origin, leader);
+                self.check_slices(request, origin, served, &offsets);
+            }
+            if has_marks || self.warp.undefined.is_some() {
+                self.follow_access(request, space, origin, served, &offsets);
+            }
+        }
         if is_shared || space == Space::Global && (self.grid.launch.is_sanitized || request.kind.is_strong()) {
             let words = Words { origin, offsets: &offsets, size: request.size };
             self.look_for_races(&self.warp_access(request, served, changed), words, found_zero, owner)?;

@@ -1,4 +1,4 @@
-//! The allocations that a launch has allocations: a fast way to find them again, and which bytes.
+//! The allocations that a launch has touched: a fast way to find them again, and which bytes.
 
 use std::collections::BTreeMap;
 
@@ -10,6 +10,7 @@ const CACHE_SIZE: usize = 31;
 
 #[derive(Default)]
 pub struct AllocationCache {
+    is_sanitized: bool,
     entries: Vec<Entry>,
     by_address: BTreeMap<u64, usize>,
     /// Guesses at an index into `entries`, by a hash of the address.
@@ -24,6 +25,10 @@ struct Entry {
 }
 
 impl AllocationCache {
+    pub fn new(is_sanitized: bool) -> Self {
+        Self { is_sanitized, ..Self::default() }
+    }
+
     /// The live allocation around `address`, and where to record an `access` to it.
     #[inline(always)]
     pub fn find<'a>(
@@ -47,6 +52,8 @@ impl AllocationCache {
     fn look_up(&mut self, memory: &mut Memory, address: u64) -> Option<usize> {
         let slot = memory.slot_of(address)?;
         let allocation = memory.slot(slot)?;
+        // What it writes will not be followed, so no mark could be trusted afterwards.
+        allocation.marks.take_if(|_| !self.is_sanitized);
         let (address, size) = (allocation.address, allocation.bytes.len() as u64);
         Some(*self.by_address.entry(address).or_insert_with(|| {
             self.entries.push(Entry { address, size, slot, recorders: Default::default() });

@@ -82,6 +82,9 @@ impl Context<'_> {
     }
 
     fn pass(&mut self, from: (Frame, Slot), to: (Frame, Slot), mask: Mask) {
+        if let Some(undefined) = &mut self.warp.undefined {
+            undefined.pass(from, to, mask);
+        }
         if let (Slot::Frame { offset: source, size }, Slot::Frame { offset: target, size: room }) = (from.1, to.1) {
             let (source, target) = (from.0.stack_base + source, to.0.stack_base + target);
             for lane in lanes(mask) {

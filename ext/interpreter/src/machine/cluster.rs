@@ -6,6 +6,7 @@ use super::block::Block;
 use super::races::outlived;
 use super::warp::Warp;
 use super::{ClusterState, Grid, cluster_barrier};
+use crate::marks::{Mark, Marks};
 use crate::race::RaceDetector;
 use crate::registers::poison;
 use crate::{Fault, Host, Memory};
@@ -44,6 +45,7 @@ impl Cluster {
             state: ClusterState {
                 origin: [0; 3],
                 shared: vec![0; bytes],
+                marks: Marks::new(if grid.launch.is_sanitized { bytes } else { 0 }, Mark::Defined).unwrap_or_default(),
                 races,
                 barrier: Default::default(),
                 exited: 0,
@@ -60,7 +62,10 @@ impl Cluster {
     pub fn start(&mut self, grid: &mut Grid, origin: [u32; 3]) {
         (self.state.origin, self.state.exited) = (origin, 0);
         self.state.barrier.reset();
-        poison(&mut self.state.shared);
+        if !self.state.shared.is_empty() {
+            poison(&mut self.state.shared);
+            self.state.marks.reset();
+        }
         self.state.races.start(grid.started);
         grid.started += 1;
         (self.turn, self.idle_rounds) = (0, 0);

@@ -148,21 +148,32 @@ impl Exchange {
 
     fn shuffle(&mut self, mode: Shuffle, group: Mask, present: Mask) {
         let in_range = select(group, |lane| {
-            let [offset, bounds] = [self.operands[0][lane] as i32 & 31, self.operands[1][lane] as i32];
-            let (own, segment) = (lane as i32, bounds >> 8 & 31);
-            let limit = own & segment | bounds & 31 & !segment;
-            let source = match mode {
-                Shuffle::Up => own - offset,
-                Shuffle::Down => own + offset,
-                Shuffle::Butterfly => own ^ offset,
-                Shuffle::Index => own & segment | offset & !segment,
-            };
-            let in_range = if mode == Shuffle::Up { source >= limit } else { source <= limit };
-            let source = if in_range { source as usize % LANES } else { lane };
+            let (source, in_range) = self.source_by(mode, lane);
             self.results[lane] = if contains(present, source) { self.inputs[source] } else { 0 };
             in_range
         });
         self.flags = self.flags & !group | in_range;
+    }
+
+    /// The lane that `lane` takes its value from, and whether that was in range.
+    #[inline(always)]
+    fn source_by(&self, mode: Shuffle, lane: usize) -> (usize, bool) {
+        let [offset, bounds] = [self.operands[0][lane] as i32 & 31, self.operands[1][lane] as i32];
+        let (own, segment) = (lane as i32, bounds >> 8 & 31);
+        let limit = own & segment | bounds & 31 & !segment;
+        let source = match mode {
+            Shuffle::Up => own - offset,
+            Shuffle::Down => own + offset,
+            Shuffle::Butterfly => own ^ offset,
+            Shuffle::Index => own & segment | offset & !segment,
+        };
+        let in_range = if mode == Shuffle::Up { source >= limit } else { source <= limit };
+        (if in_range { source as usize % LANES } else { lane }, in_range)
+    }
+
+    /// The lane whose value `lane` got from its last shuffle.
+    pub fn shuffle_source(&self, lane: usize) -> usize {
+        if let Collective::Shuffle(mode) = self.operations[lane] { self.source_by(mode, lane).0 } else { lane }
     }
 
     pub fn describe_wait(&self, live: Mask) -> String {

@@ -11,8 +11,8 @@ use crate::{Fault, FaultKind};
 
 /// Addresses below this are taken to be offsets from a null pointer.
 const NULL_REACH: u64 = 1 << 32;
-/// How far a 32-bit index can take a pointer to 16-byte elements.
-const INDEX_REACH: u64 = 1 << 36;
+/// An access this far outside its allocation is taken to come from an index that has wrapped at 32 bits.
+const WRAPPED: u64 = 1 << 30;
 
 /// Adds the kernel, line, block and thread to a failure.
 pub fn explain(
@@ -104,7 +104,7 @@ impl Context<'_> {
             let offset = if address == 0 { String::new() } else { format!("at offset {address} ") };
             return format!("{offset}through a null pointer");
         }
-        let Some(extent) = self.intended_allocation(address) else {
+        let Some(extent) = self.memory.nearest(address) else {
             return format!("at address {address:#x}, which is in no live allocation");
         };
         let Extent { size, description, .. } = extent;
@@ -112,24 +112,18 @@ impl Context<'_> {
         if extent.is_freed {
             place += " that has been freed";
         }
-        // Of several arguments that point into one allocation, the likeliest is the last below.
+        // Of several arguments that point into one allocation, the likeliest is the last below, or the nearest
+        // before the index wrapped.
         let inside = self.arguments().filter(|&(_, pointer)| extent.distance(pointer) == 0);
-        if let Some((number, _)) = inside.min_by_key(|&(_, pointer)| address.wrapping_sub(pointer)) {
+        let distance = |pointer: u64| match address.wrapping_sub(pointer) {
+            offset if extent.distance(address) >= WRAPPED => (offset as i32).unsigned_abs().into(),
+            _ if address < extent.address => pointer - address,
+            offset => offset,
+        };
+        if let Some((number, _)) = inside.min_by_key(|&(_, pointer)| distance(pointer)) {
             place += &format!(" (argument {number})");
         }
         place
-    }
-
-    /// The allocation that a stray access was most likely meant for.
-    fn intended_allocation(&self, address: u64) -> Option<Extent> {
-        // An unsigned index that went below zero lands a multiple of 4 GiB past its allocation.
-        let wrapped = |extent: &Extent| {
-            let offset = address.wrapping_sub(extent.address) as i32;
-            extent.distance(extent.address.wrapping_add_signed(offset.into())).min(extent.distance(address))
-        };
-        let passed = self.arguments().filter_map(|(_, pointer)| self.memory.nearest(pointer));
-        let candidates = passed.chain(self.memory.nearest(address));
-        candidates.filter(|extent| extent.distance(address) < INDEX_REACH).min_by_key(wrapped)
     }
 
     /// Whatever in the arguments could be a pointer, with the argument's number.

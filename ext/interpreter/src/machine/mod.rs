@@ -10,13 +10,16 @@ mod cluster_barrier;
 mod collective;
 mod diagnosis;
 mod findings;
+mod first_access;
 mod grid_barrier;
 mod paths;
 mod printf;
 mod races;
 mod run;
 mod runtime;
+mod slices;
 mod speculative;
+mod undefined;
 mod warp;
 
 use std::sync::Arc;
@@ -25,10 +28,12 @@ pub use access::{Pointer, Request, Space, little_endian};
 pub use barrier::{Arrival, BARRIERS};
 pub use cluster::{Cluster, Progress};
 pub use collective::{Collective, Reduction, Shuffle};
+pub use first_access::FirstAccess;
 pub use runtime::RuntimeFunction;
 pub use speculative::SpeculativeRead;
 
 use crate::code::Kernel;
+use crate::marks::Marks;
 use crate::race::{GlobalMemory, RaceDetector};
 use crate::registers::{LANES, Row};
 use crate::{Host, Launch, Memory};
@@ -59,6 +64,7 @@ pub struct Grid {
     pub thread_indexes: Vec<[Row; 3]>,
     pub allocations: allocation_cache::AllocationCache,
     pub findings: findings::Findings,
+    pub first_accesses: Vec<FirstAccess>,
     pub races: GlobalMemory,
     /// How many clusters have started.
     pub started: u64,
@@ -82,6 +88,8 @@ pub struct ClusterState {
     pub origin: [u32; 3],
     /// The shared memory of each block, by rank.
     pub shared: Vec<u8>,
+    /// Those of `shared`, if the launch is sanitized.
+    pub marks: Marks,
     pub races: RaceDetector,
     pub barrier: cluster_barrier::ClusterBarrier,
     /// One bit for each block that has exited.
@@ -109,12 +117,13 @@ impl Grid {
         Grid {
             cluster: launch.cluster.unwrap_or([1; 3]),
             block_shared_bytes: (dynamic_start + launch.dynamic_shared_bytes as usize).next_multiple_of(32),
+            allocations: allocation_cache::AllocationCache::new(launch.is_sanitized),
             kernel,
             launch,
             workspace: Default::default(),
             thread_indexes,
-            allocations: Default::default(),
             findings: Default::default(),
+            first_accesses: Vec::new(),
             races: GlobalMemory::default(),
             started: 0,
             executed: 0,

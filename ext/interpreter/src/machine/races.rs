@@ -52,7 +52,7 @@ impl Context<'_> {
 
     /// The step to remember an access by: the running one, or else the call that led to it from the kernel's own file.
     #[inline(always)]
-    fn blamed_step(&self) -> usize {
+    pub(super) fn blamed_step(&self) -> usize {
         if self.warp.calls.is_empty() {
             return self.pc;
         }

@@ -36,7 +36,7 @@ impl Context<'_> {
         self.warp.registers.base = path.frame.registers;
         self.warp.calls.clear();
         self.warp.calls.extend(path.callers.iter().map(|caller| caller.pc));
-        while let Some((step, mask)) = self.compute_until_effect(kernel, path, stop) {
+        while let Some((step, mask)) = self.next_effect(kernel, path, stop) {
             match &step.operation {
                 Operation::Compute(_) => {}
                 Operation::Effect(effect) => effect(self, mask)?,
@@ -69,6 +69,28 @@ impl Context<'_> {
             }
         }
         Ok(())
+    }
+
+    #[inline(always)]
+    fn next_effect<'k>(&mut self, kernel: &'k Kernel, path: &mut Path, stop: usize) -> Option<(&'k Step, Mask)> {
+        match self.warp.undefined {
+            None => self.compute_until_effect(kernel, path, stop),
+            Some(_) => self.step_until_effect(kernel, path, stop),
+        }
+    }
+
+    /// [`Self::compute_until_effect`] for a warp that holds undefined values, which are followed through each step.
+    #[cold]
+    #[inline(never)]
+    fn step_until_effect<'k>(&mut self, kernel: &'k Kernel, path: &mut Path, stop: usize) -> Option<(&'k Step, Mask)> {
+        while path.pc < stop.min(kernel.code.len()) && self.grid.executed < self.grid.pause_at {
+            self.pc = path.pc;
+            self.follow_undefined(kernel, path.lanes);
+            if let Some(found) = self.compute_until_effect(kernel, path, path.pc + 1) {
+                return Some(found);
+            }
+        }
+        None
     }
 
     /// Runs steps that touch only registers, with the counters in local variables. Returns the

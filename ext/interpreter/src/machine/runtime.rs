@@ -37,6 +37,9 @@ impl Context<'_> {
         results: &[Slot],
         mask: Mask,
     ) -> Outcome {
+        if self.warp.undefined.is_some() {
+            self.follow_runtime_call(arguments, results, mask);
+        }
         let mut rows = [[0; LANES]; 4];
         for (row, &slot) in rows.iter_mut().zip(arguments) {
             *row = self.read_slot((self.frame, slot), 0, mask);
@@ -73,6 +76,9 @@ impl Context<'_> {
                 if let Some(bytes) = address.and_then(|address| self.memory.bytes_mut(address, a as usize)) {
                     poison(bytes);
                 }
+                address
+                    .filter(|_| self.grid.launch.is_sanitized)
+                    .inspect(|&address| self.memory.mark_unwritten(address));
                 Ok(address.unwrap_or(0))
             }
             RuntimeFunction::Free => {

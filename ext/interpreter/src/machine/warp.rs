@@ -6,6 +6,7 @@ use super::collective::Exchange;
 use super::grid_barrier::WarpGridBarrier;
 use super::paths::{Frame, Path, Paths};
 use super::speculative::PendingRead;
+use super::undefined::Undefined;
 use crate::code::{DecodedFunction, Kernel};
 use crate::race::Locks;
 use crate::registers::{LANES, Mask, Registers, lanes, poison};
@@ -37,6 +38,8 @@ pub struct Warp {
     pub locks: Locks,
     pub spin_detector: SpinDetector,
     pub unconfirmed: Vec<PendingRead>,
+    /// `None` until it loads an undefined value.
+    pub undefined: Option<Box<Undefined>>,
 }
 
 impl Warp {
@@ -49,6 +52,7 @@ impl Warp {
         self.registers.prepared |= lanes;
         self.paths.push(Path { lanes, pc, frame, callers: Vec::new() });
         (self.has_started, self.spin_detector, self.locks) = (true, SpinDetector::default(), Locks::default());
+        self.undefined = None;
         Some(())
     }
 

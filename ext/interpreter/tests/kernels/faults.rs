@@ -23,7 +23,7 @@ fn every_space_is_bounded() {
         ("ld.u8 r, [buf-1];", "read 1 byte at offset -1 of a 4096-byte"),
         ("mad.wide.u32 x, -1, 4, buf; ld.u32 r, [x];", "offset 17179869180 of a 4096-byte uint32 buffer (argument 2)"),
         ("ld.u32 r, [0];", "read 4 bytes through a null pointer"),
-        ("st.u32 [buf+0x4000000000], 0;", "in no live allocation"),
+        ("st.u32 [buf+0x400000000000], 0;", "in no live allocation"),
         (".shared .u32 s[4], u[4]; ld.shared.u32 r, [s+16];", "offset 16 of a 16-byte shared variable `s`"),
         (".shared .u32 s[4], u[4]; ld.u32 r, [u-4];", "offset -4 of a 16-byte shared variable `u`"),
         (".shared .u32 s; cvta.shared.u64 x, s; ld.global.u32 r, [x];", "in no live allocation"),

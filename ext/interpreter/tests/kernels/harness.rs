@@ -68,6 +68,7 @@ pub fn kernel_with(declarations: &str, body: &str) -> Kernel {
         sm_count: 4,
         budget: 2_000_000,
         is_sanitized: true,
+        slices: Vec::new(),
     };
     Kernel { text, launch, input: Vec::new(), slice: 10_000 }
 }

@@ -2,13 +2,21 @@
 //!
 //! Steps run one at a time here, so such a graph would give an answer that a GPU need not.
 
+mod clock;
+mod log;
 mod shadow;
+mod streams;
 
+use std::ops::Range;
+
+pub use clock::Clock;
 use engine::Error;
 use engine::graph::reachability::Memo;
-use engine::plan::StepId;
+use engine::plan::{Step, StepId};
 use interpreter::{Access, Footprint};
+pub use log::Actor;
 use shadow::{Conflict, Effort, Shadow, Visit};
+pub use streams::{History, NULL_STREAM};
 
 use crate::job::Frame;
 use crate::machine::Machine;
@@ -70,31 +78,39 @@ impl Tracker {
 }
 
 fn message(script: &Script, step: StepId, access: Access, conflict: &Conflict, machine: &Machine) -> String {
-    let Conflict { earlier, bytes, .. } = conflict;
-    let place = match machine.memory.lock().allocation_at(bytes.start) {
+    let line = |id, access| {
+        let id = script.culprit(id, access, conflict.bytes.start);
+        format!("{} by {}, {}", verb(access), name(script.step(id)), script.describe(id))
+    };
+    format!(
+        "two nodes with no path between them touch {}, so on a GPU they would race\n  {}\n  {}\n\
+         Put one after the other, or give each its own memory",
+        place(&conflict.bytes, machine),
+        line(conflict.earlier.step, conflict.access),
+        line(step, access)
+    )
+}
+
+fn place(bytes: &Range<u64>, machine: &Machine) -> String {
+    match machine.memory.lock().allocation_at(bytes.start) {
         _ if bytes.start >= FIRST_CONDITION => "the same Condition".to_owned(),
         Some((start, size, description)) => {
             format!("bytes {}...{} of a {size}-byte {description}", bytes.start - start, bytes.end - start)
         }
         None => format!("bytes {:#x}...{:#x}", bytes.start, bytes.end),
-    };
-    let line = |step: StepId, access| {
-        let step = script.culprit(step, access, bytes.start);
-        let verb = match access {
-            Access::Read => "read",
-            Access::Write => "written",
-            Access::Atomic => "updated atomically",
-        };
-        let actor = match script.step(step).action.launch() {
-            Some(launch) => format!("kernel {}", launch.kernel().name()),
-            None => script.step(step).kind.name.to_owned(),
-        };
-        format!("{verb} by {actor}, {}", script.describe(step))
-    };
-    format!(
-        "two nodes with no path between them touch {place}, so on a GPU they would race\n  {}\n  {}\n\
-         Put one after the other, or give each its own memory",
-        line(earlier.step, conflict.access),
-        line(step, access)
-    )
+    }
+}
+
+fn verb(access: Access) -> &'static str {
+    match access {
+        Access::Read => "read",
+        Access::Write => "written",
+        Access::Atomic => "updated atomically",
+    }
+}
+
+fn name(step: &Step) -> String {
+    step.action
+        .launch()
+        .map_or_else(|| step.kind.name.to_owned(), |launch| format!("kernel {}", launch.kernel().name()))
 }

@@ -15,6 +15,7 @@ pub use argument::{Aggregate, Argument, Arguments, Key, Leaf, LeafRef, Path, Sha
 pub use dims::LaunchDims;
 use layout::{Layout, put};
 pub use options::{ConfiguredKernel, LaunchOptions};
+pub use places::Slice;
 pub use scheduling::Scheduling;
 use triomphe::Arc;
 

@@ -26,6 +26,8 @@ pub struct ConfiguredKernel {
     pub kernel: Kernel,
     pub dims: LaunchDims,
     pub scheduling: Scheduling,
+    /// Whether a later launch with the same options needs no new check.
+    pub is_reusable: bool,
     pub(super) options: LaunchOptions,
     pub(super) has_params: bool,
 }
@@ -34,8 +36,9 @@ impl ConfiguredKernel {
     pub fn new(kernel: Kernel, options: LaunchOptions) -> Result<Arc<Self>> {
         let resolved = options.resolve(&kernel);
         let (dims, scheduling) = resolved.map_err(|error| error.about(format_args!("{}:", kernel.name())))?;
+        let is_reusable = kernel.program().device().backend().admit_launch(&kernel, dims.block)?;
         let has_params = options.scalars().any(|scalar| scalar.param.is_some());
-        Ok(Arc::new(Self { kernel, dims, scheduling, options, has_params }))
+        Ok(Arc::new(Self { kernel, dims, scheduling, is_reusable, options, has_params }))
     }
 
     /// Whether a back end would launch both in just the same way.

@@ -6,8 +6,39 @@ use ptx::{ParameterOffset, Pointers};
 use smallvec::SmallVec;
 
 use super::{Argument, Launch, Leaf};
+use crate::Buffer;
+
+/// The memory that a kernel was given through one pointer.
+pub struct Slice {
+    /// Counted from 1.
+    pub argument: usize,
+    pub addresses: Range<u64>,
+    pub may_read: bool,
+    pub may_write: bool,
+}
 
 impl Launch {
+    /// What it was given of each buffer, if it has only a part of any. A buffer that it may also reach through a stored
+    /// address is left out.
+    pub fn slices(&self) -> Vec<Slice> {
+        if !self.leaves().filter_map(Leaf::buffer).any(Buffer::is_slice) {
+            return Vec::new();
+        }
+        let effects = self.kernel_effects().ok();
+        let buffers = self.placed_leaves().into_iter().filter_map(|(leaf, index, _)| Some((leaf.buffer()?, index)));
+        let bounded = buffers.enumerate().filter(|(_, (buffer, _))| effects.is_some() || !buffer.is_exposed());
+        let slice = |(position, (buffer, index)): (usize, (&Buffer, usize))| {
+            let effect = effects.as_ref().map(|effects| &effects.buffers[position]);
+            Slice {
+                argument: index + 1,
+                addresses: buffer.address()..buffer.address() + buffer.bytesize() as u64,
+                may_read: effect.is_none_or(|effect| effect.reads),
+                may_write: effect.is_none_or(|effect| effect.writes),
+            }
+        };
+        bounded.map(slice).collect()
+    }
+
     /// Each leaf, with the index of its parameter and its bytes in the block of parameters.
     pub(super) fn placed_leaves(&self) -> SmallVec<[(&Leaf, usize, Range<usize>); 8]> {
         let (mut placed, mut places) = (SmallVec::new(), self.layout.places.iter().cloned());

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use super::timeline::Timeline;
 use super::{beside_queued_work, release_finished_work};
-use crate::backend::{Handle, PER_THREAD_STREAM, Resource};
+use crate::backend::{Awaited, Handle, PER_THREAD_STREAM, Resource};
 use crate::release::Owned;
 use crate::{Buffer, Caller, Device, Result, failures};
 
@@ -137,7 +137,11 @@ impl Stream {
     /// Whether all its work has finished. If so, it raises what went wrong there.
     pub fn is_completed<C: Caller>(&self, caller: &C) -> Result<bool, C::Error> {
         let is_idle = caller.without_gvl_if_blocking(|| self.is_idle())?;
-        if is_idle { failures::deliver_to(caller, |handle| handle == self.handle()).map(|()| true) } else { Ok(false) }
+        if is_idle {
+            self.device().backend().note_wait(Awaited::Stream(self.handle()));
+            failures::deliver_to(caller, |handle| handle == self.handle())?;
+        }
+        Ok(is_idle)
     }
 
     fn is_idle(&self) -> Result<bool> {

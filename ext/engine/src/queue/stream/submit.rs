@@ -111,7 +111,10 @@ impl Stream {
     pub(crate) fn follow(&self, other: &Self, number: u64) -> Result<()> {
         match other.with_timeline(|timeline| timeline.marker(number))? {
             Some((_, event)) => self.submit(Work::Event(EventOp::Wait(event))),
-            None => Ok(()),
+            None => {
+                self.device().backend().note_order(other.handle(), self.handle());
+                Ok(())
+            }
         }
     }
 

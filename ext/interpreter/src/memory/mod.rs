@@ -1,25 +1,33 @@
 //! Global memory: separate allocations in one sparse address space.
 
+mod undefined;
+
 use std::collections::{BTreeMap, VecDeque};
 
-use crate::address::GLOBAL_START;
+pub use undefined::SavedMarks;
 
-/// Allocations start on multiples of this, with at least this much between them. It is not a
-/// power of two, so that an index that has wrapped at 32 bits misses the other allocations.
-pub(crate) const SPACING: u64 = 1031 << 20;
+use crate::address::GLOBAL_START;
+use crate::marks::Marks;
+
+/// Allocations start this far apart, which no 32-bit index into elements of up to 64 bytes can span. It is not a
+/// power of two, so that one which has wrapped misses the other allocations with larger elements too.
+pub(crate) const SPACING: u64 = (1 << 39) + (1031 << 20);
+/// How many allocations the address space has room for.
+const PLACES: u64 = (1 << 62) / SPACING - 1024;
 /// How many freed allocations are remembered, for fault messages.
 const REMEMBERED: usize = 1024;
 /// CUDA's default for `malloc` in device code.
 const HEAP_LIMIT: usize = 8 << 20;
 
-/// All of a simulated device's global memory. Addresses are never reused.
+/// All of a simulated device's global memory. An address is reused only after eight million other allocations.
 #[derive(Clone, Default)]
 pub struct Memory {
     slots: Vec<Allocation>,
     vacant: Vec<usize>,
     by_address: BTreeMap<u64, usize>,
     freed: VecDeque<Extent>,
-    used_addresses: u64,
+    /// How many places have been used or passed over.
+    turns: u64,
     heap_bytes: usize,
 }
 
@@ -31,6 +39,8 @@ pub(crate) enum Class {
     Constant,
     /// From `malloc` in a kernel.
     Heap,
+    /// Only kernels and copies can read it.
+    Scratch,
 }
 
 #[derive(Clone, Default)]
@@ -39,7 +49,9 @@ pub(crate) struct Allocation {
     pub address: u64,
     pub bytes: Box<[u8]>,
     pub class: Class,
-    description: &'static str,
+    /// `None` if every byte is defined.
+    pub marks: Option<Box<Marks>>,
+    pub description: &'static str,
 }
 
 /// Where an allocation is or was.
@@ -70,6 +82,11 @@ impl Memory {
     /// description, as in "a 4096-byte float32 buffer".
     pub fn allocate(&mut self, bytes: usize, description: &'static str) -> Option<u64> {
         self.allocate_as(Class::Ordinary, bytes, description)
+    }
+
+    /// The same for memory that the program cannot read.
+    pub fn allocate_scratch(&mut self, bytes: usize, description: &'static str) -> Option<u64> {
+        self.allocate_as(Class::Scratch, bytes, description)
     }
 
     /// Frees the allocation that starts at `address`, if there is one.
@@ -107,18 +124,20 @@ impl Memory {
 
     pub(crate) fn allocate_as(&mut self, class: Class, size: usize, description: &'static str) -> Option<u64> {
         let charge = if class == Class::Heap { heap_charge(size) } else { 0 };
-        if charge > HEAP_LIMIT - self.heap_bytes {
+        if charge > HEAP_LIMIT - self.heap_bytes || size as u64 > SPACING / 4 || self.by_address.len() as u64 == PLACES
+        {
             return None;
         }
-        let span = (size as u64).checked_next_multiple_of(SPACING)?.checked_add(SPACING)?;
-        let used = self.used_addresses.checked_add(span).filter(|&used| used < 1 << 62)?;
         let bytes = bytemuck::allocation::try_zeroed_slice_box(size).ok()?;
-        let address = GLOBAL_START + std::mem::replace(&mut self.used_addresses, used);
+        let place = |turn: u64| GLOBAL_START + turn % PLACES * SPACING;
+        let turn = (self.turns..).find(|&turn| !self.by_address.contains_key(&place(turn)))?;
+        let address = place(turn);
+        self.turns = turn + 1;
         let slot = self.vacant.pop().unwrap_or_else(|| {
             self.slots.push(Allocation::default());
             self.slots.len() - 1
         });
-        self.slots[slot] = Allocation { address, bytes, class, description };
+        self.slots[slot] = Allocation { address, bytes, class, marks: None, description };
         self.by_address.insert(address, slot);
         self.heap_bytes += charge;
         Some(address)
@@ -151,4 +170,20 @@ impl Memory {
 
 fn heap_charge(size: usize) -> usize {
     size.max(16)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn addresses_wrap_round_and_pass_over_live_allocations() {
+        let mut memory = Memory::default();
+        let [kept, freed] = [(); 2].map(|()| memory.allocate(4, "buffer").unwrap());
+        memory.free(freed);
+        memory.turns = PLACES - 1;
+        let [last, next] = [(); 2].map(|()| memory.allocate(4, "buffer").unwrap());
+        assert!(kept < last && last < 1 << 62);
+        assert_eq!(next, freed);
+    }
 }
