@@ -1,5 +1,8 @@
 # frozen_string_literal: true
 
+# The processes that specs start inherit it.
+ENV["CUDA_GRAPH_SANITIZE"] ||= "raise"
+
 require "cuda_graph/rspec"
 require "timeout"
 require "tmpdir"

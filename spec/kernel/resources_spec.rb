@@ -62,9 +62,9 @@ RSpec.describe "A kernel's resources" do
       end
     end
 
-    it "do not stop a plain launch of too large a block" do
+    it "do not stop a plain launch of too large a block unless the sanitizer raises" do
       values = floats(*[1] * 280)
-      program[:greedy].launch(values, 0, grid: 1, block: 1024).synchronize
+      sanitizing(:off) { program[:greedy].launch(values, 0, grid: 1, block: 1024).synchronize }
       expect(values.to_a).to all(eq(1))
     end
   end

@@ -49,6 +49,6 @@ RSpec.describe "Memory over a long run", :alone, :subprocess do
   end
 
   it "stays level over 20,000 streams that are used once and never waited for" do
-    expect(growth(20_000, "", "Stream.new.memset(x).destroy!")).to level
+    expect(growth(20_000, "", "Stream.new.launch(kernel(:count_threads), x, threads: 1).destroy!")).to level
   end
 end

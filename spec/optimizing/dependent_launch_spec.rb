@@ -88,7 +88,8 @@ RSpec.describe "Programmatic edges" do
 
   it "stay ordinary where a second module would differ" do
     source = "__global__ void k(unsigned* x, int n) { x[threadIdx.x] += n; }"
-    { ["__device__ int seen; __global__ void k(unsigned* x, int n) { *x = ++seen; }", []] => /module variable seen/,
+    counting = "__device__ int seen; __global__ void k(unsigned* x, int n) { x[threadIdx.x] = atomicAdd(&seen, n); }"
+    { [counting, []] => /module variable seen/,
       [source, ["-G"]] => /built for debugging/,
       [source, ["--gpu-architecture=compute_80"]] => /built for sm_80/ }.each do |(text, options), objection|
       expect(objections(pair_of(CudaGraph.compile(text, options:)[:k]).run)).to match([objection])
@@ -96,7 +97,8 @@ RSpec.describe "Programmatic edges" do
   end
 
   it "stay ordinary when the copy does not compile" do
-    kernel = CudaGraph.compile("__global__ void k(unsigned* x, int n) { *x += n; }", options: ["-Dasm=("])[:k]
+    kernel = CudaGraph.compile("__global__ void k(unsigned* x, int n) { x[threadIdx.x] += n; }",
+                               options: ["-Dasm=("])[:k]
     expect(objections(pair_of(kernel).run)).to match([/did not load/])
   end
 

@@ -69,7 +69,7 @@ __global__ void forget_a_barrier(int* result) {
   __shared__ int cell;
   if (threadIdx.x == 3) cell = blockIdx.x;  // the racing write
   if (blockIdx.x != 2) __syncthreads();
-  if (threadIdx.x == 37) *result = cell;  // forget_a_barrier
+  if (threadIdx.x == 37) result[blockIdx.x] = cell;  // forget_a_barrier
 }
 
 __global__ void fail_an_assertion(int limit) {

@@ -63,7 +63,10 @@ class Sharing
     @total.to_a
   end
 
-  def extend_graph(_) = stale(@graph).capture(stream: @stream) { |stream| stale(stream).memset(ints(0)) }
+  # Two executables of the graph may run at once, so the new node's update is atomic.
+  def extend_graph(_)
+    stale(@graph).capture(stream: @stream) { |it| stale(it).launch(kernel(:count_threads), ints(0), threads: 1) }
+  end
 
   def replace_executable(_) = @executable.tap { @executable = @graph.instantiate }.destroy!
 
