@@ -12,6 +12,8 @@ use crate::occupancy::KernelResources;
 /// From the end of one kernel to the start of the next, and how much of that a programmatic edge hides.
 pub(crate) const LAUNCH: f64 = 750.0;
 pub(crate) const PROGRAMMATIC_GAIN: f64 = 250.0;
+/// What a kernel of more blocks adds to that, for the square root of their number.
+const BLOCK_LAUNCH: f64 = 16.0;
 /// What a fork and its join add to a replay, on the host and on the device together.
 pub(crate) const BRANCH: f64 = 2000.0;
 /// From the end of a `while` node's body to its next start.
@@ -32,6 +34,9 @@ const LONE_BANDWIDTH: f64 = 100.0;
 const BANDWIDTH: f64 = 30.0;
 /// Its multiply-adds in a nanosecond, in a library's product.
 const PRODUCTS: f64 = 150.0;
+/// The least that such a product takes, and what each term of its sums adds.
+const PRODUCT_START: f64 = 6000.0;
+const PRODUCT_TERM: f64 = 4.0;
 
 /// Branches that each touch more than this would push one another's data out of the cache.
 const LARGE_BYTES: f64 = (4 << 20) as f64;
@@ -62,7 +67,11 @@ impl Cost {
         let own = throughput(card, work, LONE_BANDWIDTH) / multiprocessors(card).min(shape.blocks() as f64);
         let fills_twice = shape.threads() as f64 > 2.0 * f64::from(card.multiprocessor.threads) * multiprocessors(card);
         Self {
-            latency: LAUNCH + thread + (own - whole_card).max(0.0) + work.unknown_loops * UNKNOWN_LOOP,
+            latency: LAUNCH
+                + BLOCK_LAUNCH * resident.min(shape.blocks() as f64).sqrt()
+                + thread
+                + (own - whole_card).max(0.0)
+                + work.unknown_loops * UNKNOWN_LOOP,
             busy: whole_card.max(thread * (waves - 1.0)),
             is_large: fills_twice || work.bytes > LARGE_BYTES,
         }
@@ -92,7 +101,7 @@ impl Cost {
     pub fn of_product(card: &Card, products: f64, depth: u32, bytes: usize) -> Self {
         let moving = Self::of_copy(card, bytes);
         let busy = moving.busy.max(products / PRODUCTS / multiprocessors(card));
-        Self { latency: 4.0 * LAUNCH + 4.0 * f64::from(depth), busy, ..moving }
+        Self { latency: PRODUCT_START + PRODUCT_TERM * f64::from(depth), busy, ..moving }
     }
 
     /// The same for work that the card does not overlap with more of its kind.
@@ -103,12 +112,14 @@ impl Cost {
 
 /// How long `serial` takes to play the blocks of `shape`, `teams` at a time in each of its own.
 pub(crate) fn of_playing(card: &Card, serial: Serial, teams: u32, shape: Shape, work: &Workload) -> f64 {
-    const OWN_INSTRUCTIONS: f64 = 10.0;
     let turns = shape.blocks().div_ceil((teams * serial.blocks).into()) as f64;
+    // Those with which a team finds its next block.
+    let own = if turns > 1.0 { if shape.grid[1..] == [1, 1] { 6.0 } else { 16.0 } } else { 2.0 };
+    let work = &Workload { instructions: work.instructions + own * shape.threads().div_ceil(32) as f64, ..*work };
     let load = if serial.scope == Scope::Block { NEAR_LOAD } else { FAR_LOAD };
     let used = multiprocessors(card).min(serial.blocks.into()).min(shape.blocks() as f64);
     let bandwidth = LONE_BANDWIDTH.min(BANDWIDTH * multiprocessors(card) / used);
-    let thread = (work.path + OWN_INSTRUCTIONS) * INSTRUCTION + waiting(work, load);
+    let thread = (work.path + own) * INSTRUCTION + waiting(work, load);
     turns * thread + throughput(card, work, bandwidth) / used + work.unknown_loops * UNKNOWN_LOOP
 }
 

@@ -90,7 +90,12 @@ impl Executable {
             let (revision, device) = (plan.revision, *plan.device.get_or_insert(fallback));
             check_flags(flags, &plan)?;
             if plan.has_scratch() {
-                caller.without_gvl(|| plan.allocate_scratch(device, None))?;
+                caller.without_gvl(|| {
+                    if optimization != Optimization::None {
+                        plan.separate_workspaces();
+                    }
+                    plan.allocate_scratch(device, None)
+                })?;
             }
             let (plan, schedule) = match optimization {
                 Optimization::None => (plan, None),

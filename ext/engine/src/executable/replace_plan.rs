@@ -50,6 +50,9 @@ impl Executable {
             None => Outcome::Updated,
         };
         check_flags(state.flags, &plan)?;
+        if self.is_optimized {
+            plan.separate_workspaces();
+        }
         // Launches never overlap, so the old and the new work can share scratch memory.
         plan.allocate_scratch(self.device, state.plan.arena.as_ref())?;
         state.replace(plan, matches!(outcome, Outcome::Updated))?;

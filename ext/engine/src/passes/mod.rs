@@ -10,6 +10,7 @@ mod fuse;
 mod launch_order;
 mod relax_edges;
 mod report;
+mod workspaces;
 
 use edges::{Edges, Place};
 use fuse::{Fusions, Library};

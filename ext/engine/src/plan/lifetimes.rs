@@ -13,6 +13,8 @@ pub(super) struct Lifetime {
     pub alloc: StepId,
     /// A step in the same subplan. Without one, the memory lasts until the subplan ends.
     pub free: Option<u32>,
+    /// It shares memory only with lifetimes of the same pool.
+    pub pool: u8,
 }
 
 /// Pairs each free step, given by its index and the graph's buffer, with its allocation.

@@ -86,7 +86,12 @@ impl Lowering {
         let op = work.op();
         let scratch = |device: Device| Buffer::scratch(device, device.backend().workspace_bytes(device), DType::U8);
         let workspace = if op.needs_workspace() { op.device().map(scratch).transpose()? } else { None };
-        self.lifetimes.extend(workspace.clone().map(|buffer| Lifetime { buffer, alloc: at, free: Some(at.index) }));
+        self.lifetimes.extend(workspace.clone().map(|buffer| Lifetime {
+            buffer,
+            alloc: at,
+            free: Some(at.index),
+            pool: 0,
+        }));
         Ok(op.prepared(workspace).unwrap_or_else(|| work.clone()))
     }
 
@@ -113,7 +118,7 @@ impl Lowering {
             Operation::Alloc(buffer) => {
                 let own = Buffer::scratch(buffer.device(), buffer.length(), buffer.dtype())?;
                 self.plan.subplans[at.subplan as usize].scratch.insert(buffer.allocation.id, own.clone());
-                self.lifetimes.push(Lifetime { buffer: own, alloc: at, free: None });
+                self.lifetimes.push(Lifetime { buffer: own, alloc: at, free: None, pool: 0 });
                 Action::Join
             }
             Operation::Free(_) => Action::Join,

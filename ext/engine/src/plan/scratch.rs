@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, OnceLock};
 
 use super::lifetimes::Lifetime;
-use super::{Plan, Subplan};
+use super::{Plan, StepId, Subplan};
 use crate::backend::Resource;
 use crate::graph::reachability::{Order, Reachability, Search};
 use crate::memory::Binding;
@@ -72,6 +72,16 @@ impl Subplan {
 }
 
 impl Plan {
+    /// Lays out the arena again, with the memory that each of these steps allocates in a pool of that number.
+    pub(crate) fn divide_scratch(&mut self, pools: &HashMap<StepId, u8>) {
+        for subplan in (0..self.subplans.len()).rev() {
+            for (lifetime, _) in &mut self.subplans[subplan].layout.lifetimes {
+                lifetime.pool = pools.get(&lifetime.alloc).copied().unwrap_or(0);
+            }
+            pack(&mut self.subplans, subplan);
+        }
+    }
+
     /// Each scratch buffer, with its offset in the arena.
     pub(crate) fn scratch_places(&self) -> Vec<(&Buffer, usize)> {
         let (mut bases, mut places) = (Vec::with_capacity(self.subplans.len()), Vec::new());
@@ -94,8 +104,8 @@ fn pack(subplans: &mut [Subplan], id: usize) {
     let mut blocks = HashMap::new();
     let mut positions = vec![0; subplan.steps.len()];
     (0..).zip(&subplan.order).for_each(|(position, index)| positions[*index as usize] = position);
-    // Each block, by the position in the order of the step that frees it.
-    let mut freed_at = BTreeMap::<u32, usize>::new();
+    // Each block, by the position in the order of the step that frees it, and its pool.
+    let mut freed_at = BTreeMap::<(u32, u8), usize>::new();
     for (position, &index) in (0..).zip(&subplan.order) {
         let nested = subplan.steps[index as usize]
             .action
@@ -108,18 +118,20 @@ fn pack(subplans: &mut [Subplan], id: usize) {
             (None, Some(bytes)) if bytes > 0 => (bytes, Some(index)),
             _ => continue,
         };
-        let earliest_free = freed_at.first_key_value().map_or(position, |(at, _)| *at);
+        let pool = allocs.get(&index).map_or(0, |lifetime| lifetime.pool);
+        let earliest_free = freed_at.first_key_value().map_or(position, |((at, _), _)| *at);
         let onward =
             |step| (positions[step as usize] > earliest_free).then(|| subplan.steps[step as usize].after.iter());
         let mut ancestors = Search::new(Order::BreadthFirst, &[index], onward).take(REUSE_HORIZON);
-        let block =
-            ancestors.find_map(|ancestor| freed_at.remove(&positions[ancestor as usize])).unwrap_or_else(|| {
+        let block = ancestors
+            .find_map(|ancestor| freed_at.remove(&(positions[ancestor as usize], pool)))
+            .unwrap_or_else(|| {
                 sizes.push(0);
                 sizes.len() - 1
             });
         sizes[block] = bytes.max(sizes[block]);
         blocks.insert(index, block);
-        freed_at.extend(free.map(|free| (positions[free as usize], block)));
+        freed_at.extend(free.map(|free| ((positions[free as usize], pool), block)));
     }
 
     let mut total = 0_usize;

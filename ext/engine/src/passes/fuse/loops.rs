@@ -14,7 +14,7 @@ use crate::plan::{Action, StepId};
 /// The most that every card with clusters allows.
 const MAX_CLUSTER_BLOCKS: u64 = 8;
 /// Loading blocks by a fixed rule, and without their read-only loads, makes large stages slower by up to this.
-const LARGE_STAGE_RISK: f64 = 1.15;
+const LARGE_STAGE_RISK: f64 = 1.1;
 
 impl Planner<'_> {
     pub(super) fn fuse_loop(&mut self, id: StepId) {

@@ -7,12 +7,11 @@ use super::builder::Builder;
 use super::forwarding::{Event, Forwarder, register_type};
 use super::part::{AXES, special};
 use super::placement::Mapping;
-use super::recipe::{Index, MemberRecipe, Parameter, Preload, Slot, StageRecipe, Terms};
+use super::recipe::{Index, MemberRecipe, Number, Parameter, Preload, Slot, StageRecipe, Terms, Test};
 use super::{Contraction, KERNEL, Part, Recipe, Scope, contraction};
 use crate::syntax::{Directive, Linkage, Literal};
 use crate::{
-    BlockId, ControlFlowGraph, Function, Importer, Instruction, LocalId, Module, Opcode, Operand, Space, StaticId,
-    Symbol, Type, Variable,
+    BlockId, Function, Importer, Instruction, LocalId, Module, Opcode, Operand, Space, StaticId, Symbol, Type, Variable,
 };
 
 /// The first that allows more than 4 KB of parameters.
@@ -142,10 +141,7 @@ impl<'a> Emitter<'a> {
         self.code.emit(Opcode::Ret, "", []);
         let mut kernel = self.code.function;
         self.forwarder.run(&mut kernel);
-        let graph = ControlFlowGraph::new(&kernel);
-        for block in kernel.layout.extract_if(.., |block| !graph.is_reachable(*block)) {
-            kernel.blocks[block].instructions.clear();
-        }
+        super::tidy::tidy(&mut kernel);
         self.module.add_function(kernel);
         self.module
     }
@@ -153,6 +149,13 @@ impl<'a> Emitter<'a> {
     pub fn load(&mut self, slot: Slot, offset: usize, ty: Type) -> Operand {
         let address = Operand::Offset(self.code.function.parameters[slot as usize].clone(), offset as i64);
         self.code.value(Opcode::Ld, &format!("param.{}", ty.name()), ty, [Operand::Address(vec![address])])
+    }
+
+    pub fn number(&mut self, number: Number, ty: Type) -> Operand {
+        match number {
+            Number::Fixed(value) => Operand::Integer(value),
+            Number::Given(slot) => self.load(slot, 0, ty),
+        }
     }
 
     fn note(&mut self, event: Event<'a>) {
@@ -170,9 +173,10 @@ impl<'a> Emitter<'a> {
             }
             if !member.tests.is_empty() {
                 let end = self.code.new_block();
-                for (terms, limit) in &member.tests {
-                    let sides = [self.sum(terms, indices, Operand::Integer(0)), self.load(*limit, 0, Type::S64)];
-                    self.code.branch_if("gt.s64", sides, end);
+                for Test { terms, limit, is_narrow } in &member.tests {
+                    let ty = if *is_narrow { Type::S32 } else { Type::S64 };
+                    let sides = [self.sum(terms, indices, ty), self.load(*limit, 0, ty)];
+                    self.code.branch_if(&format!("gt.{}", ty.name()), sides, end);
                 }
                 ends.push(end);
             }
@@ -184,29 +188,32 @@ impl<'a> Emitter<'a> {
         self.note(Event::Boundary);
     }
 
-    /// In 64 bits.
-    fn sum(&mut self, terms: &Terms, indices: &Indices, start: Operand) -> Operand {
-        let code = &mut self.code;
-        let start = code.value(Opcode::Mov, "u64", Type::B64, [start]);
+    /// `ty` is `s32` or `s64`.
+    fn sum(&mut self, terms: &Terms, indices: &Indices, ty: Type) -> Operand {
+        let (code, is_wide) = (&mut self.code, ty == Type::S64);
+        let (start, product) =
+            (code.value(Opcode::Mov, ty.name(), ty, [Operand::Integer(0)]), format!("lo.{}", ty.name()));
         terms.iter().fold(start, |sum, &(index, factor)| {
-            let narrow = match index {
-                Index::Thread(axis) | Index::Global(axis) => &indices.thread[axis as usize],
-                Index::Block(axis) => &indices.block[axis as usize],
+            let mut value = match index {
+                Index::Thread(axis) | Index::Global(axis) => indices.thread[axis as usize].clone(),
+                Index::Block(axis) => indices.block[axis as usize].clone(),
             };
-            let mut wide = code.value(Opcode::Cvt, "u64.u32", Type::B64, [narrow.clone()]);
+            if is_wide {
+                value = code.value(Opcode::Cvt, "u64.u32", ty, [value]);
+            }
             if let Index::Global(axis) = index {
                 let [block, size] = [&indices.block, &indices.block_size].map(|it| it[axis as usize].clone());
-                wide = code.value(Opcode::Mad, "wide.u32", Type::B64, [block, size, wide]);
+                value = code.value(Opcode::Mad, if is_wide { "wide.u32" } else { &product }, ty, [block, size, value]);
             }
-            code.value(Opcode::Mad, "lo.s64", Type::B64, [wide, Operand::Integer(factor), sum])
+            code.value(Opcode::Mad, &product, ty, [value, Operand::Integer(factor), sum])
         })
     }
 
     fn preload(&mut self, preload: &Preload, indices: &Indices) {
         let ((slot, place), cell) = (preload.pointer, preload.cell as usize);
-        let parts = [self.load(slot, place, Type::U64), self.load(preload.offset, 0, Type::S64)];
-        let start = self.code.value(Opcode::Add, "s64", Type::B64, parts);
-        let address = Operand::Address(vec![self.sum(&preload.terms, indices, start)]);
+        let parts = [self.load(slot, place, Type::U64), self.sum(&preload.terms, indices, Type::S64)];
+        let parts = [self.code.value(Opcode::Add, "s64", Type::B64, parts), self.number(preload.offset, Type::S64)];
+        let address = Operand::Address(vec![self.code.value(Opcode::Add, "s64", Type::B64, parts)]);
         self.note(Event::Preload(preload.cell));
         let modifiers = format!("global.b{}", self.recipe.cells[cell] * 8);
         self.code.emit(Opcode::Ld, &modifiers, [self.forwarder.registers[cell].clone(), address]);

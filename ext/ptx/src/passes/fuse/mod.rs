@@ -16,6 +16,7 @@ mod placement;
 mod recipe;
 mod serial;
 mod stage;
+mod tidy;
 
 pub use contraction::{Contraction, Probe};
 pub use part::{Part, Unfusable};

@@ -10,7 +10,7 @@ use super::forwarding::{Cells, Use};
 use super::placement::{Mapping, Placed, below};
 use super::serial::dynamic_stride;
 use super::{Binding, Contraction, Part, Scope, Serial, Stage};
-use crate::analysis::indexing::{Affine, Atom, Bounds, Fact};
+use crate::analysis::indexing::{Affine, Atom, Bounds, Fact, Interval};
 use crate::{BlockId, SHAPE, Shape};
 
 /// `threads:` gives blocks of any size up to this.
@@ -89,9 +89,9 @@ pub(super) struct Play {
     /// What comes before it.
     pub barrier: Scope,
     pub teams: u32,
-    pub blocks: Slot,
+    pub blocks: Number,
     /// The width and height of a grid that is not a row.
-    pub sides: Option<[Slot; 2]>,
+    pub sides: Option<[Number; 2]>,
     pub repeats: bool,
     pub has_shared_memory: bool,
     /// Between the dynamic shared memory of two teams.
@@ -111,8 +111,7 @@ pub(super) struct MemberRecipe {
     /// Members that follow one another share their tests, which nest. This many stay open from earlier members.
     pub depth: usize,
     pub follows_barrier: bool,
-    /// Each must be at most its slot's argument.
-    pub tests: Vec<(Terms, Slot)>,
+    pub tests: Vec<Test>,
     pub preloads: Vec<Preload>,
     pub uses: Vec<Use>,
     pub keeps_read_only_loads: bool,
@@ -125,7 +124,23 @@ pub(super) struct Preload {
     /// A parameter, and the place of the pointer in it.
     pub pointer: (Slot, usize),
     pub terms: Terms,
-    pub offset: Slot,
+    pub offset: Number,
+}
+
+/// A thread passes if its `terms` come to at most `limit`.
+#[derive(PartialEq, Eq, Hash)]
+pub(super) struct Test {
+    pub terms: Terms,
+    pub limit: Slot,
+    /// Both sides fit 32 bits.
+    pub is_narrow: bool,
+}
+
+/// Part of the code, unless a param may change it.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Number {
+    Fixed(i64),
+    Given(Slot),
 }
 
 /// A sum of multiples of a thread's indices.
@@ -219,13 +234,27 @@ impl Planner {
         self.add(Parameter::Word, Source::Number(number.clamp(i64::MIN.into(), i64::MAX.into()) as i64))
     }
 
+    fn fixed_unless(&mut self, is_variable: bool, number: i128) -> Number {
+        i32::try_from(number)
+            .ok()
+            .filter(|_| !is_variable)
+            .map_or_else(|| Number::Given(self.number(number)), |it| Number::Fixed(it.into()))
+    }
+
+    fn test(&mut self, fact: &Fact, shape: Shape) -> Test {
+        let (form, words) = (fact.form(), Interval::of_type(32, true));
+        let range = Bounds { shape, unknowns: &[], facts: &[] }.range(&form.shifted(-form.constant));
+        let is_narrow = words.holds(range) && words.holds(Interval { low: -form.constant, high: -form.constant });
+        Test { terms: terms(form, shape), limit: self.number(-form.constant), is_narrow }
+    }
+
     fn play(&mut self, stage: &Stage, serial: Serial, barrier: Scope) -> Option<Play> {
-        let (teams, grid) = (serial.teams(stage)?, stage.shape.grid);
+        let (teams, grid, is_variable) = (serial.teams(stage)?, stage.shape.grid, stage.is_variable());
         Some(Play {
             barrier,
             teams,
-            blocks: self.number(stage.shape.blocks().into()),
-            sides: (grid[1..] != [1, 1]).then(|| [0, 1].map(|axis| self.number(grid[axis].into()))),
+            blocks: self.fixed_unless(is_variable, stage.shape.blocks().into()),
+            sides: (grid[1..] != [1, 1]).then(|| [0, 1].map(|axis| self.fixed_unless(is_variable, grid[axis].into()))),
             repeats: serial.repeats(stage, teams),
             has_shared_memory: stage.shared_bytes() > 0,
             dynamic_stride: dynamic_stride(stage),
@@ -246,8 +275,7 @@ impl Planner {
             let (depth, known) = (open.len(), Vec::from_iter(open.iter().flat_map(|(facts, _)| facts).cloned()));
             let is_new = |fact: &&Fact| !implies(Bounds { facts: &known, ..own }, fact);
             let new: Vec<_> = facts.iter().filter(is_new).cloned().collect();
-            let tests =
-                new.iter().map(|it| (terms(it.form(), stage.shape), self.number(-it.form().constant))).collect();
+            let tests = new.iter().map(|fact| self.test(fact, stage.shape)).collect();
             open.extend((!new.is_empty()).then_some((new, index)));
 
             let (uses, loads) = cells.add(index, &mut self.cells);
@@ -270,9 +298,11 @@ impl Planner {
                 let (terms, (parameter, place)) = (terms(&load.offset, stage.shape), member.buffers[load.buffer].0);
                 let site = load.earliest.max(open.last().map_or(since_barrier, |(_, began)| *began));
                 // The multiples are part of the code, and the second is a width that a param may give.
-                if terms.len() <= 1 || indexing.variable == 0 {
-                    let (pointer, offset) =
-                        ((recipes[index].slots[parameter], place), self.number(load.offset.constant));
+                if site < index && (terms.len() <= 1 || indexing.variable == 0) {
+                    let (pointer, offset) = (
+                        (recipes[index].slots[parameter], place),
+                        self.fixed_unless(indexing.variable != 0, load.offset.constant),
+                    );
                     recipes[site].preloads.push(Preload { cell: load.cell, pointer, terms, offset });
                 }
             }

@@ -3,13 +3,15 @@
 //! A real block is divided into *teams*, each of which plays one of a stage's blocks at a time, with a named barrier and
 //! shared memory of its own.
 
+use rustc_hash::FxHashMap;
+
 use super::builder::Builder;
 use super::emit::{Emitter, Indices, Team};
 use super::part::special;
-use super::recipe::{Play, Slot, StageRecipe};
+use super::recipe::{Number, Play, Slot, StageRecipe};
 use super::stage::Room;
 use super::{Binding, Region, Stage};
-use crate::{Opcode, Operand, SHAPE, Type};
+use crate::{Opcode, Operand, Type};
 
 const WARP: u32 = 32;
 /// Barrier 0 is the whole block's.
@@ -48,7 +50,7 @@ impl Serial {
             let shared = room.static_shared_bytes + u64::from(room.dynamic_shared_bytes);
             teams = teams.min(MAX_TEAMS_WITH_BARRIERS).min((TEAM_SHARED_BYTES / shared.max(1)).max(1) as u32);
         }
-        if !is_variable(stage) {
+        if !stage.is_variable() {
             teams = teams.min(blocks.div_ceil(self.blocks));
         }
         let needs_warps = stage.is_cooperative() || stage.members().any(|member| member.part.has_warps);
@@ -85,7 +87,7 @@ impl Serial {
         let mut pending: Vec<(Region, bool, bool)> = flag.iter().map(|flag| (flag.region, false, false)).collect();
         let (mut by_first_block, mut has_teams) = (Vec::new(), false);
         let needed = stages.iter().map(|stage| {
-            let is_single = stage.shape.blocks() == 1 && !is_variable(stage);
+            let is_single = stage.shape.blocks() == 1 && !stage.is_variable();
             let touches = || stage.seen.iter().map(|(touch, _)| (touch.region, touch.effect.writes, is_single));
             let meets = |(region, writes, _): &(Region, bool, bool)| {
                 touches().any(|(own, own_writes, _)| (own_writes || *writes) && own.may_overlap(*region))
@@ -113,16 +115,22 @@ impl Serial {
 
     /// Whether a team may have more than one block of `stage` to play.
     pub(super) fn repeats(&self, stage: &Stage, teams: u32) -> bool {
-        is_variable(stage) || stage.shape.blocks() > u64::from(teams * self.blocks)
+        stage.is_variable() || stage.shape.blocks() > u64::from(teams * self.blocks)
     }
-}
-
-fn is_variable(stage: &Stage) -> bool {
-    stage.members.iter().any(|placed| placed.indexing().variable & SHAPE != 0)
 }
 
 pub(super) fn dynamic_stride(stage: &Stage) -> u32 {
     stage.room.dynamic_shared_bytes.next_multiple_of(16)
+}
+
+/// Where a thread is in its team. Every thread works that out, so later stages of the same shape need not.
+struct Seat {
+    thread: Operand,
+    team: Operand,
+    barrier: Option<(Operand, u32)>,
+    /// The first block that its team plays, and the thread's indices in that.
+    block: Operand,
+    indices: Indices,
 }
 
 /// A barrier for the whole grid. The counter only ever grows, by the number of blocks each time.
@@ -151,9 +159,12 @@ impl<'a> Emitter<'a> {
             let value = self.code.value(Opcode::Ld, "global.u32", Type::B32, [flag]);
             self.code.branch_if("eq.u32", [value, Operand::Integer(0)], end);
         }
+        let mut seats = FxHashMap::default();
         for (stage, play) in stages.iter().filter_map(|stage| Some((stage, stage.play.as_ref()?))) {
             self.barrier(play.barrier, serial, grid.as_ref());
-            self.play(stage, play, serial);
+            let key = (stage.block, play.teams, play.sides);
+            let seat = seats.entry(key).or_insert_with(|| self.seat(stage.block, play, serial));
+            self.play(stage, play, serial, seat);
         }
         if flag.is_some() {
             self.barrier(serial.scope, serial, grid.as_ref());
@@ -174,31 +185,45 @@ impl<'a> Emitter<'a> {
         }
     }
 
-    fn play(&mut self, stage: &'a StageRecipe, play: &Play, serial: Serial) {
+    fn seat(&mut self, size: [u32; 3], play: &Play, serial: Serial) -> Seat {
+        let (width, sides) = (size.iter().product::<u32>(), self.sides(play));
+        let (code, number) = (&mut self.code, |it: u32| Operand::Integer(it.into()));
+        let thread = code.word(Opcode::Mov, [special("%tid", "x")]);
+        let (local, team) =
+            if play.teams > 1 { code.divide(thread.clone(), number(width)) } else { (thread.clone(), number(0)) };
+        let own = code.word(Opcode::Mov, [if serial.blocks > 1 { special("%ctaid", "x") } else { number(0) }]);
+        let block = code.value(Opcode::Mad, "lo.u32", Type::B32, [team.clone(), number(serial.blocks), own]);
+        let id = if play.teams > 1 { code.word(Opcode::Add, [team.clone(), number(1)]) } else { number(1) };
+        let indices = Indices {
+            thread: code.coordinates(local, (size[1..] != [1, 1]).then(|| [number(size[0]), number(size[1])])),
+            block_size: size.map(|size| code.word(Opcode::Mov, [number(size)])),
+            block: code.coordinates(block.clone(), sides),
+        };
+        Seat { thread, team, barrier: (width < serial.threads).then_some((id, width)), block, indices }
+    }
+
+    fn sides(&mut self, play: &Play) -> Option<[Operand; 2]> {
+        play.sides.map(|sides| sides.map(|side| self.number(side, Type::U32)))
+    }
+
+    fn play(&mut self, stage: &'a StageRecipe, play: &Play, serial: Serial, seat: &Seat) {
         let (width, number) = (stage.block.iter().product::<u32>(), |it: u32| Operand::Integer(it.into()));
         let [again, done] = [(); 2].map(|()| self.code.new_block());
-        let thread = self.code.word(Opcode::Mov, [special("%tid", "x")]);
         if play.teams * width < serial.threads {
-            self.code.branch_if("ge.u32", [thread.clone(), number(play.teams * width)], done);
+            self.code.branch_if("ge.u32", [seat.thread.clone(), number(play.teams * width)], done);
         }
-        let (local, team) = if play.teams > 1 { self.code.divide(thread, number(width)) } else { (thread, number(0)) };
-        let own = self.code.word(Opcode::Mov, [if serial.blocks > 1 { special("%ctaid", "x") } else { number(0) }]);
-        let block = self.code.value(Opcode::Mad, "lo.u32", Type::B32, [team.clone(), number(serial.blocks), own]);
-        let barrier = (width < serial.threads).then(|| (self.code.word(Opcode::Add, [team.clone(), number(1)]), width));
-        let barrier = barrier.map(|(id, width)| (if play.teams > 1 { id } else { number(1) }, width));
-        let team = Team { index: team, count: play.teams, barrier, dynamic_stride: play.dynamic_stride };
-
+        let (block, mut indices) = (self.code.word(Opcode::Mov, [seat.block.clone()]), seat.indices.clone());
         self.code.enter(again);
-        let count = self.load(play.blocks, 0, Type::U32);
-        self.code.branch_if("ge.u32", [block.clone(), count], done);
-        let sides = play.sides.map(|sides| sides.map(|side| self.load(side, 0, Type::U32)));
-        let indices = Indices {
-            thread: self
-                .code
-                .coordinates(local, (stage.block[1..] != [1, 1]).then(|| [0, 1].map(|it| number(stage.block[it])))),
-            block_size: stage.block.map(|size| self.code.word(Opcode::Mov, [number(size)])),
-            block: self.code.coordinates(block.clone(), sides),
-        };
+        if play.blocks != Number::Fixed((play.teams * serial.blocks).into()) {
+            let count = self.number(play.blocks, Type::U32);
+            self.code.branch_if("ge.u32", [block.clone(), count], done);
+        }
+        if play.repeats {
+            let sides = self.sides(play);
+            indices.block = self.code.coordinates(block.clone(), sides);
+        }
+        let (index, barrier) = (seat.team.clone(), seat.barrier.clone());
+        let team = Team { index, count: play.teams, barrier, dynamic_stride: play.dynamic_stride };
         self.stage(stage, &indices, &team);
         if play.repeats {
             if play.has_shared_memory {

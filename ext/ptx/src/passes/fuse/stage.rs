@@ -5,7 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::placement::{Placed, Touch};
 use super::{Binding, Member, Region, Scope};
 use crate::analysis::dependence::Dependence;
-use crate::{Shape, Workload};
+use crate::{SHAPE, Shape, Workload};
 
 /// These keep the time to plan and to assemble a fused kernel short.
 const MAX_MEMBERS: usize = 128;
@@ -16,6 +16,7 @@ pub(super) const MAX_PARAMETER_BYTES: u64 = 16_000;
 pub(super) const MAX_STATIC_SHARED_BYTES: u64 = 48 << 10;
 /// Each try at another block size goes over the members again.
 const MAX_RESHAPES: u32 = 4;
+const TEST_INSTRUCTIONS: f64 = 12.0;
 
 #[derive(Clone)]
 pub struct Stage {
@@ -82,6 +83,11 @@ impl Stage {
 
     pub fn scope(&self) -> Scope {
         if self.barriers.is_empty() && !self.is_cooperative() { Scope::Thread } else { Scope::Block }
+    }
+
+    /// Whether a param may change its threads.
+    pub(super) fn is_variable(&self) -> bool {
+        self.members.iter().any(|placed| placed.indexing().variable & SHAPE != 0)
     }
 
     pub(super) fn is_cooperative(&self) -> bool {
@@ -182,6 +188,10 @@ impl Stage {
             work.lines *= 1.0 - saved / work.bytes.max(1.0);
         }
         work.bytes -= saved;
+        // All the stage's threads must find out whether a member of another shape has work for them.
+        if self.members.last().is_some_and(|last| (last.grid, last.mapping) != (placed.grid, placed.mapping)) {
+            work.instructions += TEST_INSTRUCTIONS * self.shape.threads().div_ceil(32) as f64;
+        }
         self.workload += work;
     }
 }
