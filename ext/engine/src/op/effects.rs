@@ -40,6 +40,8 @@ pub(crate) enum Apart {
     Kind(&'static Kind),
     #[display("is launched cooperatively, in clusters or with a priority")]
     Scheduling,
+    #[display("takes a Condition")]
+    Condition,
     #[display("has gaps between its rows, or is not within the card's own memory")]
     Layout,
     #[display("is or has been disabled or empty")]

@@ -226,7 +226,11 @@ impl Op for Launch {
     }
 
     fn call(&self) -> Result<Call, Apart> {
-        if self.configured.scheduling == Scheduling::default() { Ok(self.to_call()?) } else { Err(Apart::Scheduling) }
+        match self.conditions().next() {
+            Some(_) => Err(Apart::Condition),
+            None if self.configured.scheduling != Scheduling::default() => Err(Apart::Scheduling),
+            None => Ok(self.to_call()?),
+        }
     }
 
     fn is_kernel(&self) -> bool {

@@ -6,10 +6,10 @@ use super::candidate::{Staged, binding};
 use super::chains::{block_threads, one_block, playing_cost};
 use super::timeline::Timeline;
 use super::{Candidate, Group, Planner, Unfused};
-use crate::Device;
 use crate::cost::{self, TURN};
-use crate::op::{ConditionalKind, Predicate};
+use crate::op::{ConditionalKind, Predicate, Work};
 use crate::plan::{Action, StepId};
+use crate::{Device, Placement};
 
 /// The most that every card with clusters allows.
 const MAX_CLUSTER_BLOCKS: u64 = 8;
@@ -30,6 +30,14 @@ impl Planner<'_> {
         let flag = predicate.buffer().map(|flag| binding(flag, &self.analysis.regions)).ok_or(Unfused::Condition)?;
         let mut candidates = Vec::new();
         self.gather(body, &mut candidates)?;
+        // A kernel that keeps running need not see what the host or another stream writes.
+        let work = || candidates.iter().filter_map(|candidate| self.plan[candidate.id].action.work());
+        let mut buffers = work().flat_map(|work| work.op().buffers()).chain(predicate.buffer());
+        let is_flag = |buffer| binding(buffer, &self.analysis.regions).region == flag.region;
+        if buffers.any(|buffer| buffer.placement() == Placement::Pinned) || !work().flat_map(Work::written).any(is_flag)
+        {
+            return Err(Unfused::Outside);
+        }
         let mut stages = Vec::<Staged>::new();
         for candidate in candidates.iter().cloned() {
             match stages.last_mut().and_then(|last| last.stage.push(&candidate.member).is_ok().then_some(last)) {
@@ -45,7 +53,7 @@ impl Planner<'_> {
         let costs =
             ways(self.device, &stages).filter_map(|way| Some((turn_cost(self.device, way, &stages, flag)?, way)));
         let (fused, serial) = costs.min_by(|one, other| one.0.total_cmp(&other.0)).ok_or(Unfused::Full)?;
-        match fused < TURN + as_branches.min(in_line) && !stages.is_empty() {
+        match fused < TURN + as_branches.min(in_line) {
             true => Ok(Group { stages, serial: Some(serial), holder: Some(id) }),
             false => Err(Unfused::Cost),
         }

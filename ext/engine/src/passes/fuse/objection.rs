@@ -21,6 +21,8 @@ pub(in crate::passes) enum Unfused {
     Full,
     Cost,
     Condition,
+    /// The loop may be waiting for something outside it.
+    Outside,
     /// A step of the loop's body cannot be fused at all.
     Step(StepId),
     NotCompiled,
@@ -85,6 +87,7 @@ impl Context<'_> {
             Unfused::Full => "one kernel has no room for so much code, parameters or shared memory".to_owned(),
             Unfused::Cost => "one kernel is not expected to be faster".to_owned(),
             Unfused::Condition => "it tests a Condition, not a buffer".to_owned(),
+            Unfused::Outside => "it uses pinned memory, or does not write its own flag".to_owned(),
             Unfused::Step(step) => self.apart(*step).unwrap_or_default(),
             Unfused::NotCompiled => "their fused kernel would have to be compiled, which set never does".to_owned(),
             Unfused::Failed(error) => format!("their fused kernel did not load ({error})"),

@@ -75,6 +75,10 @@ impl Part {
         let shared = CallGraph::new(&module).usage(&module, kernel).shared;
         let exits = module.functions[kernel].instructions_mut().filter(|it| it.opcode == Opcode::Exit);
         exits.for_each(|exit| exit.opcode = Opcode::Ret);
+        // Members share the functions that they call, so those cannot keep loads that only some members may have.
+        for (_, callee) in module.functions.iter_mut().filter(|(id, _)| *id != kernel) {
+            callee.instructions_mut().for_each(|instruction| instruction.modifiers.retain(|it| it != "nc"));
+        }
 
         let function = &module.functions[kernel];
         let reads_lane = |it: &Symbol| matches!(it, Symbol::Special(name) if name.starts_with("%lane"));
