@@ -35,6 +35,12 @@ RSpec.describe "Files as people save and name them" do
     end
   end
 
+  it "gives the assembler only ASCII, whatever is in the comments and file names of PTX" do
+    program = CudaGraph.load(file("k.ptx", %(/* gr\xF6\xDFe */\n#{ptx("sm_75")}\n.file 9 "größe.cu" // 大\n)))
+    expect(program.ptx).to be_ascii_only.and include('.file 9 "gr\303\266\303\237e.cu"')
+    expect(answer_of(program)).to eq(42)
+  end
+
   it "keeps the bytes of a string in a file that is not UTF-8" do
     path = file("k.cu", %(// gr\xF6\xDFe\r\n#{source.sub("42", '(unsigned char)"@"[0]').sub("@", "\xE9")}))
     expect(answer_of(CudaGraph.load(path))).to eq(0xE9)

@@ -26,8 +26,8 @@ pub(super) struct Code {
 
 impl Code {
     pub fn ptx(bytes: &[u8]) -> Self {
-        let text = String::from_utf8_lossy(bytes);
-        let text = text.trim_start_matches('\u{feff}').trim_end_matches('\0');
+        let text = to_ascii(&String::from_utf8_lossy(bytes));
+        let text = text.trim_end_matches('\0');
         let header = ptx::header(text);
         let target = header.targets.iter().filter_map(|name| Target::parse(name).ok()).max();
         Self { format: Format::Ptx, bytes: text.into(), target, version: header.version }
@@ -69,4 +69,18 @@ pub(super) fn damaged(name: &str, problem: String) -> Error {
 fn field<const N: usize>(bytes: &[u8], offset: usize) -> Option<usize> {
     let field = bytes.get(offset..)?.first_chunk::<N>()?;
     Some(field.iter().rev().fold(0, |number, byte| number << 8 | usize::from(*byte)))
+}
+
+/// The assembler refuses any other byte, even in a comment or a file's name. Those are the only places where one can
+/// stand, and an octal escape means the same in both.
+fn to_ascii(text: &str) -> String {
+    let mut ascii = String::with_capacity(text.len());
+    for byte in text.split('\u{feff}').flat_map(str::bytes) {
+        if byte.is_ascii() {
+            ascii.push(byte.into());
+        } else {
+            ascii += &format!("\\{byte:o}");
+        }
+    }
+    ascii
 }
