@@ -86,11 +86,21 @@ RSpec.describe "A priority" do
     it "is the stream's" do
       expect(ask("cuStreamGetPriority", CudaGraph::Stream.new(priority: -1).handle)).to eq(-1)
     end
+  end
 
-    it "turns on the priorities of nodes, once a node has one" do
-      executable = capture { |stream| append(stream, digits, 1, label: :one) }.instantiate
-      expect { executable.update_node(:one, priority: -1) }
-        .to change { ask("cuGraphExecGetFlags", executable.handle) & 8 }.from(0).to(8)
+  # A real driver cannot show this: on 580, cuGraphExecGetFlags does not report the flag.
+  it "has the driver use the priorities of nodes, once a node has one" do
+    output = Dir.mktmpdir do |folder|
+      system("cc", "-shared", "-fPIC", "-o", "#{folder}/libcuda.so.1", "#{__dir__}/recording_driver.c", exception: true)
+      File.write("#{folder}/k.ptx", ".version 8.0\n.target sm_90\n.address_size 64\n.visible .entry k() { ret; }\n")
+      env = { "CUDA_GRAPH_BACKEND" => "cuda", "LD_LIBRARY_PATH" => "#{folder}:#{ENV.fetch("LD_LIBRARY_PATH", "")}" }
+      output_of(<<~RUBY, prelude: false, env:)
+        require "cuda_graph"
+        k = CudaGraph.load("#{folder}/k.ptx")[:k]
+        executable = CudaGraph::Graph.capture { k.launch(threads: 1, label: :one) }.instantiate
+        [-1, nil].each { |priority| executable.update_node(:one, priority:) }
+      RUBY
     end
+    expect(output.lines(chomp: true)).to eq(["flags 0", "priority -1", "flags 8", "flags 0"])
   end
 end
