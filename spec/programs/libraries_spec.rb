@@ -120,6 +120,7 @@ RSpec.describe "Finding NVIDIA's libraries" do
     before { install("old/lib64/libnvrtc.so.12", 12, 2) }
 
     it "is passed over for a later one, and doctor says so" do
+      needs_bare_machine
       later = install("later/libnvrtc.so.12", 12, 3)
       env = old.merge(on_loader_path("later"))
       expect(doctor(env)).to match(%r{^NVRTC +12.3, #{later}\n +passed over: #{folder}/old/.* 12.2, which is too old})
@@ -127,6 +128,7 @@ RSpec.describe "Finding NVIDIA's libraries" do
     end
 
     it "does not hide a later one on the loader's path" do
+      needs_bare_machine
       install("later/libnvrtc.so.12", 12, 3)
       expect(compile_error(on_loader_path("old/lib64", "later"))).to include("the mock of 12.3")
     end
