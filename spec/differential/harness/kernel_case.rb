@@ -45,11 +45,23 @@ module Differential
 
     # @return [String] the output's bytes, without the zeros at its end
     def run(program)
-      input = CudaGraph::Buffer.from(input_type.pack(inputs), dtype: :uint8)
-      output = CudaGraph::Buffer.new(columns * threads * output_type.bytesize)
-      program[name].launch(input, output, *arguments, grid:, block:, shared_memory:)
+      output = CudaGraph::Buffer.new(output_bytes)
+      launch(CudaGraph::Stream.default, program, input_buffer, output)
       trim(output.to_binary)
     end
+
+    def launch(stream, program, input, output)
+      stream.launch(program[name], input, output, *arguments, grid:, block:, shared_memory:)
+    end
+
+    def input_buffer = CudaGraph::Buffer.from(input_type.pack(inputs), dtype: :uint8)
+
+    def output_bytes = columns * threads * output_type.bytesize
+
+    def any_input? = %w[bits edges pairs].include?(@input_kind)
+
+    # Atomics on floats add in any order.
+    def repeatable? = !text.match?(/atom|\bred\./i) || (ulps.zero? && absolute.zero?)
 
     private
 
