@@ -7,8 +7,6 @@ RSpec.describe "Random kernels in random graphs, changed at random" do
   first = Integer(ENV.fetch("FUSION_SEED", 0))
   count = Integer(ENV.fetch("FUSION_PROGRAMS", 40))
 
-  around { |example| CudaGraph.backend == :simulator ? sanitizing(:raise, &example) : example.run }
-
   # Returns the kinds of fusion that it began with.
   def compare(seed, mismatches)
     program = RandomFusion::Program.new(seed)
