@@ -69,6 +69,29 @@ RSpec.describe "Finding NVIDIA's libraries" do
     skip "this machine has the libraries where the gem always looks" unless known[:bare]
   end
 
+  describe "for a fused kernel" do
+    def fusing(env)
+      path = file("k.ptx", ptx("sm_75", "__global__ void k(int* x) { *x = *x * 10 + 7; }"))
+      env = isolated("PATH" => ENV.fetch("PATH"), "CUDA_GRAPH_CACHE" => folder, **env)
+      output_of(<<~RUBY, prelude: false, env:)
+        require "cuda_graph"
+        k, x = CudaGraph.load(#{path.inspect})[:k], CudaGraph::Buffer.new(1, dtype: :int32)
+        graph = CudaGraph::Graph.capture { 2.times { k.launch(x, threads: 1) } }.instantiate(optimize: true).run.optimized_graph
+        print x[0], " from ", graph.kernel_count, ": ", graph.reasons.first.fusion_objection
+      RUBY
+    end
+
+    it "does without NVRTC" do
+      needs_bare_machine
+      expect(fusing({})).to eq("77 from 1: ")
+    end
+
+    it "leaves the graph unfused if it does not assemble" do
+      install("mock/libnvrtc.so.13", 13)
+      expect(fusing(on_loader_path("mock"))).to match(/\A77 from 2: their fused kernel did not load.*the mock of 13/)
+    end
+  end
+
   it "says that NVRTC is needed for the registers of a kernel that is only PTX" do
     needs_bare_machine
     source = "CudaGraph.load(#{file("k.ptx", ptx("sm_75")).inspect})[:answer].registers rescue puts $!.inspect"
