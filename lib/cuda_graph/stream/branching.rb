@@ -14,7 +14,7 @@ module CudaGraph
           event.__send__(:checkpoint=, Capture::Checkpoint.new(@state.capture!, place))
           self
         else
-          Native.add_work(@state.sink, label, :event_record, event).tap { event.__send__(:checkpoint=, nil) }
+          Native.add_work(self, label, :event_record, event).tap { event.__send__(:checkpoint=, nil) }
         end
       end
 
@@ -24,7 +24,7 @@ module CudaGraph
       def wait(event, external: false, label: nil)
         checkpoint = event.__send__(:checkpoint) if event.is_a?(Event)
         is_edge = !external && (checkpoint || capturing?)
-        return Native.add_work(@state.sink, label, :event_wait, event) unless is_edge
+        return Native.add_work(self, label, :event_wait, event) unless is_edge
 
         follow(event, checkpoint)
         self

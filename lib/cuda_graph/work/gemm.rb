@@ -19,7 +19,7 @@ module CudaGraph
     def gemm(a, b, c, m:, n:, k:, alpha: 1, beta: 0, transpose_a: false, transpose_b: false,
              batch: 1, lda: nil, ldb: nil, ldc: nil, stride_a: nil, stride_b: nil, stride_c: nil, bias: nil,
              tf32: false, label: nil)
-      Native.add_work(@state.sink, label, :gemm, a, b, c, m, n, k, alpha, beta, transpose_a, transpose_b,
+      Native.add_work(self, label, :gemm, a, b, c, m, n, k, alpha, beta, transpose_a, transpose_b,
                       batch, lda, ldb, ldc, stride_a, stride_b, stride_c, bias, tf32)
     end
   end

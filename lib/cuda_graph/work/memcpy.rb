@@ -9,7 +9,7 @@ module CudaGraph
     # @return [Node, self]
     def memcpy(from:, to:, rows: nil, width: nil, from_pitch: nil, to_pitch: nil, label: nil)
       from = HostData.copy_source(from, to)
-      Native.add_work(@state.sink, label, :memcpy, from, to, rows, width, from_pitch, to_pitch)
+      Native.add_work(self, label, :memcpy, from, to, rows, width, from_pitch, to_pitch)
     end
   end
 

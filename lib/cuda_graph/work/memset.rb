@@ -7,7 +7,7 @@ module CudaGraph
     # @param pitch [Integer, nil] elements from one row to the next; by default `width`
     # @return [Node, self]
     def memset(buffer, value = 0, rows: nil, width: nil, pitch: nil, label: nil)
-      Native.add_work(@state.sink, label, :memset, buffer, value, rows, width, pitch)
+      Native.add_work(self, label, :memset, buffer, value, rows, width, pitch)
     end
   end
 

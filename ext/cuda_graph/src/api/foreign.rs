@@ -68,8 +68,8 @@ fn add_foreign(ruby: &RubyThread, sink: Value, label: Value, given: RArray) -> R
     let buffers = buffers(given)?;
     let Some(cursor) = Object::<CursorData>::find(sink) else {
         let lazy = InUse::<LazyStream>::from_ruby(sink)?;
-        let (stream, work) = (lazy.open(ruby)?, Foreign::new(lazy.device, None, buffers).into());
-        return ruby.without_gvl_if_blocking(|| stream.submit(work)).map(|()| sink);
+        let (stream, mut work) = (lazy.open(ruby)?, Foreign::new(lazy.device, None, buffers).into());
+        return ruby.without_gvl_if_blocking(|| stream.submit(&mut work)).map(|()| sink);
     };
     let id = cursor.capture.record_foreign(ruby, buffers, node_meta(ruby, label)?)?;
     Ok(cursor.graph(ruby)?.node(ruby, id))

@@ -76,11 +76,14 @@ pub fn node_meta(ruby: &Ruby, label: Value) -> Result<NodeMeta> {
     Ok(NodeMeta { label: convert::label(label)?, location: location::caller(ruby) })
 }
 
-/// For every kind of work that is made from its keywords alone. Takes a sink, a label, the kind, and the keywords'
-/// values. Making and reading a Hash of them would take as long as cuBLAS does to queue a gemm.
+/// For every kind of work that is made from its keywords alone. Takes a stream or what [`Sink::Graph`] does, a label,
+/// the kind, and the keywords' values. Making and reading a Hash of them would take as long
+/// as cuBLAS does to queue a gemm.
 fn add_work(ruby: &RubyThread, _: Value, args: &[Value]) -> Result<Value> {
     let [sink, label, kind, values @ ..] = args else { bail!(Argument, "a sink, a label and a type are needed") };
-    let (sink, kind) = (Sink::from_ruby(*sink)?, Kind::named(convert::name(*kind, "the type")?.as_str())?);
+    let is_graph = RArray::from_value(*sink).is_some();
+    let sink = if is_graph { Sink::from_ruby(*sink)? } else { Sink::of_stream(ruby, *sink)? };
+    let kind = Kind::named(convert::name(*kind, "the type")?.as_str())?;
     sink.add(ruby, *label, Work::new(ruby, kind, convert::settings(ruby, kind, values)?)?.into())
 }
 

@@ -95,10 +95,12 @@ pub(super) fn from_leaf(ruby: &Ruby, leaf: Leaf) -> Value {
 }
 
 pub fn scalar(value: Value, what: &str) -> Result<Scalar> {
-    match (try_number(value), InUse::<Param>::find(value)?) {
-        (Some(number), _) => Ok(number.into()),
-        (_, Some(param)) => Ok((*param).into()),
-        _ => bail!(Type, "{what} must be a number or a param, not {}", class_name(value)),
+    if let Some(number) = try_number(value) {
+        return Ok(number.into());
+    }
+    match InUse::<Param>::find(value)? {
+        Some(param) => Ok((*param).into()),
+        None => bail!(Type, "{what} must be a number or a param, not {}", class_name(value)),
     }
 }
 

@@ -5,12 +5,12 @@ use std::sync::OnceLock;
 use engine::bail;
 use engine::op::{Keyword, LaunchOptions, Settings};
 use magnus::prelude::*;
-use magnus::rb_sys::AsRawValue;
+use magnus::rb_sys::{AsRawValue, FromRawValue};
 use magnus::{RHash, Ruby, Value};
 use rb_sys::VALUE;
 
 use super::each_pair;
-use super::settings::setting;
+use super::settings::add_setting;
 use crate::error::Result;
 
 const COUNT: usize = LaunchOptions::KEYWORDS.len();
@@ -42,20 +42,24 @@ impl GivenOptions {
         let mut given = Self { options: [nil; COUNT], label: nil };
         // SAFETY: the GVL is held.
         let has_keywords = unsafe { rb_sys::rb_keyword_given_p() } != 0;
-        let Some((keywords, args)) =
-            args.split_last().filter(|(last, _)| has_keywords && RHash::from_value(**last).is_some())
+        let (Some(keywords), [args @ .., _]) =
+            (args.last().filter(|_| has_keywords).and_then(|it| RHash::from_value(*it)), args)
         else {
             return Ok((args, given));
         };
-        let symbols = SYMBOLS.get().expect("they are interned at load");
-        each_pair(*keywords, "the keywords", |keyword, value| {
-            match symbols.iter().position(|known| *known == keyword.as_raw()) {
-                Some(COUNT) => given.label = value,
-                Some(index) => given.options[index] = value,
-                None => bail!(Argument, "unknown keyword: {}", keyword.funcall::<_, _, String>("inspect", ())?),
+        // Asking for the few that are usual is quicker than walking the Hash.
+        let (symbols, mut unread) = (SYMBOLS.get().expect("they are interned at load"), keywords.len());
+        for (symbol, place) in symbols.iter().zip(given.options.iter_mut().chain([&mut given.label])) {
+            if unread == 0 {
+                break;
             }
-            Ok(())
-        })?;
+            if let Some(value) = lookup(keywords, *symbol) {
+                (*place, unread) = (value, unread - 1);
+            }
+        }
+        if unread > 0 {
+            refuse_unknown(keywords, symbols)?;
+        }
         Ok((args, given))
     }
 
@@ -72,8 +76,26 @@ impl GivenOptions {
     pub fn convert(&self) -> Result<LaunchOptions> {
         let mut settings = Settings::default();
         for (keyword, value) in LaunchOptions::KEYWORDS.iter().zip(self.options).filter(|(_, value)| !value.is_nil()) {
-            settings.extend(setting(keyword, value)?.map(|setting| (keyword.name, setting)));
+            add_setting(&mut settings, keyword, value)?;
         }
         Ok(LaunchOptions::take_from(&mut settings))
     }
+}
+
+fn lookup(keywords: RHash, symbol: VALUE) -> Option<Value> {
+    let absent = rb_sys::Qundef.into();
+    // SAFETY: the GVL is held, and it is a Hash. Ruby hashes and compares a static Symbol without calling a method.
+    let found = unsafe { rb_sys::rb_hash_lookup2(keywords.as_raw(), symbol, absent) };
+    // SAFETY: it is one of the Hash's values.
+    (found != absent).then(|| unsafe { Value::from_raw(found) })
+}
+
+#[cold]
+fn refuse_unknown(keywords: RHash, symbols: &[VALUE]) -> Result<()> {
+    each_pair(keywords.as_value(), "the keywords", |keyword, _| {
+        if !symbols.contains(&keyword.as_raw()) {
+            bail!(Argument, "unknown keyword: {}", keyword.funcall::<_, _, String>("inspect", ())?);
+        }
+        Ok(())
+    })
 }

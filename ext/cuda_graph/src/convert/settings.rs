@@ -31,11 +31,7 @@ impl Conversion {
             Type::Source { like } if InUse::<Buffer>::find(value)?.is_none() => {
                 self.host_data = Some((keyword, like, value))
             }
-            _ => {
-                if let Some(setting) = setting(keyword, value)? {
-                    self.settings.push(keyword.name, setting);
-                }
-            }
+            _ => add_setting(&mut self.settings, keyword, value)?,
         }
         Ok(())
     }
@@ -58,7 +54,7 @@ pub fn settings(ruby: &RubyThread, kind: &Kind, values: &[Value]) -> Result<Sett
     if values.len() != kind.keywords.len() {
         bail!(Argument, "work of type :{} takes {} values, not {}", kind.name, kind.keywords.len(), values.len());
     }
-    let mut conversion = Conversion::with_capacity(values.iter().filter(|value| !value.is_nil()).count());
+    let mut conversion = Conversion::with_capacity(values.len());
     for (keyword, value) in kind.keywords.iter().zip(values) {
         // New work has nothing that nil would put back to its default.
         if !(value.is_nil() && matches!(keyword.type_, Type::OptionalCount { .. } | Type::OptionalBuffer)) {
@@ -85,13 +81,13 @@ pub fn node_patch(
     Ok(NodePatch { settings, label: new_label, block: optional(block).map(|block| Block(roots::token_of(block))) })
 }
 
-/// `None` for an option that is nil.
-pub(super) fn setting(keyword: &Keyword, value: Value) -> Result<Option<Setting>> {
+/// Adds nothing for an option that is nil.
+pub(super) fn add_setting(settings: &mut Settings, keyword: &Keyword, value: Value) -> Result<()> {
     let what = keyword.role;
-    Ok(Some(match keyword.type_ {
-        Type::Extent | Type::OptionalScalar if value.is_nil() => return Ok(None),
+    let setting = match keyword.type_ {
+        Type::Extent | Type::OptionalScalar if value.is_nil() => return Ok(()),
         Type::OptionalCount { .. } | Type::OptionalBuffer | Type::Removable(_) if value.is_nil() => Setting::Nil,
-        Type::Removable(&type_) => return setting(&Keyword { type_, ..*keyword }, value),
+        Type::Removable(&type_) => return add_setting(settings, &Keyword { type_, ..*keyword }, value),
         Type::Scalar | Type::OptionalScalar => Setting::Scalar(scalar(value, what)?),
         Type::Extent => Setting::Extent(extent(value, what)?),
         Type::Count { max } => Setting::Scalar(Number::Signed(count(value, what, 0..=max.into())? as i64).into()),
@@ -107,7 +103,9 @@ pub(super) fn setting(keyword: &Keyword, value: Value) -> Result<Option<Setting>
         Type::Event => Setting::Event(InUse::<Event>::expect(value, what)?.clone()),
         Type::Arguments => Setting::Arguments(arguments(value)?.into()),
         Type::Predicate => Setting::Predicate(predicate(value)?),
-    }))
+    };
+    settings.push(keyword.name, setting);
+    Ok(())
 }
 
 pub fn from_setting(ruby: &Ruby, setting: Setting) -> Result<Value> {

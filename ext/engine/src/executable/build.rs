@@ -31,6 +31,12 @@ pub(super) fn build(
     mut schedule: Option<Schedule>,
 ) -> Result<Arc<Deferred<Built>>> {
     plan.check_allocating_work(true)?;
+    let mut programs = Vec::<Program>::new();
+    plan.programs().for_each(|program| {
+        if programs.last().is_none_or(|last| last.id() != program.id()) {
+            programs.push(program.clone());
+        }
+    });
     let instantiate = |plan: &Plan| device.backend().instantiate(device, plan, flags & !UPLOAD);
     let instance = loop {
         let Some(schedule) = &mut schedule else { break instantiate(plan)? };
@@ -39,9 +45,7 @@ pub(super) fn build(
             outcome => break outcome?,
         }
     };
-    let mut programs = Vec::from_iter(plan.programs());
-    programs.dedup_by_key(|program| program.id());
-    Ok(Arc::new(Deferred::new(Built { instance, schedule, _programs: programs.into_iter().cloned().collect() })))
+    Ok(Arc::new(Deferred::new(Built { instance, schedule, _programs: programs })))
 }
 
 /// Builds something of the back end's from `plan`, in a way that an interrupt can end if it may take long.

@@ -109,14 +109,17 @@ impl Executable {
     }
 
     fn new(plan: Plan, device: Device, flags: u64, schedule: Option<Schedule>) -> Result<Self> {
+        // The plan is in the processor's cache now, and will not be once the driver has run.
+        let (resources, params, node_count) =
+            (PlanResources::new(&plan), params::Params::new(&plan), plan.node_count());
         let (is_optimized, built) = (schedule.is_some(), build(device, &plan, flags, schedule)?);
         let mut state = State {
             device,
             flags,
-            resources: Arc::new(PlanResources::new(&plan, built.clone())),
+            resources: resources.with(built.clone()),
             ungathered: 0,
             step_count: plan.step_count(),
-            params: params::Params::new(&plan),
+            params,
             plan,
             built,
             is_stale: false,
@@ -128,16 +131,15 @@ impl Executable {
             state.upload(Stream::default_of(device)?)?;
         }
         let host_bytes = state.step_count * (NODE_BYTES + device.backend().instance_step_bytes());
-        let (launches, node_count, has_blocks, blocks) = Default::default();
-        let state = Mutex::new(state);
+        let (launches, has_blocks, blocks) = Default::default();
+        let (node_count, state) = (node_count.into(), Mutex::new(state));
         let executable = Self { device, is_optimized, host_bytes, launches, node_count, has_blocks, blocks, state };
-        executable.note_plan(&executable.state.lock());
+        executable.note_blocks(&executable.state.lock());
         Ok(executable)
     }
 
-    /// Updates the fields that are read without the lock. Call when it has a new plan.
-    fn note_plan(&self, state: &State) {
-        self.node_count.store(state.plan.node_count(), Ordering::Relaxed);
+    /// Updates what is known of its host blocks without the lock. Call when it has a new plan.
+    fn note_blocks(&self, state: &State) {
         self.has_blocks.store(!state.resources.calls.is_empty(), Ordering::Relaxed);
         self.blocks.lock().replace(state.resources.blocks());
     }
@@ -291,7 +293,7 @@ impl State {
 
     /// Launches already queued keep the resources that they were queued with.
     fn gather_resources(&mut self) {
-        self.resources = Arc::new(PlanResources::new(&self.plan, self.built.clone()));
+        self.resources = PlanResources::new(&self.plan).with(self.built.clone());
         (self.ungathered, self.step_count) = (0, self.plan.step_count());
     }
 

@@ -6,7 +6,6 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::{Executable, State, users};
-use crate::op::Launch;
 use crate::plan::{Action, Plan, Step, StepId};
 use crate::{Caller, Error, Name, Number, Result};
 
@@ -88,52 +87,56 @@ impl State {
                 uses.push((*id, index, self.plan[*id].is_active()));
             }
         }
-        uses.sort_unstable();
-        uses.dedup();
-        let addressed = self.addressed_by(&uses);
+        if uses.len() > 1 {
+            uses.sort_unstable();
+            uses.dedup();
+        }
+        let mut addressed = Addressed::default();
         let steps = by_step(&uses).map(|uses| (uses[0].0, uses[0].2));
-        if let Err(error) = self.assign(&uses, values).and_then(|()| self.push_to_backend(steps)) {
+        if let Err(error) = self.assign(&uses, values, &mut addressed).and_then(|()| self.push_to_backend(steps)) {
             let old = Vec::from_iter(values.iter().map(|(name, _)| (*name, self.params.0[name].value)));
-            return self.assign(&uses, &old).and(Err(error));
+            return self.assign(&uses, &old, &mut addressed).and(Err(error));
         }
         for (name, value) in values {
             self.params.0.get_mut(name).expect("it was found above").value = *value;
         }
-        if self.addressed_by(&uses) != addressed {
+        if addressed.before != addressed.after {
             if let Some(users) = &mut self.users {
-                users.update(&self.plan, addressed, uses.iter().map(|(id, ..)| *id));
+                users.update(&self.plan, addressed.before, uses.iter().map(|(id, ..)| *id));
             }
             self.outdate_resources(uses.len());
         }
         Ok(())
     }
 
-    /// See [`Launch::addressed`].
-    fn addressed_by(&self, uses: &[Assignment]) -> Vec<users::Use> {
-        let mut all = Vec::new();
-        for (id, ..) in uses {
-            for view in self.plan[*id].action.launch().map_or(&[][..], Launch::addressed) {
-                all.push(users::Use::new(*id, view));
-            }
-        }
-        all
-    }
-
     /// Each step is shown only the values that it uses.
-    fn assign(&mut self, uses: &[Assignment], values: &[(Name, Number)]) -> Result<()> {
+    fn assign(&mut self, uses: &[Assignment], values: &[(Name, Number)], addressed: &mut Addressed) -> Result<()> {
         for uses in by_step(uses) {
-            let step = &mut self.plan[uses[0].0];
+            let (id, used) = (uses[0].0, || uses.iter().map(|(_, index, _)| &values[*index]));
+            let step = &mut self.plan[id];
+            add_addressed(&mut addressed.before, id, step);
             if let Action::Work(work) = &mut step.action {
-                let mut used = Values::new();
-                uses.iter().for_each(|(_, index, _)| used.push(values[*index]));
-                work.assign(&used).map_err(|error| about_setting(error, values, step))?;
+                let value_of = |name| used().rfind(|(other, _)| *other == name).map(|(_, value)| *value);
+                work.assign(value_of).map_err(|error| about_setting(error, values, step))?;
             }
+            add_addressed(&mut addressed.after, id, step);
         }
         Ok(())
     }
 }
 
-type Values = SmallVec<[(Name, Number); 4]>;
+/// The memory that numbers among the arguments of some steps point at, before an assignment and after it.
+#[derive(Default)]
+struct Addressed {
+    before: Vec<users::Use>,
+    after: Vec<users::Use>,
+}
+
+fn add_addressed(all: &mut Vec<users::Use>, id: StepId, step: &Step) {
+    for view in step.action.launch().map_or(&[][..], |launch| launch.addressed()) {
+        all.push(users::Use::new(id, view));
+    }
+}
 
 /// A step, the index of a value for it, and whether the step was active before.
 type Assignment = (StepId, usize, bool);

@@ -74,7 +74,7 @@ impl Profiler {
         bracket_all(&mut plan, totals.slice(0, 1)?);
 
         let built = build(device, &plan, 0, None)?;
-        let resources = Arc::new(PlanResources::new(&plan, built.clone()));
+        let resources = PlanResources::new(&plan).with(built.clone());
         Ok(Self { built, resources, totals, timings })
     }
 }

@@ -1,6 +1,7 @@
 //! Giving an executable a whole new plan.
 
 use std::collections::HashSet;
+use std::sync::atomic::Ordering;
 
 use super::params::Params;
 use super::{Executable, State, build, check_flags, load_pdl_variants};
@@ -56,7 +57,8 @@ impl Executable {
         // Launches never overlap, so the old and the new work can share scratch memory.
         plan.allocate_scratch(self.device, state.plan.arena.as_ref())?;
         state.replace(plan, matches!(outcome, Outcome::Updated))?;
-        self.note_plan(&state);
+        self.node_count.store(state.plan.node_count(), Ordering::Relaxed);
+        self.note_blocks(&state);
         Ok(outcome)
     }
 }

@@ -103,7 +103,7 @@ impl StridedView {
 
     /// Whether they share a byte. Rows that only interleave do not.
     pub(crate) fn overlaps(&self, other: &Self) -> bool {
-        if !self.span().overlaps(&other.span()) {
+        if !self.buffer.overlaps(&other.buffer) || !self.span().overlaps(&other.span()) {
             return false;
         }
         let placed = |view: &Self| {

@@ -13,32 +13,30 @@ const STRIDE: Type = Type::OptionalCount { max: i64::MAX as u64 };
 /// For each matrix, its own keyword and those of its leading dimension and its stride.
 const OPERANDS: [[&str; 3]; 3] = [["a", "lda", "stride_a"], ["b", "ldb", "stride_b"], ["c", "ldc", "stride_c"]];
 
-pub static KIND: Kind = Kind {
-    name: "gemm",
-    keywords: &[
-        Keyword::new("a", Type::Buffer, "gemm's a"),
-        Keyword::new("b", Type::Buffer, "gemm's b"),
-        Keyword::new("c", Type::Buffer, "gemm's c"),
-        Keyword::new("m", SIZE, "gemm's m"),
-        Keyword::new("n", SIZE, "gemm's n"),
-        Keyword::new("k", SIZE, "gemm's k"),
-        Keyword::new("alpha", Type::Scalar, "gemm's alpha"),
-        Keyword::new("beta", Type::Scalar, "gemm's beta"),
-        Keyword::new("transpose_a", Type::Flag, "gemm's transpose_a"),
-        Keyword::new("transpose_b", Type::Flag, "gemm's transpose_b"),
-        Keyword::new("batch", SIZE, "gemm's batch"),
-        Keyword::new("lda", LEADING, "gemm's lda"),
-        Keyword::new("ldb", LEADING, "gemm's ldb"),
-        Keyword::new("ldc", LEADING, "gemm's ldc"),
-        Keyword::new("stride_a", STRIDE, "gemm's stride_a"),
-        Keyword::new("stride_b", STRIDE, "gemm's stride_b"),
-        Keyword::new("stride_c", STRIDE, "gemm's stride_c"),
-        Keyword::new("bias", Type::OptionalBuffer, "gemm's bias"),
-        Keyword::new("tf32", Type::Flag, "gemm's tf32"),
-    ],
-    is_plain: false,
-    build: |settings| Gemm::build(settings, None),
-};
+static KEYWORDS: [Keyword; 19] = [
+    Keyword::new("a", Type::Buffer, "gemm's a"),
+    Keyword::new("b", Type::Buffer, "gemm's b"),
+    Keyword::new("c", Type::Buffer, "gemm's c"),
+    Keyword::new("m", SIZE, "gemm's m"),
+    Keyword::new("n", SIZE, "gemm's n"),
+    Keyword::new("k", SIZE, "gemm's k"),
+    Keyword::new("alpha", Type::Scalar, "gemm's alpha"),
+    Keyword::new("beta", Type::Scalar, "gemm's beta"),
+    Keyword::new("transpose_a", Type::Flag, "gemm's transpose_a"),
+    Keyword::new("transpose_b", Type::Flag, "gemm's transpose_b"),
+    Keyword::new("batch", SIZE, "gemm's batch"),
+    Keyword::new("lda", LEADING, "gemm's lda"),
+    Keyword::new("ldb", LEADING, "gemm's ldb"),
+    Keyword::new("ldc", LEADING, "gemm's ldc"),
+    Keyword::new("stride_a", STRIDE, "gemm's stride_a"),
+    Keyword::new("stride_b", STRIDE, "gemm's stride_b"),
+    Keyword::new("stride_c", STRIDE, "gemm's stride_c"),
+    Keyword::new("bias", Type::OptionalBuffer, "gemm's bias"),
+    Keyword::new("tf32", Type::Flag, "gemm's tf32"),
+];
+
+pub static KIND: Kind =
+    Kind { name: "gemm", keywords: &KEYWORDS, is_plain: false, build: |settings| Gemm::build(&settings, None) };
 
 /// The sizes and layout of a product: `a` is m × k, `b` is k × n and `c` is m × n, after any transposing.
 #[derive(Clone, Copy, PartialEq)]
@@ -69,20 +67,8 @@ pub struct Gemm {
 }
 
 impl Product {
-    fn new(settings: &Settings) -> Result<Self> {
-        Ok(Self {
-            m: settings.count("m")?,
-            n: settings.count("n")?,
-            k: settings.count("k")?,
-            transpose_a: settings.flag("transpose_a")?,
-            transpose_b: settings.flag("transpose_b")?,
-            batch: settings.count("batch")?,
-            tf32: settings.flag("tf32")?,
-        })
-    }
-
     /// The elements of `buffer` that the operand at `index` in [`OPERANDS`] has.
-    fn view(self, index: usize, buffer: Buffer, [leading, stride]: [Option<usize>; 2]) -> Result<StridedView> {
+    fn view(self, index: usize, buffer: &Buffer, [leading, stride]: [Option<usize>; 2]) -> Result<StridedView> {
         let ([name, leading_name, _], Self { m, n, k, batch, .. }) = (OPERANDS[index], self);
         let [rows, width] = [[m, k], [k, n], [m, n]][index].map(|size| size as usize);
         let (rows, width) =
@@ -109,21 +95,29 @@ impl Product {
 }
 
 impl Gemm {
-    fn build(mut settings: Settings, workspace: Option<Buffer>) -> Result<Work> {
-        let (a, b, c) = (settings.buffer("a")?, settings.buffer("b")?, settings.buffer("c")?);
-        let (product, bias) = (Product::new(&settings)?, settings.buffer("bias").ok());
-        check_types([&a, &b, &c], bias.as_ref())?;
+    fn build(settings: &Settings, workspace: Option<Buffer>) -> Result<Work> {
+        let [a, b, c, m, n, k, alpha, beta, transpose_a, transpose_b, batch, layouts @ .., bias, tf32] =
+            &settings.all_given(&KEYWORDS);
+        let (a, b, c, bias) = (a.buffer()?, b.buffer()?, c.buffer()?, bias.buffer().ok().cloned());
+        let product = Product {
+            m: m.count()? as u32,
+            n: n.count()? as u32,
+            k: k.count()? as u32,
+            transpose_a: transpose_a.flag()?,
+            transpose_b: transpose_b.flag()?,
+            batch: batch.count()? as u32,
+            tf32: tf32.flag()?,
+        };
+        check_types([a, b, c], bias.as_ref())?;
         if let Some(bias) = bias.as_ref().filter(|bias| bias.length() != product.n as usize) {
             bail!(Argument, "gemm's bias must have n = {} elements, but it is {bias}", product.n);
         }
-        let mut layouts = [[None; 2]; 3];
-        for (layout, [_, leading, stride]) in layouts.iter_mut().zip(OPERANDS) {
-            *layout = [settings.optional_count(leading)?, settings.optional_count(stride)?];
-        }
+        let (leading, strides) = layouts.split_at(OPERANDS.len());
+        let layouts = [0, 1, 2].map(|index| [leading[index].count().ok(), strides[index].count().ok()]);
         let matrices =
             [product.view(0, a, layouts[0])?, product.view(1, b, layouts[1])?, product.view(2, c, layouts[2])?];
         check_apart(&matrices, bias.as_ref())?;
-        let (alpha, beta) = (settings.scalar("alpha")?, settings.scalar("beta")?);
+        let (alpha, beta) = (alpha.scalar()?, beta.scalar()?);
         let factor = |name: &str, scalar: Scalar| scalar.number.float64().map_err(|error| error.about(name));
         let factors = [factor("alpha:", alpha)?, factor("beta:", beta)?];
         Ok(Work::Gemm(Self { matrices, layouts, bias, product, factors, scalars: [alpha, beta], workspace }.into()))
@@ -159,9 +153,10 @@ fn check_types([a, b, c]: [&Buffer; 3], bias: Option<&Buffer>) -> Result<()> {
         bail!(Type, "gemm multiplies float16, bfloat16, float32 or float64, but c is {c}");
     }
     let widens = c.dtype() == DType::F32 && a.dtype() == b.dtype() && matches!(a.dtype(), DType::F16 | DType::BF16);
-    for (name, input) in [("a", a), ("b", b)].into_iter().chain(bias.map(|bias| ("bias", bias))) {
+    for (name, input, may_widen) in [("a", Some(a), widens), ("b", Some(b), widens), ("bias", bias, false)] {
+        let Some(input) = input else { continue };
         c.device().expect("c", input.device(), name)?;
-        if input.dtype() != c.dtype() && (name == "bias" || !widens) {
+        if input.dtype() != c.dtype() && !may_widen {
             bail!(
                 Type,
                 "gemm does not convert, but {name} is {input} and c is {c}; only a and b of one 16-bit dtype can go with a \
@@ -177,8 +172,8 @@ fn check_apart([a, b, c]: &[StridedView; 3], bias: Option<&Buffer>) -> Result<()
         bail!(Argument, "with stride_c: {}, the matrices of gemm's c overlap one another", c.strides.stride);
     }
     let bias = bias.cloned().map(StridedView::whole);
-    let mut inputs = [("a", a), ("b", b)].into_iter().chain(bias.iter().map(|bias| ("bias", bias)));
-    match inputs.find(|(_, input)| input.overlaps(c)) {
+    let inputs = [("a", Some(a)), ("b", Some(b)), ("bias", bias.as_ref())];
+    match inputs.iter().find(|(_, input)| input.is_some_and(|input| input.overlaps(c))) {
         Some((name, _)) => {
             bail!(Argument, "gemm's c overlaps {name}, which a GPU leaves undefined; write to another buffer")
         }
@@ -204,12 +199,15 @@ impl Op for Gemm {
     }
 
     fn changed(&self, changes: Settings) -> Result<Work> {
-        Self::build(self.settings().merged(changes), self.workspace.clone())
+        Self::build(&self.settings().merged(changes), self.workspace.clone())
     }
 
     fn buffers(&self) -> Buffers<'_> {
         let [a, b, c] = self.matrices.each_ref().map(|view| &view.buffer);
-        [a, b].into_iter().chain(&self.bias).chain([c]).chain(&self.workspace).collect()
+        let mut buffers = Buffers::new();
+        let all = [Some(a), Some(b), self.bias.as_ref(), Some(c), self.workspace.as_ref()];
+        all.iter().flatten().for_each(|buffer| buffers.push(buffer));
+        buffers
     }
 
     fn scalars(&self) -> Scalars {
@@ -229,10 +227,6 @@ impl Op for Gemm {
 
     fn needs_workspace(&self) -> bool {
         true
-    }
-
-    fn prepared(&self, workspace: Option<Buffer>) -> Option<Work> {
-        Some(Work::Gemm(Self { workspace, ..self.clone() }.into()))
     }
 
     fn runs_as(&self, other: &Work) -> bool {

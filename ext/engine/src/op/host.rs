@@ -3,7 +3,7 @@
 use super::{Kind, Op, Work};
 use crate::host::{Block, Call};
 use crate::runtime::unique_id;
-use crate::{Buffer, Device};
+use crate::Device;
 
 static KIND: Kind = Kind::new("host", &[]);
 
@@ -18,11 +18,6 @@ impl Op for Call {
 
     fn unfit_for_body(&self) -> Option<&'static str> {
         Some("a host block")
-    }
-
-    /// Each place has a call of its own, so that a failure is reported to whoever queued that one.
-    fn prepared(&self, _: Option<Buffer>) -> Option<Work> {
-        Some(self.block.into())
     }
 }
 

@@ -48,7 +48,7 @@ impl Memcpy {
             bail!(Type, "memcpy does not convert, but from: is {from} and to: is {to}");
         }
         let rectangle = Rectangle::given_in(&settings)?;
-        let pitches = [settings.optional_count("from_pitch")?, settings.optional_count("to_pitch")?];
+        let pitches = [settings.given("from_pitch").count().ok(), settings.given("to_pitch").count().ok()];
         if rectangle.is_none() && pitches == [None; 2] && from.length() != to.length() {
             bail!(
                 Argument,

@@ -35,10 +35,10 @@ pub struct Memset {
 
 impl Memset {
     fn build(mut settings: Settings) -> Result<Work> {
-        let (buffer, value) = (settings.buffer("buffer")?, settings.scalar("value")?);
+        let (buffer, value) = (settings.buffer("buffer")?, settings.given("value").scalar()?);
         let encoded = value.number.encode(buffer.dtype());
         let bits = encoded.map_err(|error| error.about(format_args!("the value to memset {buffer} to")))?;
-        let (rectangle, pitch) = (Rectangle::given_in(&settings)?, settings.optional_count("pitch")?);
+        let (rectangle, pitch) = (Rectangle::given_in(&settings)?, settings.given("pitch").count().ok());
         let to = Rectangle::view(rectangle, buffer, ("pitch", pitch))?;
         Ok(Work::Memset(Self { to, rectangle, pitch, value, bits }.into()))
     }

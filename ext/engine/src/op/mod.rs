@@ -127,11 +127,6 @@ pub(crate) trait Op {
         false
     }
 
-    /// The work as one place in a plan or a stream runs it, if that differs.
-    fn prepared(&self, _workspace: Option<Buffer>) -> Option<Work> {
-        None
-    }
-
     /// Whether a back end would do just the same for both.
     fn runs_as(&self, _other: &Work) -> bool {
         false
@@ -197,13 +192,23 @@ impl Work {
         }
     }
 
+    /// Makes it the work that one place in a plan or a stream runs. It is copied only if something else shares it.
+    pub(crate) fn prepare(&mut self, workspace: Option<Buffer>) {
+        match self {
+            Self::Gemm(gemm) => Arc::make_mut(gemm).workspace = workspace,
+            // Each place has a call of its own, so that a failure is reported to whoever queued that one.
+            Self::Host(call) => *self = call.block.into(),
+            _ => {}
+        }
+    }
+
     /// Gives params new values; after an error, perhaps only some. A launch that nothing else shares changes in place.
-    pub(crate) fn assign(&mut self, values: &[(Name, Number)]) -> Result<()> {
+    pub(crate) fn assign(&mut self, value_of: impl Fn(Name) -> Option<Number>) -> Result<()> {
         if let Self::Launch(launch) = self {
-            return Arc::make_mut(launch).assign(values);
+            return Arc::make_mut(launch).assign(value_of);
         }
         let mut settings = self.op().settings();
-        settings.scalars_mut().for_each(|scalar| scalar.assign(values));
+        settings.scalars_mut().for_each(|scalar| _ = scalar.assign(&value_of));
         self.op().changed(settings).map(|changed| *self = changed)
     }
 

@@ -17,11 +17,9 @@ pub struct Scalar {
 }
 
 impl Scalar {
-    /// Takes its param's value from `values`, if that is among them.
-    pub(super) fn assign(&mut self, values: &[(Name, Number)]) {
-        if let Some((_, number)) = values.iter().rfind(|(name, _)| Some(*name) == self.param) {
-            self.number = *number;
-        }
+    /// Takes a new value for its param, and returns whether there was one.
+    pub(super) fn assign(&mut self, value_of: impl Fn(Name) -> Option<Number>) -> bool {
+        self.param.and_then(value_of).map(|number| self.number = number).is_some()
     }
 }
 

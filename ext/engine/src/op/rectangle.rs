@@ -16,7 +16,7 @@ pub(super) struct Rectangle {
 impl Rectangle {
     /// `None` for work on whole buffers.
     pub fn given_in(settings: &Settings) -> Result<Option<Self>> {
-        match (settings.optional_count("rows")?, settings.optional_count("width")?) {
+        match (settings.given("rows").count().ok(), settings.given("width").count().ok()) {
             (Some(rows), Some(width)) => Ok(Some(Self { rows, width })),
             (None, None) => Ok(None),
             _ => bail!(Argument, "a rectangle needs both rows: and width:"),

@@ -78,6 +78,10 @@ pub enum Setting {
 #[derive(Clone, Default, derive_more::IntoIterator)]
 pub struct Settings(Vec<(&'static str, Setting)>);
 
+/// A keyword, and its value if it has one.
+#[derive(Clone, Copy)]
+pub(crate) struct Given<'a>(&'static str, Option<&'a Setting>);
+
 /// A keyword that has no value.
 pub(crate) struct Missing(&'static str);
 
@@ -148,6 +152,25 @@ macro_rules! takers {
     )*};
 }
 
+impl<'a> Given<'a> {
+    pub fn scalar(self) -> Result<Scalar, Missing> {
+        if let Some(Setting::Scalar(scalar)) = self.1 { Ok(*scalar) } else { Err(Missing(self.0)) }
+    }
+
+    pub fn buffer(self) -> Result<&'a Buffer, Missing> {
+        if let Some(Setting::Buffer(buffer)) = self.1 { Ok(buffer) } else { Err(Missing(self.0)) }
+    }
+
+    /// For [`Type::Count`] and [`Type::OptionalCount`], whose ranges were checked when the setting was made.
+    pub fn count(self) -> Result<usize, Missing> {
+        if let Number::Signed(count) = self.scalar()?.number { Ok(count as usize) } else { Err(Missing(self.0)) }
+    }
+
+    pub fn flag(self) -> Result<bool, Missing> {
+        Ok(matches!(self.scalar()?.number, Number::Bool(true)))
+    }
+}
+
 impl Settings {
     takers!(
         extent: Extent -> Extent, buffer: Buffer -> Buffer, kernel: Kernel -> Kernel,
@@ -162,20 +185,23 @@ impl Settings {
         self.0.push((name, setting));
     }
 
-    pub(crate) fn scalar(&self, name: &'static str) -> Result<Scalar, Missing> {
-        if let Some(Setting::Scalar(scalar)) = self.get(name) { Ok(*scalar) } else { Err(Missing(name)) }
+    pub(crate) fn given(&self, name: &'static str) -> Given<'_> {
+        Given(name, self.get(name))
     }
 
-    pub(crate) fn count(&self, name: &'static str) -> Result<u32> {
-        Ok(self.scalar(name)?.number.count(name, 0..=u32::MAX.into())? as u32)
-    }
-
-    pub(crate) fn optional_count(&self, name: &'static str) -> Result<Option<usize>> {
-        self.scalar(name).ok().map(|it| Ok(it.number.count(name, 0..=u64::MAX)? as usize)).transpose()
-    }
-
-    pub(crate) fn flag(&self, name: &'static str) -> Result<bool> {
-        Ok(matches!(self.scalar(name)?.number, Number::Bool(true)))
+    /// [`Self::given`] for each of `keywords`. It takes one pass if the settings are in that order, as a verb's are.
+    pub(crate) fn all_given<const COUNT: usize>(&self, keywords: &[Keyword; COUNT]) -> [Given<'_>; COUNT] {
+        let (mut all, mut next) = ([Given("", None); COUNT], 0);
+        for (given, keyword) in all.iter_mut().zip(keywords) {
+            given.0 = keyword.name;
+            if let Some((_, setting)) = self.0.get(next).filter(|(name, _)| std::ptr::eq(*name, keyword.name)) {
+                (given.1, next) = (Some(setting), next + 1);
+            }
+        }
+        for (name, setting) in &self.0[next..] {
+            all.iter_mut().filter(|given| given.0 == *name).for_each(|given| given.1 = Some(setting));
+        }
+        all
     }
 
     pub fn get(&self, name: &str) -> Option<&Setting> {

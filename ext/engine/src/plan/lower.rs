@@ -3,7 +3,7 @@
 use super::lifetimes::{Lifetime, match_frees};
 use super::{Action, Plan, Resolver, Step, StepId, Subplan, scratch};
 use crate::graph::{Node, NodeIds, Operation};
-use crate::op::{Predicate, Work};
+use crate::op::Predicate;
 use crate::{Buffer, DType, Device, Graph, Name, Number, Result};
 
 impl Plan {
@@ -82,22 +82,20 @@ impl Lowering {
     }
 
     /// A workspace lives for its one step, so gemms in a row share memory and parallel ones do not.
-    fn prepare(&mut self, work: &Work, at: StepId) -> Result<Work> {
-        let op = work.op();
-        let scratch = |device: Device| Buffer::scratch(device, device.backend().workspace_bytes(device), DType::U8);
-        let workspace = if op.needs_workspace() { op.device().map(scratch).transpose()? } else { None };
-        self.lifetimes.extend(workspace.clone().map(|buffer| Lifetime {
-            buffer,
-            alloc: at,
-            free: Some(at.index),
-            pool: 0,
-        }));
-        Ok(op.prepared(workspace).unwrap_or_else(|| work.clone()))
+    fn workspace(&mut self, device: Device, at: StepId) -> Result<Buffer> {
+        let buffer = Buffer::scratch(device, device.backend().workspace_bytes(device), DType::U8)?;
+        self.lifetimes.push(Lifetime { buffer: buffer.clone(), alloc: at, free: Some(at.index), pool: 0 });
+        Ok(buffer)
     }
 
     fn action(&mut self, node: &Node, at: StepId, family: u32) -> Result<Action> {
         Ok(match &node.operation {
-            Operation::Work(work) => Action::Work(self.prepare(work, at)?),
+            Operation::Work(work) => {
+                let device = if work.op().needs_workspace() { work.op().device() } else { None };
+                let mut work = work.clone();
+                work.prepare(device.map(|device| self.workspace(device, at)).transpose()?);
+                Action::Work(work)
+            }
             Operation::Empty => Action::Empty,
             Operation::Child(child) => {
                 Action::Child(self.subplan(&child.graph, Some(at), self.plan.subplans.len() as u32)?)

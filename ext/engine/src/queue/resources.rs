@@ -19,16 +19,17 @@ pub(crate) struct PlanResources {
     pub calls: Vec<host::Call>,
     /// How much of a stream's backlog one replay counts as.
     pub slots: u64,
-    _kept: (Vec<Action>, Option<Buffer>, Arc<dyn Any + Send + Sync>),
+    _kept: (Vec<Action>, Option<Buffer>),
+    _built: Option<Arc<dyn Any + Send + Sync>>,
 }
 
 impl PlanResources {
-    /// `built` is what the back end made of the plan.
-    pub fn new(plan: &Plan, built: Arc<dyn Any + Send + Sync>) -> Self {
-        let actions: Vec<_> = plan.subplans.iter().flat_map(|it| &it.steps).map(|step| step.action.clone()).collect();
+    pub fn new(plan: &Plan) -> Self {
+        let mut actions = Vec::with_capacity(plan.step_count());
+        plan.subplans.iter().for_each(|it| actions.extend(it.steps.iter().map(|step| step.action.clone())));
         let (mut allocations, mut recorded, mut calls, mut slots) = (FxHashSet::default(), Vec::new(), Vec::new(), 1);
         for action in &actions {
-            allocations.extend(action.buffers().iter().map(|buffer| buffer.allocation.id));
+            action.buffers().iter().for_each(|buffer| _ = allocations.insert(buffer.allocation.id));
             match action {
                 Action::Work(Work::Host(call)) => calls.push(*call),
                 Action::Work(Work::Event(EventOp::Record(event))) => recorded.push(event.clone()),
@@ -37,7 +38,12 @@ impl PlanResources {
             }
         }
         let slots = if calls.is_empty() { slots } else { SLOTS_WITH_HOST_BLOCK };
-        Self { allocations, recorded, calls, slots, _kept: (actions, plan.arena.clone(), built) }
+        Self { allocations, recorded, calls, slots, _kept: (actions, plan.arena.clone()), _built: None }
+    }
+
+    /// `built` is what the back end made of the plan.
+    pub fn with(self, built: Arc<dyn Any + Send + Sync>) -> Arc<Self> {
+        Arc::new(Self { _built: Some(built), ..self })
     }
 
     pub fn blocks(&self) -> impl Iterator<Item = host::Block> {

@@ -56,9 +56,8 @@ impl Layout {
             return Err(wrong_count(kernel, args.len()));
         }
         let mut layout = Self { bytes: SmallVec::from_elem(0, signature.parameter_bytes), ..Self::default() };
-        for (index, (arg, parameter)) in args.iter().zip(&signature.parameters).enumerate() {
-            let Parameter { offset, size, kind, ref declared } = *parameter;
-            add(&mut layout, arg, &Slot { kernel, index, path: &Path::Root, declared, kind, offset, size })?;
+        for (index, arg) in args.iter().enumerate() {
+            add(&mut layout, arg, &Slot::of_parameter(kernel, index))?;
         }
         Ok(layout)
     }
@@ -113,10 +112,17 @@ impl Layout {
             }
             _ => return Err(wrong_kind(slot.kind, leaf)),
         }
-        if matches!(leaf, LeafRef::Scalar(_) | LeafRef::Bytes(_)) {
+        if size >= 8 && matches!(leaf, LeafRef::Scalar(_) | LeafRef::Bytes(_)) {
             exposed::candidates(place).for_each(|address| self.addressed.extend(exposed::buffers_at(address)));
         }
         Ok(())
+    }
+}
+
+impl<'a> Slot<'a> {
+    pub fn of_parameter(kernel: &'a Kernel, index: usize) -> Self {
+        let Parameter { offset, size, kind, ref declared } = kernel.signature().parameters[index];
+        Self { kernel, index, path: &Path::Root, declared, kind, offset, size }
     }
 }
 

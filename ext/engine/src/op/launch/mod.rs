@@ -13,7 +13,7 @@ use std::borrow::Cow;
 
 pub use argument::{Aggregate, Argument, Arguments, Key, Leaf, LeafRef, Path, Shape};
 pub use dims::LaunchDims;
-use layout::{Layout, put};
+use layout::{Layout, Slot, put};
 pub use options::{ConfiguredKernel, LaunchOptions};
 pub use places::Slice;
 pub use scheduling::Scheduling;
@@ -122,16 +122,25 @@ impl Launch {
     }
 
     /// After an error, some of the values may have been assigned.
-    pub(super) fn assign(&mut self, values: &[(Name, Number)]) -> Result<()> {
+    pub(super) fn assign(&mut self, value_of: impl Fn(Name) -> Option<Number>) -> Result<()> {
         if self.configured.has_params {
             let mut options = self.configured.options.clone();
-            options.scalars_mut().for_each(|scalar| scalar.assign(values));
+            options.scalars_mut().for_each(|scalar| _ = scalar.assign(&value_of));
             self.configured = ConfiguredKernel::new(self.kernel().clone(), options)?;
         }
-        for arg in &mut self.args {
-            arg.leaves_mut().iter_mut().filter_map(Leaf::scalar_mut).for_each(|scalar| scalar.assign(values));
+        // These two lists cover all the arguments, so a layout that has either is made afresh.
+        let is_in_place = self.layout.addressed.is_empty() && self.layout.places.is_empty();
+        let kernel = &self.configured.kernel;
+        for (index, arg) in self.args.iter_mut().enumerate() {
+            for scalar in arg.leaves_mut().iter_mut().filter_map(Leaf::scalar_mut) {
+                if scalar.assign(&value_of) && is_in_place {
+                    self.layout.add(LeafRef::Scalar(*scalar), &Slot::of_parameter(kernel, index))?;
+                }
+            }
         }
-        self.layout = Layout::new(self.kernel(), &self.args)?;
+        if !is_in_place {
+            self.layout = Layout::new(kernel, &self.args)?;
+        }
         Ok(())
     }
 

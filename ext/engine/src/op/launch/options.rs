@@ -101,10 +101,10 @@ impl LaunchOptions {
             grid: settings.extent("grid").unwrap_or_default(),
             block: settings.extent("block").unwrap_or_default(),
             threads: settings.extent("threads").unwrap_or_default(),
-            shared_memory: settings.scalar("shared_memory").ok(),
-            cooperative: settings.flag("cooperative").ok(),
+            shared_memory: settings.given("shared_memory").scalar().ok(),
+            cooperative: settings.given("cooperative").flag().ok(),
             cluster: settings.extent("cluster").unwrap_or_default(),
-            priority: settings.scalar("priority").ok(),
+            priority: settings.given("priority").scalar().ok(),
         }
     }
 

@@ -25,34 +25,34 @@ impl Stream {
         caller.wait_until(|limit| fence.wait(limit))
     }
 
-    pub fn enqueue<C: Caller>(&self, caller: &C, work: Work) -> Result<(), C::Error> {
+    pub fn enqueue<C: Caller>(&self, caller: &C, mut work: Work) -> Result<(), C::Error> {
         self.wait_for_room(caller)?;
         if matches!(work, Work::Host(_)) {
             caller.start_dispatcher()?;
-            caller.without_gvl(|| self.submit(work))
+            caller.without_gvl(|| self.submit(&mut work))
         } else if work.op().needs_workspace() {
-            retry_after_gc(caller, || caller.without_gvl(|| self.submit(work.clone())))
+            retry_after_gc(caller, || caller.without_gvl(|| self.submit(&mut work)))
         } else {
-            caller.without_gvl_if_blocking(|| self.submit(work))
+            caller.without_gvl_if_blocking(|| self.submit(&mut work))
         }
     }
 
     /// [`Self::enqueue`] for a caller that has made room, and released the GVL if the call may block.
-    pub fn submit(&self, work: Work) -> Result<()> {
+    pub fn submit(&self, work: &mut Work) -> Result<()> {
         let op = work.op();
         op.device().map(|device| self.device().expect("the stream", device, "the work")).transpose()?;
         op.check_direct()?;
         if op.is_empty() {
             return Ok(());
         }
-        let work = op.prepared(op.needs_workspace().then(|| self.workspace()).transpose()?).unwrap_or(work);
+        work.prepare(op.needs_workspace().then(|| self.workspace()).transpose()?);
         let call = if let Work::Host(call) = &work { Some(*call) } else { None };
         let queue = |timeline: &mut Timeline| {
-            self.device().backend().enqueue(self.device(), self.handle(), &work)?;
+            self.device().backend().enqueue(self.device(), self.handle(), work)?;
             if let Work::Event(EventOp::Record(event)) = &work {
                 event.note_recorded(self.handle());
             }
-            timeline.hold_work(work);
+            timeline.hold_work(work.clone());
             Ok(())
         };
         self.sequence(call.as_slice(), queue).map(drop)
@@ -66,7 +66,7 @@ impl Stream {
             || launch.parameter_bytes().is_none()
         {
             // It is refused or skipped there.
-            return self.submit(launch.clone().into_work());
+            return self.submit(&mut launch.clone().into_work());
         }
         let queue = |timeline: &mut Timeline| {
             device.backend().launch_kernel(device, self.handle(), launch).map(|()| timeline.hold_launch(launch))
@@ -110,7 +110,7 @@ impl Stream {
     /// Makes later work here wait for submission `number` of `other`.
     pub(crate) fn follow(&self, other: &Self, number: u64) -> Result<()> {
         match other.with_timeline(|timeline| timeline.marker(number))? {
-            Some((_, event)) => self.submit(Work::Event(EventOp::Wait(event))),
+            Some((_, event)) => self.submit(&mut Work::Event(EventOp::Wait(event))),
             None => {
                 self.device().backend().note_order(other.handle(), self.handle());
                 Ok(())
