@@ -104,7 +104,7 @@ impl DriverGraph {
     /// Adds a subplan after `entry`, and returns the nodes that it ends with.
     fn add_subplan(&mut self, plan: &Plan, id: u32, graph: CUgraph, entry: &[CUgraphNode]) -> Result<Ends> {
         let subplan = &plan.subplans[id as usize];
-        let mut ends = vec![Ends::new(); subplan.steps.len()];
+        let mut ends = Vec::from_iter(subplan.steps.iter().map(|_| Ends::new()));
         let mut is_leaf = vec![true; subplan.steps.len()];
         let folded = if self.purpose == Purpose::Instance { subplan.folded() } else { None };
         for index in subplan.order.iter().map(|index| *index as usize) {

@@ -96,9 +96,7 @@ impl<'a> Call<'a> {
     /// block in `extra`, which saves making a pointer to each, but the driver refuses that for a cooperative kernel.
     fn with_arguments<T>(self, using: impl FnOnce(*mut *mut c_void, *mut *mut c_void) -> T) -> T {
         if let Some(configured) = self.scheduled.filter(|it| it.scheduling.is_cooperative && !self.bytes.is_empty()) {
-            let parameters = configured.kernel.signature().parameters.iter();
-            let mut each = Vec::from_iter(parameters.map(|it| self.bytes[it.offset..].as_ptr().cast_mut().cast()));
-            return using(each.as_mut_ptr(), null_mut());
+            return using(self.each_parameter(configured).as_mut_ptr(), null_mut());
         }
         let size = self.bytes.len();
         let mut list = [
@@ -109,6 +107,11 @@ impl<'a> Call<'a> {
             null_mut(),
         ];
         using(null_mut(), if size == 0 { null_mut() } else { list.as_mut_ptr() })
+    }
+
+    fn each_parameter(self, configured: &ConfiguredKernel) -> Vec<*mut c_void> {
+        let parameters = configured.kernel.signature().parameters.iter();
+        parameters.map(|it| self.bytes[it.offset..].as_ptr().cast_mut().cast()).collect()
     }
 
     fn with_params<T>(self, using: impl FnOnce(&sys::CUDA_KERNEL_NODE_PARAMS) -> T) -> T {

@@ -33,13 +33,13 @@ impl DriverInstance {
 
     /// The context must be current: without one, the driver crashes in these calls.
     fn try_change(&self, lowered: &Lowered, step: &Step, was_active: bool) -> Result<bool> {
-        let context = self.graph.context;
+        let (context, is_active) = (self.graph.context, step.is_active());
         match (lowered, &step.action) {
-            (Lowered::Launch { node, is_dependent: false, .. } | Lowered::Command(node, _), _) if !step.is_active() => {
+            (Lowered::Launch { node, is_dependent: false, .. } | Lowered::Command(node, _), _) if !is_active => {
                 self.enable(*node, false)?
             }
             (Lowered::Launch { node, attributes, is_dependent }, Action::Work(Work::Launch(launch)))
-                if step.is_active() && NodeAttributes::of(launch) == *attributes =>
+                if is_active && NodeAttributes::of(launch) == *attributes =>
             {
                 let bytes = launch.parameter_bytes(&self.graph.conditions);
                 Call::of_node(launch, &bytes, *is_dependent)?.put_into(self.raw(), *node as _)?;
@@ -57,7 +57,7 @@ impl DriverInstance {
                     self.enable(*node, true)?;
                 }
             }
-            (Lowered::Child(node, Some(kept)), Action::Work(Work::Gemm(gemm))) if step.is_active() => {
+            (Lowered::Child(node, Some(kept)), Action::Work(Work::Gemm(gemm))) if is_active => {
                 let _relaxed = context.enter()?.relaxed();
                 return self.change_child(*node, kept, context.blas.capture(gemm)?.raw());
             }
@@ -72,7 +72,7 @@ impl DriverInstance {
                 let setter = context.builtins.set_condition(*condition, buffer);
                 nodes.iter().try_for_each(|node| setter.put_into(self.raw(), *node as _, context))?;
             }
-            (Lowered::Fixed, Action::Work(_)) => return Ok(!step.is_active()),
+            (Lowered::Fixed, Action::Work(_)) => return Ok(!is_active),
             (Lowered::Fixed, Action::Empty | Action::Join | Action::Child(_)) => {}
             _ => return Ok(false),
         }

@@ -111,10 +111,15 @@ pub fn check_room(configured: &ConfiguredKernel) -> Result<()> {
 #[inline]
 pub fn note_launch(configured: &ConfiguredKernel) {
     if configured.kernel.signature().grid_sync != GridSync::Never && !configured.scheduling.is_cooperative {
-        let (mut suspects, name) = (SUSPECTS.lock(), configured.kernel.name());
-        if suspects.len() < MAX_SUSPECTS && !suspects.contains(name) {
-            suspects.insert(name.to_owned());
-        }
+        suspect(configured.kernel.name());
+    }
+}
+
+#[cold]
+fn suspect(name: &str) {
+    let mut suspects = SUSPECTS.lock();
+    if suspects.len() < MAX_SUSPECTS && !suspects.contains(name) {
+        suspects.insert(name.to_owned());
     }
 }
 

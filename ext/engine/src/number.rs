@@ -4,7 +4,9 @@ use std::ops::RangeInclusive;
 
 use crate::{Error, Result};
 
+/// Its tag takes a whole word. With a byte, a copy is made of overlapping pieces, on which the processor stalls.
 #[derive(Clone, Copy, Debug, derive_more::Display)]
+#[repr(u64)]
 pub enum Number {
     Bool(bool),
     Signed(i64),
@@ -20,15 +22,18 @@ pub enum Number {
 impl Number {
     /// The value, if it is an integer within `range`.
     pub(crate) fn integer(self, range: RangeInclusive<i128>) -> Result<i128> {
-        let value = match self {
-            Self::Signed(value) => Some(value.into()),
-            Self::Unsigned(value) => Some(value.into()),
-            Self::Huge(_) => None,
-            Self::Bool(_) | Self::Float(_) => bail!(Type, "must be an Integer, not {self}"),
-        };
-        match value.filter(|value| range.contains(value)) {
-            Some(value) => Ok(value),
-            None => bail!(Range, "must be within {}..{}, not {self}", range.start(), range.end()),
+        match self {
+            Self::Signed(value) if range.contains(&value.into()) => Ok(value.into()),
+            Self::Unsigned(value) if range.contains(&value.into()) => Ok(value.into()),
+            _ => Err(self.not_within(range)),
+        }
+    }
+
+    #[cold]
+    fn not_within(self, range: RangeInclusive<i128>) -> Error {
+        match self {
+            Self::Bool(_) | Self::Float(_) => Error::Type(format!("must be an Integer, not {self}")),
+            _ => Error::Range(format!("must be within {}..{}, not {self}", range.start(), range.end())),
         }
     }
 

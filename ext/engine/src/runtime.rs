@@ -78,9 +78,11 @@ impl Device {
 
     /// Refuses a call that mixes devices. `ours` and `theirs` name what is on each.
     pub fn expect(self, ours: &str, other: Self, theirs: &str) -> Result<()> {
-        if self != other {
-            bail!(Argument, "{theirs} is on {other} but {ours} is on {self}; one call cannot mix devices");
-        }
-        Ok(())
+        if self == other { Ok(()) } else { Err(self.mixed_with(ours, other, theirs)) }
+    }
+
+    #[cold]
+    fn mixed_with(self, ours: &str, other: Self, theirs: &str) -> Error {
+        Error::Argument(format!("{theirs} is on {other} but {ours} is on {self}; one call cannot mix devices"))
     }
 }

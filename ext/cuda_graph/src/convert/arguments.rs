@@ -7,8 +7,9 @@ use magnus::{RArray, RString, Ruby, Value};
 use smallvec::SmallVec;
 
 use super::aggregates::{AggregateReader, from_aggregate, is_aggregate};
+use super::collections::{hash, walk};
 use super::numbers::try_number;
-use super::{each, each_pair, from_number, name};
+use super::{each, from_number, name};
 use crate::error::{Failure, Result, class_name};
 use crate::gc::{InUse, NoGc, ToRuby};
 
@@ -110,14 +111,16 @@ pub fn from_scalar(ruby: &Ruby, Scalar { number, param }: Scalar) -> Value {
 
 /// What is given to `set` and to `launch(params:)`.
 pub fn params(values: Value) -> Result<SmallVec<[(Name, Number); 4]>> {
-    let mut params = SmallVec::new();
-    each_pair(values, "params:", |key, given| {
+    let (values, mut params) = (hash(values, "params:")?, SmallVec::new());
+    let add = |key, given| {
         let name = name(key, "a param's name")?;
         match try_number(given) {
             Some(number) => params.push((name, number)),
             None => bail!(Type, "param :{name} must be a number, not {}", class_name(given)),
         }
         Ok(())
-    })?;
+    };
+    // SAFETY: reading a name or a number calls none of the user's code.
+    unsafe { walk(values, add) }.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
     Ok(params)
 }

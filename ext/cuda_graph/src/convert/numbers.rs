@@ -59,6 +59,14 @@ pub fn from_number(ruby: &Ruby, number: Number) -> Value {
 }
 
 pub fn count(value: Value, what: &str, range: RangeInclusive<u64>) -> Result<u64> {
+    match Fixnum::from_value(value).map(Fixnum::to_i64) {
+        Some(small @ 0..) if range.contains(&(small as u64)) => Ok(small as u64),
+        _ => large_or_bad_count(value, what, range),
+    }
+}
+
+#[cold]
+fn large_or_bad_count(value: Value, what: &str, range: RangeInclusive<u64>) -> Result<u64> {
     match try_number(value) {
         Some(number) => Ok(number.count(what, range)?),
         None => bail!(Type, "{what} must be an Integer, not {}", class_name(value)),

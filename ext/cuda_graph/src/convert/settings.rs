@@ -11,7 +11,7 @@ use super::arguments::{arguments, from_argument, from_scalar, scalar};
 use super::numbers::try_flag;
 use super::{array, count, each, each_pair, host_data, name, optional, text};
 use crate::error::{Result, class_name};
-use crate::gc::{InUse, ToRuby, roots};
+use crate::gc::{InUse, Object, ToRuby, Wrapped, roots};
 use crate::thread::RubyThread;
 
 /// Settings that are being converted.
@@ -28,12 +28,12 @@ impl Conversion {
 
     fn add(&mut self, keyword: &'static Keyword, value: Value) -> Result<()> {
         match keyword.type_ {
-            Type::Source { like } if InUse::<Buffer>::find(value)?.is_none() => {
-                self.host_data = Some((keyword, like, value))
+            Type::Source { like } if Object::<<Buffer as Wrapped>::Class>::find(value).is_none() => {
+                self.host_data = Some((keyword, like, value));
+                Ok(())
             }
-            _ => add_setting(&mut self.settings, keyword, value)?,
+            _ => add_setting(&mut self.settings, keyword, value),
         }
-        Ok(())
     }
 
     /// `current` is what the node has now, if these are changes to one.
@@ -54,7 +54,7 @@ pub fn settings(ruby: &RubyThread, kind: &Kind, values: &[Value]) -> Result<Sett
     if values.len() != kind.keywords.len() {
         bail!(Argument, "work of type :{} takes {} values, not {}", kind.name, kind.keywords.len(), values.len());
     }
-    let mut conversion = Conversion::with_capacity(values.len());
+    let mut conversion = Conversion::with_capacity(values.iter().filter(|value| !value.is_nil()).count());
     for (keyword, value) in kind.keywords.iter().zip(values) {
         // New work has nothing that nil would put back to its default.
         if !(value.is_nil() && matches!(keyword.type_, Type::OptionalCount { .. } | Type::OptionalBuffer)) {

@@ -60,11 +60,14 @@ impl Params {
     }
 
     fn get(&self, name: Name) -> Result<&Param> {
-        self.find(name).ok_or_else(|| {
-            let known: Vec<_> = self.values().iter().map(|(name, _)| format!(":{name}")).collect();
-            let known = if known.is_empty() { "none".to_owned() } else { known.join(", ") };
-            Error::Argument(format!("this executable has no param :{name}; it has {known}"))
-        })
+        self.find(name).ok_or_else(|| self.unknown(name))
+    }
+
+    #[cold]
+    fn unknown(&self, name: Name) -> Error {
+        let known: Vec<_> = self.values().iter().map(|(name, _)| format!(":{name}")).collect();
+        let known = if known.is_empty() { "none".to_owned() } else { known.join(", ") };
+        Error::Argument(format!("this executable has no param :{name}; it has {known}"))
     }
 }
 
@@ -133,8 +136,8 @@ struct Addressed {
 }
 
 fn add_addressed(all: &mut Vec<users::Use>, id: StepId, step: &Step) {
-    for view in step.action.launch().map_or(&[][..], |launch| launch.addressed()) {
-        all.push(users::Use::new(id, view));
+    if let Some(views @ [_, ..]) = step.action.launch().map(|launch| launch.addressed()) {
+        all.extend(views.iter().map(|view| users::Use::new(id, view)));
     }
 }
 

@@ -113,7 +113,8 @@ impl Gemm {
             bail!(Argument, "gemm's bias must have n = {} elements, but it is {bias}", product.n);
         }
         let (leading, strides) = layouts.split_at(OPERANDS.len());
-        let layouts = [0, 1, 2].map(|index| [leading[index].count().ok(), strides[index].count().ok()]);
+        let layout = |index: usize| [leading[index].count().ok(), strides[index].count().ok()];
+        let layouts = [layout(0), layout(1), layout(2)];
         let matrices =
             [product.view(0, a, layouts[0])?, product.view(1, b, layouts[1])?, product.view(2, c, layouts[2])?];
         check_apart(&matrices, bias.as_ref())?;

@@ -1,9 +1,9 @@
 //! Running a host block.
 
 use super::{Kind, Op, Work};
+use crate::Device;
 use crate::host::{Block, Call};
 use crate::runtime::unique_id;
-use crate::Device;
 
 static KIND: Kind = Kind::new("host", &[]);
 

@@ -107,15 +107,16 @@ impl Launch {
 
     /// `conditions` has the back end's handle for each of the plan's conditions.
     pub fn parameter_bytes(&self, conditions: &[u64]) -> Cow<'_, [u8]> {
-        let mut bytes = Cow::from(&self.layout.bytes[..]);
-        if self.layout.has_gaps {
-            for (leaf, _, place) in self.placed_leaves() {
-                let place = &mut bytes.to_mut()[place];
-                match leaf {
-                    Leaf::Buffer(buffer) => put(place, buffer.address()),
-                    Leaf::Condition(condition) => put(place, conditions[condition.id as usize]),
-                    _ => {}
-                }
+        if self.layout.has_gaps { self.with_gaps_filled(conditions).into() } else { self.layout.bytes[..].into() }
+    }
+
+    fn with_gaps_filled(&self, conditions: &[u64]) -> Vec<u8> {
+        let mut bytes = self.layout.bytes.to_vec();
+        for (leaf, _, place) in self.placed_leaves() {
+            match leaf {
+                Leaf::Buffer(buffer) => put(&mut bytes[place], buffer.address()),
+                Leaf::Condition(condition) => put(&mut bytes[place], conditions[condition.id as usize]),
+                _ => {}
             }
         }
         bytes
