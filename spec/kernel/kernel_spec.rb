@@ -26,6 +26,24 @@ RSpec.describe CudaGraph::Kernel do
   let(:out) { CudaGraph::Buffer.new(9, dtype: :float64) }
   let(:args) { [out, -128, 65_535, -7, 2**63, 3, 0.1, true, [2, 0.5].pack("cx7d"), nil] }
 
+  describe "keywords" do
+    let(:count) { CudaGraph::Buffer.new(1, dtype: :int32) }
+    let(:nils) { { threads: nil, shared_memory: nil, cooperative: nil, cluster: nil, priority: nil } }
+
+    it "are read in any order, nil ones too" do
+      graph = capture { |stream| stream.launch(program[:narrow], count, label: :it, **nils, block: 3, grid: 2) }
+      expect([graph.nodes.map(&:label), graph.instantiate.run && count[0]]).to eq([[:it], 6])
+    end
+
+    it "are refused if one is unknown, whatever its value and however many others there are" do
+      [{ colour: 1 }, { colour: nil }, { "grid" => 1 }].product([{}, { label: nil, **nils }]) do |unknown, others|
+        expect { CudaGraph::Stream.default.launch(program[:narrow], count, grid: 1, block: 1, **others, **unknown) }
+          .to raise_error(ArgumentError, "unknown keyword: #{unknown.keys.first.inspect}")
+      end
+      expect(count[0]).to eq(0)
+    end
+  end
+
   describe "arguments" do
     it "are converted by the kernel's signature" do
       program[:scalars].launch(*args, threads: 1)
