@@ -130,6 +130,8 @@ impl History {
     /// Drops what the program has waited for. No job may be queued, since it could be older than the wait.
     pub fn forget_awaited(&mut self) {
         self.logs.retain(|&stream, log| log.time > self.program.time_of(stream));
+        // Every job takes a copy of this clock.
+        self.program.retain(|stream| self.logs.contains_key(&stream));
     }
 
     /// Its log stays, since destroying a stream waits for nothing.
