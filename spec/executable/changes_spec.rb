@@ -246,6 +246,27 @@ RSpec.describe "Changing an executable" do
       expect(%i[kernel set copy].map { |label| switched.enable(label) && result.call }).to eq([165, 265, 365])
     end
 
+    { "memset" => [nil, :Buffer], "pinned memset" => [nil, :PinnedBuffer], "copy" => %i[Buffer Buffer],
+      "upload" => %i[PinnedBuffer Buffer], "download" => %i[Buffer PinnedBuffer] }.each do |what, classes|
+      it "keeps a slow kernel ahead of the one that follows a disabled #{what}" do
+        program = CudaGraph.compile(<<~CUDA)
+          __global__ void slow(int* x) { long long start = clock64(); while (clock64() - start < 20000); *x += 1; }
+          __global__ void see(const int* x, int* seen) { *seen += *x; }
+        CUDA
+        from, to = classes.map { |name| name && CudaGraph.const_get(name).from([7] * 64, dtype: :int32) }
+        from&.write([1])
+        seen = ints(0)
+        switched = executable do |stream|
+          stream.launch(program[:slow], x, threads: 1)
+          from ? stream.memcpy(from:, to:, label: :it) : stream.memset(to, 1, label: :it)
+          stream.launch(program[:see], x, seen, threads: 1)
+        end
+        x.write([0])
+        switched.disable(:it).run(times: 10)
+        expect([seen[0], to[0], switched.enable(:it).run && to[0]]).to eq([55, 7, 1])
+      end
+    end
+
     it "refuses other nodes" do
       expect { executable { |stream| stream.host(label: :it) { nil } }.disable(:it) }
         .to raise_error(ArgumentError, /only kernels, copies and memsets/)

@@ -141,15 +141,22 @@ RSpec.describe "Optimizing into branches" do
     expect(apart.optimized_graph.root_nodes.map(&:label)).to eq(%w[in0 in1])
   end
 
-  it "orders gemms by their matrices and their workspace" do
+  it "orders gemms by their matrices, and gives independent ones their own workspaces" do
     a, c, d = Array.new(3) { floats(2) }
     graph = between_chains do |stream|
       stream.gemm(a, a, c, m: 1, n: 1, k: 1, label: :first)
       stream.gemm(a, a, d, m: 1, n: 1, k: 1, label: :second)
       stream.memcpy(from: d, to: c, label: :copy)
     end.run.optimized_graph
-    expect([graph.reason(:first, :second).kind, graph.reason(:second, :copy).kind]).to eq(%i[scratch memory])
+    expect(%i[first second].map { |gemm| graph.reason(gemm, :copy).kind }).to eq(%i[memory memory])
+    expect(graph.ordered?(:first, :second)).to be(false)
     expect([graph.ordered?(:a_last, :b_first), c.to_a]).to eq([false, [4.0]])
+  end
+
+  it "orders gemms by their workspace once four are in use" do
+    a = floats(2)
+    graph = optimized { |stream| 5.times { |n| stream.gemm(a, a, floats(2), m: 1, n: 1, k: 1, label: "g#{n}") } }
+    expect(graph.optimized_graph.reason(:g0, :g4).kind).to eq(:scratch)
   end
 
   it "optimizes children as wholes, and bodies inside" do

@@ -18,6 +18,7 @@ pub struct Builtins {
     copy_rows: Handle,
     set_condition: Handle,
     add_clock: Handle,
+    sink: u64,
 }
 
 pub enum Command {
@@ -41,6 +42,7 @@ impl Builtins {
             copy_rows: find("copy_rows")?,
             set_condition: find("set_condition")?,
             add_clock: find("add_clock")?,
+            sink: module::variable(module, "sink")?.0,
         })
     }
 
@@ -50,6 +52,11 @@ impl Builtins {
 
     pub fn add_clock(&self, total: &Buffer, subtract: bool) -> Command {
         builtin(self.add_clock, 1, &[total.address(), if subtract { u64::MAX } else { 1 }])
+    }
+
+    /// Stands in for a disabled memset. The driver can disable one, but then does not keep the order around it.
+    pub fn idle_fill(&self) -> Command {
+        Command::Fill(fill_params(self.sink, 0, 4, 1))
     }
 
     /// For a copy or a fill.

@@ -34,7 +34,11 @@ impl DriverInstance {
     /// The context must be current: without one, the driver crashes in these calls.
     fn try_change(&self, lowered: &Lowered, step: &Step, was_active: bool) -> Result<bool> {
         let (context, is_active) = (self.graph.context, step.is_active());
+        let is_fill = |variant| variant == &std::mem::discriminant(&context.builtins.idle_fill());
         match (lowered, &step.action) {
+            (Lowered::Command(node, variant), _) if !step.is_active() && is_fill(variant) => {
+                context.builtins.idle_fill().put_into(self.raw(), *node as _, context)?
+            }
             (Lowered::Launch { node, is_dependent: false, .. } | Lowered::Command(node, _), _) if !is_active => {
                 self.enable(*node, false)?
             }
@@ -53,7 +57,7 @@ impl DriverInstance {
                     return Ok(false);
                 }
                 command.put_into(self.raw(), *node as _, context)?;
-                if !was_active {
+                if !was_active && !is_fill(variant) {
                     self.enable(*node, true)?;
                 }
             }

@@ -7,7 +7,8 @@ module Sanitizer
   # Runs the pairs under each tool of compute-sanitizer, side by side, and counts what they report by kind.
   class Comparison
     TOOLS = {
-      "memcheck" => %w[--destroy-on-device-error kernel], "racecheck" => [], "initcheck" => [], "synccheck" => []
+      "memcheck" => %w[--destroy-on-device-error kernel], "racecheck" => %w[--racecheck-report all], "initcheck" => [],
+      "synccheck" => %w[--destroy-on-device-error kernel]
     }.freeze
     RUNNER = File.expand_path("runner.rb", __dir__)
     # A report's first line. Its others are indented further.
