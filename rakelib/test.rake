@@ -8,6 +8,9 @@ def gem_command(gem, command = gem)
   [RbConfig.ruby, "-e", "load Gem.activate_bin_path(#{gem.inspect}, #{command.inspect})", "--"]
 end
 
+# These spend their time in the simulator or in a compiler, and make no call that other specs do not.
+COMPUTING = %w[differential/ fusion/differential_ fusion/random_ optimizing/random_ sanitizer/pairs_].freeze
+
 def test_profile = ENV.fetch("TEST_PROFILE", "test")
 
 def tagged?(path, tag) = File.read(path, encoding: "UTF-8").match?(/^RSpec\.describe .*, #{tag.inspect}\b/)
@@ -42,8 +45,7 @@ namespace :test do
   task others: "compile:others" do
     Interpreter.at_hand.drop(1).each do |ruby|
       puts "Ruby #{ruby.version}"
-      # Those left out spend their time in the simulator, or in nvcc.
-      specs(ruby:, except: %w[differential/ examples/ simulator/ programs/tutorials_])
+      specs(ruby:, except: [*COMPUTING, "examples/", "simulator/", :nvcc])
       installs(ruby:)
     end
   end
@@ -65,6 +67,6 @@ namespace :lint do
   task :types do
     sh(*gem_command("rbs"), "-I", "sig", "validate", "--silent", verbose: false)
     # Those left out make their calls in other processes, where nothing checks them, or wait for nvcc.
-    specs(except: ["differential/", "docs_", :subprocess, :nvcc], env: { "CHECK_TYPES" => "1" })
+    specs(except: [*COMPUTING, "docs_", :subprocess, :nvcc], env: { "CHECK_TYPES" => "1" })
   end
 end
