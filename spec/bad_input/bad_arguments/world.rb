@@ -34,6 +34,7 @@ module BadArguments
       graph_executable: -> { graph.instantiate },
       optimized_graph: -> { graph.instantiate(optimize: true).optimized_graph },
       reason: -> { optimized_graph.reason(:first, :second) },
+      fusion: -> { build_fills.instantiate(optimize: true).optimized_graph.fusions.first },
       update_result: -> { graph.instantiate.update(other_graph) },
       profile: -> { graph.instantiate.disable(:first).profile },
       preflight: -> { program.preflight },
@@ -76,6 +77,8 @@ module BadArguments
     rescue CudaGraph::InvalidOperationError => e
       e.message
     end
+
+    def build_fills = CudaGraph::Graph.capture { |stream| 2.times { stream.memset(buffer) } }
 
     def build_graph
       CudaGraph::Graph.new.tap do |graph|
