@@ -5,10 +5,10 @@ require "spec_helper"
 RSpec.describe "The folders of the extension" do
   # The folders that a file names, itself or through a type that the crate's root exports.
   def imports(file, root)
-    exported = File.read("#{root}/lib.rs").scan(/^pub use (\w+)::(.*?);/m).flat_map do |home, names|
+    exported = File.binread("#{root}/lib.rs").scan(/^pub use (\w+)::(.*?);/m).flat_map do |home, names|
       names.scan(/\w+/).product([home])
     end.to_h
-    names = File.read(file).gsub(%r{//.*}, "").scan(/crate::(\{.*?\}|\w+)/m).join(" ").scan(/\w+/)
+    names = File.binread(file).gsub(%r{//.*}, "").scan(/crate::(\{.*?\}|\w+)/m).join(" ").scan(/\w+/)
     names.map { |name| exported.fetch(name, name) }
   end
 

@@ -4,7 +4,7 @@ RSpec.describe "A driver in trouble", :subprocess do
   # Builds a libcuda that has every function that the gem's source names.
   def self.build(folder, without: nil)
     source = File.read(File.join(Processes::SUPPORT, "fake_driver.c"))
-    named = Dir["#{Helpers::ROOT}/ext/cuda/src/**/*.rs"].flat_map { |file| File.read(file).scan(/\b(cu[A-Z]\w+)\(/) }
+    named = Dir["#{Helpers::ROOT}/ext/cuda/src/**/*.rs"].flat_map { File.binread(_1).scan(/\b(cu[A-Z]\w+)\(/) }
     others = named.flatten.uniq - source.scan(/^int (cu\w+)/).flatten - [without]
     source += others.map { |name| "int #{name}() { return has_faulted; }\n" }.join
     FileUtils.mkdir_p(folder)

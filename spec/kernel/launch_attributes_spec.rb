@@ -26,8 +26,12 @@ RSpec.describe "Replacing work whose launch attributes differ" do
     end
 
     def foreign_work(size)
-      theirs = @module ||= Libraries::Driver.create("cuModuleLoadData", program.ptx)
-      function = Libraries::Driver.create("cuModuleGetFunction", theirs, program.ptx[/_Z\w*of#{size}\w*/])
+      function = nil
+      # Only there is a context sure to be current.
+      CudaGraph::Stream.default.foreign do
+        theirs = @module ||= Libraries::Driver.create("cuModuleLoadData", program.ptx)
+        function = Libraries::Driver.create("cuModuleGetFunction", theirs, program.ptx[/_Z\w*of#{size}\w*/])
+      end
       ->(stream) { stream.foreign(out) { |handle| Libraries::Driver.launch(handle, function, 4, out) } }
     end
 

@@ -15,6 +15,7 @@ SUCCEEDS(cuDeviceTotalMem_v2)
 SUCCEEDS(cuCtxGetCurrent)
 SUCCEEDS(cuCtxSetCurrent)
 SUCCEEDS(cuFuncSetAttribute)
+SUCCEEDS(cuModuleGetGlobal_v2)
 SUCCEEDS(cuThreadExchangeStreamCaptureMode)
 
 MAKES(cuDevicePrimaryCtxRetain)

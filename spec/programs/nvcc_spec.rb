@@ -35,7 +35,7 @@ RSpec.describe "Compiling with nvcc", :nvcc do
     options = ["-I#{folder}/#{odd}/more", %(-DVALUE=max(BESIDE, FAR) * sizeof("$(touch made);`x`"))]
     expect(Dir.chdir(folder) { answer_of(CudaGraph.load(path, options:, compiler: :nvcc)) }).to eq(36)
     expect(answer_of(compile(source, name: %(a"b.cu), options: ["-DVALUE=sizeof(__FILE__)"]))).to eq(7)
-    expect(Dir.children(folder)).to eq([odd])
+    expect(Dir.children(folder, encoding: "UTF-8")).to eq([odd])
   end
 
   it "refuses what it cannot keep from a shell, or keep in its own folder" do
