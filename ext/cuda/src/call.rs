@@ -36,6 +36,10 @@ impl NodeAttributes {
     pub fn of(launch: &Launch) -> Self {
         Self { compiled_cluster: launch.kernel().function().cluster, scheduling: launch.configured.scheduling }
     }
+
+    pub fn is_cooperative(self) -> bool {
+        self.scheduling.is_cooperative
+    }
 }
 
 impl<'a> Call<'a> {

@@ -39,6 +39,10 @@ impl DriverInstance {
             (Lowered::Command(node, variant), _) if !step.is_active() && is_fill(variant) => {
                 context.builtins.idle_fill().put_into(self.raw(), *node as _, context)?
             }
+            // A replay may fault once the driver has disabled such a node.
+            (Lowered::Launch { attributes, .. }, _) if !step.is_active() && attributes.is_cooperative() => {
+                return Ok(false);
+            }
             (Lowered::Launch { node, is_dependent: false, .. } | Lowered::Command(node, _), _) if !is_active => {
                 self.enable(*node, false)?
             }
