@@ -229,6 +229,8 @@ fn objection_to_instruction(module: &Module, instruction: &Instruction) -> Optio
             _,
         ) => false,
         _ if instruction.has("cluster") => false,
+        // An assembler may leave bits above the result, depending on what uses it.
+        (Opcode::Set, _) => !matches!(instruction.types().next(), Some(Type::F16 | Type::BF16)),
         // Only the barrier of `__syncthreads()`, for all the block's threads.
         _ if instruction.is_block_barrier() => match &instruction.operands[..] {
             [Operand::Integer(0)] => instruction.has("sync"),
