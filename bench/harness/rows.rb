@@ -47,8 +47,10 @@ module Bench
               job: :set, nodes: 10_000, calls: 1000, turn: TWICE),
       Row.new(:recapture_one, "recapture 1,000 nodes, one differs", nodes: 1000),
       Row.new(:recapture_all, "recapture 1,000 nodes, all differ", nodes: 1000),
-      Row.new(:gemm, "a batched, strided gemm: 12 heads of 512 tokens, one wait for 100",
-              calls: 100, buffers: 12, elements: 512, turn: TWICE),
+      Row.new(:gemm_512, "a batched, strided gemm, 12 heads of 512 tokens: bound by the host",
+              job: :gemm, calls: 100, buffers: 12, elements: 512, turn: TWICE),
+      Row.new(:gemm_1024, "the same of 1,024 tokens: bound by the card",
+              job: :gemm, calls: 100, buffers: 12, elements: 1024, turn: TWICE),
       Row.new(:objects, "replay of 10 nodes on 10 buffers", nodes: 10, calls: 500, table: OBJECTS)
     ].freeze
 

@@ -25,7 +25,7 @@ module Bench
       *%i[launch instantiate].map { |row| Target.faster_than(row, %w[CuPy PyTorch]) },
       *[*HOST_COSTS.keys, :recapture_one, :recapture_all].map { |row| Target.at_most(row, 1.1, rival: "cuda.core") },
       Target.no_objects(:objects),
-      Target.at_most(:gemm, 1.05),
+      Target.at_most(:gemm_1024, 1.05),
       Target.at_most(:round_trip, 1.1),
       Target.no_growth(:set_10000, from: :set_100, noise: 1.1),
       *SPEED_UPS.map { |row, factor| Target.times_faster(row, factor, subject: OPTIMIZED, rival: "cuda_graph") },

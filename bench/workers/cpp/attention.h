@@ -26,7 +26,8 @@ class Attention : public Workbench {
 
     int heads = request.buffers, tokens = request.elements;
     size_t length = size_t(heads) * tokens * tokens;
-    if (!blas_) prepare(size_t(tokens) * heads * kHeadSize, length);
+    if (!blas_) open_blas();
+    if (length != length_) allocate(size_t(tokens) * heads * kHeadSize, length);
     fill(scores_, length, 0);
     wait();
     Nanoseconds nanoseconds = timed([&] {
@@ -40,10 +41,17 @@ class Attention : public Workbench {
     return nanoseconds;
   }
 
-  void prepare(size_t inputs, size_t scores) {
+  void allocate(size_t inputs, size_t scores) {
+    for (CUdeviceptr old : {queries_, keys_, scores_}) {
+      if (old) CHECK(cuMemFree(old));
+    }
+    length_ = scores;
     queries_ = integers(inputs / 2, kTwoHalfOnes);
     keys_ = integers(inputs / 2, kTwoHalfOnes);
     scores_ = integers(scores, 0);
+  }
+
+  void open_blas() {
     CHECK(cublasCreate(&blas_));
     CHECK(cublasSetMathMode(blas_, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION));
     CHECK(cublasSetStream(blas_, stream_));
@@ -65,4 +73,5 @@ class Attention : public Workbench {
 
   cublasHandle_t blas_ = nullptr;
   CUdeviceptr queries_ = 0, keys_ = 0, scores_ = 0;
+  size_t length_ = 0;
 };

@@ -13,7 +13,7 @@ module Bench
       request.to_h => { job:, calls:, buffers: heads, elements: tokens }
       return unless job == :gemm
 
-      queries, keys, scores = @buffers ||= prepare(heads, tokens)
+      queries, keys, scores = (@buffers ||= {})[[heads, tokens]] ||= prepare(heads, tokens)
       @stream.memset(scores).synchronize
       nanoseconds = timed do
         multiply(queries, keys, scores, heads, tokens) while (calls -= 1) >= 0
