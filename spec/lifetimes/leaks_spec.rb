@@ -48,7 +48,13 @@ RSpec.describe "Memory over a long run", :alone, :subprocess do
     expect(growth(100_000, setup, "cache.with(index) { |executable| executable.launch }")).to level
   end
 
+  # Unfinished work holds memory too, so polling another stream keeps Ruby from running far ahead of the device.
   it "stays level over 20,000 streams that are used once and never waited for" do
-    expect(growth(20_000, "", "Stream.new.launch(kernel(:count_threads), x, threads: 1).destroy!")).to level
+    turn = <<~RUBY
+      Stream.new.launch(kernel(:count_threads), x, threads: 1).destroy!
+      pacer.launch(kernel(:count_threads), x, threads: 1) if (index % 200).zero?
+      Thread.pass until pacer.completed?
+    RUBY
+    expect(growth(20_000, "pacer = Stream.new", turn)).to level
   end
 end
