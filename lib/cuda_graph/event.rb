@@ -19,6 +19,12 @@ module CudaGraph
       @checkpoint = nil
     end
 
+    # @return [Boolean] whether it was made with `blocking: true`
+    def blocking? = Native.event_flags(self).first
+
+    # @return [Boolean] whether it was made with `disable_timing: true`
+    def timing_disabled? = Native.event_flags(self).last
+
     # Waits for its latest record.
     # @return [self]
     def synchronize

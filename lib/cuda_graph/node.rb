@@ -10,11 +10,17 @@ module CudaGraph
     # @return [Integer] its place in its graph. Ids count from 0 and are never reused
     def id = Native.node_identity(self).last
 
+    # @return [Graph] the one that it was added to: for a node in a body or a child, that body or child
+    def graph = Native.node_graph(self)
+
     # @return [Symbol] such as `:kernel`, `:memcpy` or `:while`; docs/capture.md gives the type for each verb
     def type = summary[0]
 
     # @return [Symbol, String, nil]
     def label = summary[1]
+
+    # @return [String, nil] the names of the {Stream#section}s that it was captured in, joined by `/`
+    def section = summary[4]
 
     # @return [SourceLocation, nil] the line of the user's code that added it
     def source_location

@@ -4,6 +4,7 @@ require_relative "capture"
 require_relative "resource"
 require_relative "stream/branching"
 require_relative "stream/control_flow"
+require_relative "stream/sections"
 require_relative "stream/verbs"
 
 module CudaGraph
@@ -14,6 +15,7 @@ module CudaGraph
     include Verbs
     include Branching
     include ControlFlow
+    include Sections
 
     DEFAULTS = {} # rubocop:disable Style/MutableConstant
     private_constant :DEFAULTS

@@ -32,6 +32,14 @@ RSpec.describe "Pictures" do
       .to contain_exactly("n0 --> n1", "n1 --> n2", "n1 -.-> n1_0", "n1 -.-> n1_1", "n1_0_0 -.-> n1_0_0_0")
   end
 
+  it "shows a node's section as text, in optimized graphs too" do
+    sectioned = capture { |stream| stream.section(:outer) { stream.section(%(<b>"\e)) { add(stream, x, 1) } } }
+    [sectioned, sectioned.instantiate(optimize: true).optimized_graph].each do |drawn|
+      expect(drawn.to_dot).to include('\nin outer/<b>\"\\\\e')
+      expect(drawn.to_mermaid).to include("<br>in outer/#60;b#62;#34;#92;e")
+    end
+  end
+
   it "keeps a label as text in DOT" do
     expect(hostile.to_dot).to include('label="a\"]; --> <b>&amp;lt; \\\\N `x` %%\n#1\\\\x00�\nempty')
   end

@@ -51,6 +51,16 @@ RSpec.describe "foreign work" do
       expect_sandwich(stream.end_capture)
     end
 
+    it "is in the section that it was queued in" do
+      graph = capture do |s|
+        driver.copy(s.handle, x, y)
+        s.section(:handle) { driver.copy(s.handle, x, y) }
+        s.section(:block) { s.foreign(x, y) { |handle| driver.copy(handle, x, y) } }
+        driver.copy(s.handle, x, y)
+      end
+      expect(graph.nodes.map(&:section)).to eq([nil, "handle", "block", nil])
+    end
+
     it "is captured from a wrapped stream" do
       x
       handle = driver.create("cuStreamCreate", 1)

@@ -17,7 +17,7 @@ pub struct Event(Arc<Inner>);
 struct Inner {
     id: u64,
     handle: Handle,
-    timed: bool,
+    options: EventOptions,
     /// The stream that it was last queued on.
     stream: AtomicU64,
     owned: Owned,
@@ -27,7 +27,7 @@ impl Event {
     pub fn new(device: Device, options: EventOptions) -> Result<Self> {
         let handle = device.backend().create_event(device, options)?;
         let (stream, owned) = (AtomicU64::new(NEVER_RECORDED), Owned(device, Resource::Event(handle)));
-        Ok(Self(Arc::new(Inner { id: unique_id(), handle, timed: options.timed, stream, owned })))
+        Ok(Self(Arc::new(Inner { id: unique_id(), handle, options, stream, owned })))
     }
 
     pub fn id(&self) -> u64 {
@@ -36,6 +36,10 @@ impl Event {
 
     pub fn handle(&self) -> Handle {
         self.0.handle
+    }
+
+    pub fn options(&self) -> EventOptions {
+        self.0.options
     }
 
     pub fn device(&self) -> Device {
@@ -71,7 +75,7 @@ impl Event {
     pub fn milliseconds_between<C: Caller>(caller: &C, start: &Self, stop: &Self) -> Result<f64, C::Error> {
         start.device().expect("the start event", stop.device(), "the stop event")?;
         for (event, which) in [(start, "start"), (stop, "stop")] {
-            if !event.0.timed {
+            if !event.0.options.timed {
                 bail!(InvalidOperation, "the {which} event was made with disable_timing: true, so it holds no time");
             }
             if event.stream().is_none() {

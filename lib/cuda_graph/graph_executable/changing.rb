@@ -47,6 +47,9 @@ module CudaGraph
         self
       end
 
+      # @return [Boolean] false from {#disable} until {#enable}
+      def enabled?(node) = Native.executable_enabled(self, node)
+
       # Takes on the settings of a graph of the same shape. After a refusal, the old work still runs.
       # @return [UpdateResult]
       def update(graph) = adopt(graph, reinstantiate: false)

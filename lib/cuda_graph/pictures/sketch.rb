@@ -27,7 +27,7 @@ module CudaGraph
     def caption(node)
       heading = [node.type, kernel_name(node)].compact.join(" ")
       place = node.source_location&.then { |location| "#{relative(location.path)}:#{location.lineno}" }
-      [node.label&.to_s, heading, details(node), place].compact
+      [node.label&.to_s, heading, details(node), node.section&.then { |name| "in #{name}" }, place].compact
     end
 
     private

@@ -23,7 +23,7 @@ module BadArguments
 
     role(:label, :name, :other, :owner, "device_id= ", "with key", fine: :anything) { :anything }
     role(:blocking, :disable_timing, :non_blocking, :external, :transpose_a, :transpose_b, fine: :anything) { false }
-    role(:optimize, :fuse, :tf32, fine: :anything) { false }
+    role(:optimize, :optimized, :fuse, :tf32, fine: :anything) { false }
     role("add_if otherwise", fine: %i[nil boolean]) { true }
     role("if_then otherwise", fine: %i[nil boolean]) { true }
 
@@ -57,6 +57,8 @@ module BadArguments
     role(:device, fine: %i[nil other_device]) { 0 }
     role("backend= name") { CudaGraph.backend }
     role("param name", fine: %i[text bad_text]) { :amount }
+    role("section name", fine: %i[text bad_text]) { :part }
+    role("by key") { :kernel }
     role(:source) { "" }
     role("compile name", fine: %i[nil text]) { "empty.cu" }
     role(:options) { [] }

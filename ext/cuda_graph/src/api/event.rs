@@ -15,7 +15,7 @@ pub fn init(modules: Modules) -> Defined {
     functions!(modules;
         event_initialize(event, device, blocking, disable_timing), event_id(event), event_handle(event),
         event_synchronize(event), event_completed(event), event_elapsed_time(start, stop), event_destroy(event),
-        event_destroyed(event) = is_destroyed::<Event>,
+        event_flags(event), event_destroyed(event) = is_destroyed::<Event>,
     )
 }
 
@@ -46,6 +46,12 @@ fn event_id(_: &Ruby, event: Object<EventData>) -> Result<u64> {
 
 fn event_handle(_: &Ruby, event: InUse<Event>) -> Result<u64> {
     Ok(event.handle())
+}
+
+/// `blocking:` and `disable_timing:`.
+fn event_flags(_: &Ruby, event: InUse<Event>) -> Result<(bool, bool)> {
+    let EventOptions { blocking, timed } = event.options();
+    Ok((blocking, !timed))
 }
 
 fn event_synchronize(ruby: &RubyThread, event: InUse<Event>) -> Result<()> {

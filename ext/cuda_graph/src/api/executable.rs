@@ -26,7 +26,7 @@ pub fn init(modules: Modules) -> Defined {
         executable_enable(executable, node, enabled), executable_update_node(executable, node, changes, block),
         executable_update(executable, graph, may_reinstantiate), executable_launch_count(executable),
         executable_node_count(executable), executable_handle(executable), executable_destroy(executable),
-        executable_destroyed(executable) = is_destroyed::<Executable>,
+        executable_enabled(executable, node), executable_destroyed(executable) = is_destroyed::<Executable>,
     )
 }
 
@@ -144,6 +144,10 @@ fn executable_rebind(ruby: &RubyThread, executable: InUse<Executable>, pairs: Va
 
 fn executable_enable(ruby: &RubyThread, executable: InUse<Executable>, node: Value, is_enabled: bool) -> Result<()> {
     executable.enable(ruby, &node::reference(node)?, is_enabled)
+}
+
+fn executable_enabled(ruby: &RubyThread, executable: InUse<Executable>, node: Value) -> Result<bool> {
+    executable.is_enabled(ruby, &node::reference(node)?)
 }
 
 fn executable_update_node(

@@ -16,6 +16,7 @@ mod node;
 mod param;
 mod program;
 mod reports;
+mod section;
 mod stream;
 mod verbs;
 
@@ -38,6 +39,7 @@ pub fn init(modules: Modules) -> Defined {
         param::init,
         program::init,
         reports::init,
+        section::init,
         stream::init,
         launch::init,
         verbs::init,

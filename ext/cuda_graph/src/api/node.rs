@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use engine::graph::{Node, NodeId, NodeMeta, NodeRef};
+use engine::graph::{Node, NodeId, NodeMeta, NodeRef, Section};
 use engine::op::Kind;
 use engine::plan::Trace;
 use engine::{Graph, bail};
@@ -20,8 +20,8 @@ pub fn init(modules: Modules) -> Defined {
     let ruby = Ruby::get_with(modules.gem);
     node_handle::define(&ruby, modules.gem.define_class("Node", ruby.class_object())?);
     functions!(modules;
-        node_identity(node), node_summary(node), node_settings(node), node_dependencies(node), node_dependents(node),
-        node_nested(node), node_update(node, changes, block),
+        node_identity(node), node_graph(node), node_summary(node), node_settings(node), node_dependencies(node),
+        node_dependents(node), node_nested(node), node_update(node, changes, block),
     )
 }
 
@@ -96,11 +96,15 @@ fn node_identity(_: &Ruby, node: Value) -> Result<(u64, NodeId)> {
     unpack(node).map(|(graph, id)| (graph.identity, id))
 }
 
-/// The type, label, file and line.
+fn node_graph(_: &Ruby, node: Value) -> Result<Value> {
+    unpack(node).map(|(graph, _)| graph.value())
+}
+
+/// The type, label, file, line and section.
 fn summary(ruby: &Ruby, kind: &Kind, meta: &NodeMeta) -> Result<Value> {
     let label = meta.label.as_ref().map(|label| convert::from_label(ruby, label)).transpose()?;
     let (file, line) = meta.location.map(|location| (location.file.as_str(), location.line)).unzip();
-    Ok(ruby.into_value((ruby.to_symbol(kind.name), label, file, line)))
+    Ok(ruby.into_value((ruby.to_symbol(kind.name), label, file, line, meta.section.as_ref().map(Section::as_str))))
 }
 
 fn node_summary(ruby: &Ruby, node: LiveNode) -> Result<Value> {

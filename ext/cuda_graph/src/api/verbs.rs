@@ -73,7 +73,7 @@ impl Sink {
 }
 
 pub fn node_meta(ruby: &Ruby, label: Value) -> Result<NodeMeta> {
-    Ok(NodeMeta { label: convert::label(label)?, location: location::caller(ruby) })
+    Ok(NodeMeta { label: convert::label(label)?, location: location::caller(ruby), section: None })
 }
 
 /// For every kind of work that is made from its keywords alone. Takes a stream or what [`Sink::Graph`] does, a label,

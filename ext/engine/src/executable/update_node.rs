@@ -29,6 +29,10 @@ impl Executable {
         })
     }
 
+    pub fn is_enabled<C: Caller>(&self, caller: &C, node: &NodeRef) -> Result<bool, C::Error> {
+        self.with_state(caller, |state| Ok(state.plan[state.lookup.steps(&state.plan, node)?[0]].is_enabled))
+    }
+
     /// The kind of a node and what it has now, which say how to read a patch for it.
     pub fn node_settings<C: Caller>(&self, caller: &C, node: &NodeRef) -> Result<(&'static Kind, Settings), C::Error> {
         self.with_state(caller, |state| {

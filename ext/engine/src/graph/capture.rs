@@ -76,7 +76,12 @@ impl Graph {
 impl Cursor {
     /// That of the work so far; `None` once the capture has ended.
     pub fn device(&self) -> Option<Device> {
-        self.capture.0.lock().as_ref()?.graph.device()
+        self.while_open(Graph::device)?
+    }
+
+    /// The capture cannot end meanwhile. `None` if it has.
+    pub fn while_open<T>(&self, using: impl FnOnce(&Graph) -> T) -> Option<T> {
+        self.capture.0.lock().as_ref().map(|open| using(&open.graph))
     }
 
     pub(crate) fn record(&self, new: NewNode, meta: NodeMeta) -> Result<NodeId> {

@@ -4,8 +4,11 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use parking_lot::MutexGuard;
+
 use super::{
-    Conditional, Dag, Graph, MAX_DEPTH, NodeId, NodeIds, NodeMeta, NodePatch, NodeRef, Operation, Size, State, Tally,
+    Conditional, Dag, Family, Graph, MAX_DEPTH, NodeId, NodeIds, NodeMeta, NodePatch, NodeRef, Operation, Size, State,
+    Tally,
 };
 use crate::op::{ConditionalKind, Predicate, Work};
 use crate::runtime::unique_id;
@@ -85,7 +88,7 @@ impl Graph {
         self.edit(|dag| {
             let old = &dag.node(id)?.operation;
             let (lost, gained) = (Size::of(old), Size::of(&new));
-            let check = |all: &Tally| (all.size - lost + gained).check().and_then(|()| self.adopt(&new));
+            let check = |all: &Tally| (all.size - lost + gained).check().and_then(|()| self.adopt(&new)).map(drop);
             self.try_recount(check, &|tally| {
                 tally.subtract(old, lost);
                 tally.add(&new, gained);
@@ -192,14 +195,17 @@ impl Graph {
         &self,
         dag: &mut Dag,
         operation: Operation,
-        meta: NodeMeta,
+        mut meta: NodeMeta,
         dependencies: NodeIds,
     ) -> Result<NodeId> {
         if dag.next_id() == NodeId::MAX {
             bail!(InvalidOperation, "this graph has used all {} node ids, which are never reused", NodeId::MAX);
         }
         let size = Size::of(&operation) + Size::of_edges(dependencies.len());
-        let check = |all: &Tally| (all.size + size).check().and_then(|()| self.adopt(&operation));
+        let check = |all: &Tally| {
+            (all.size + size).check()?;
+            self.adopt(&operation).map(|family| family.sections.name(&mut meta))
+        };
         self.try_recount(check, &|tally| tally.add(&operation, size))?;
         Ok(dag.push(operation, meta, dependencies))
     }
@@ -217,14 +223,14 @@ impl Graph {
         }
     }
 
-    /// Ties the family to the operation's device.
-    fn adopt(&self, operation: &Operation) -> Result<()> {
+    /// Ties the family to the operation's device, and returns it still locked.
+    fn adopt(&self, operation: &Operation) -> Result<MutexGuard<'_, Family>> {
         let device = operation.device();
         let mut family = self.0.family.lock();
         if let Some(device) = device {
             family.device.get_or_insert(device).expect("the rest of the graph", device, "this node")?;
         }
         family.revision += 1;
-        Ok(())
+        Ok(family)
     }
 }

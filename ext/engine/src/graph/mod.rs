@@ -1,6 +1,6 @@
 //! Graphs as plain data: reading and copying here, editing in `edit`, capturing in `capture`.
 //!
-//! A graph and the bodies of its conditionals form a *family*, which shares a device and a revision.
+//! A graph and the bodies of its conditionals form a *family*, which shares a device, a revision and the open sections.
 //! Locks are taken from the outside in, a graph's state before any tally, and the family's last.
 
 mod capture;
@@ -13,6 +13,7 @@ mod operation;
 mod ranks;
 pub mod reachability;
 mod recording;
+mod section;
 mod table;
 mod tally;
 
@@ -29,6 +30,8 @@ pub use node::{Label, Location, Node, NodeId, NodeIds, NodeMeta, NodeRef};
 use operation::Contents;
 pub use operation::{Child, Conditional, EMPTY, NodePatch, Operation};
 use recording::Savepoint;
+use section::OpenSections;
+pub use section::Section;
 use tally::{Size, Tally};
 
 use crate::host::Block;
@@ -69,6 +72,7 @@ struct Family {
     revision: u64,
     instantiated_revision: Option<u64>,
     device: Option<Device>,
+    sections: OpenSections,
 }
 
 impl Default for Graph {
@@ -155,7 +159,8 @@ impl Graph {
     }
 
     fn copy(&self, is_embedded: bool) -> Result<Self> {
-        let family = Family { instantiated_revision: None, ..self.0.family.lock().clone() };
+        let family =
+            Family { instantiated_revision: None, sections: OpenSections::default(), ..self.0.family.lock().clone() };
         let copy = Self::root(self.identity_of_copy(is_embedded), family, is_embedded);
         self.copy_into(&copy)?;
         Ok(copy)

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{IdList, Operation};
+use super::{IdList, Operation, Section};
 use crate::{Name, Result};
 
 pub type NodeId = u32;
@@ -23,6 +23,8 @@ pub struct Node {
 pub struct NodeMeta {
     pub label: Option<Label>,
     pub location: Option<Location>,
+    /// A graph sets it as it takes the node, if a section is open.
+    pub section: Option<Section>,
 }
 
 #[derive(Clone)]
@@ -54,10 +56,11 @@ impl Label {
 }
 
 impl NodeMeta {
-    /// `node 3 "smooth", captured at app/filters.rb:31`
+    /// `node 3 "smooth" in section "blur", captured at app/filters.rb:31`
     pub fn describe(&self, id: NodeId) -> String {
         let label = self.label.as_ref().map(|label| format!(" {:?}", label.text)).unwrap_or_default();
+        let section = self.section.as_ref().map(|it| format!(" in section {:?}", it.as_str())).unwrap_or_default();
         let location = self.location.map(|location| format!(", captured at {location}")).unwrap_or_default();
-        format!("node {id}{label}{location}")
+        format!("node {id}{label}{section}{location}")
     }
 }

@@ -57,6 +57,7 @@ impl Graph {
     pub(super) fn stop_recording(&self, undo: Option<&Savepoint>) {
         let mut state = self.0.state.lock();
         state.is_capturing = false;
+        self.0.family.lock().sections.close_all_in(self.identity());
         if let Some(saved) = undo {
             (saved.first..state.dag.next_id()).rev().for_each(|id| self.discard(&mut state.dag, id));
             // Other parts of a body's family may have changed meanwhile.

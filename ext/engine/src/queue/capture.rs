@@ -67,7 +67,7 @@ impl StreamCapture {
         self.cursor.checkpoint()?;
         if let Some(segment) = caller.without_gvl_if_blocking(|| foreign.flush())? {
             let work = Work::from(Foreign::new(foreign.device(), Some(segment), Vec::new()));
-            self.record(work.into(), NodeMeta { label: None, location: location() })?;
+            self.record(work.into(), NodeMeta { location: location(), ..NodeMeta::default() })?;
         }
         Ok(())
     }
