@@ -4,6 +4,7 @@ source "https://rubygems.org"
 
 gemspec
 
+gem "async"
 gem "ffi", "~> 1.15"
 gem "fiddle"
 gem "rake", "~> 13.0"

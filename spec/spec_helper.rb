@@ -21,6 +21,7 @@ RSpec.configure do |config|
 
   config.before(:each, :simulator) { skip "checks what only the simulator does" unless CudaGraph.backend == :simulator }
   config.before(:each, :ffi) { skip "needs the ffi gem" unless Helpers.ffi? }
+  config.before(:each, :async) { skip "needs the async gem" unless Helpers.async? }
   config.after(:suite) { FileUtils.rm_rf(cache) }
   config.filter_run_excluding :install
   config.around { |example| Timeout.timeout(example.metadata[:install] ? 900 : 120) { example.run } }

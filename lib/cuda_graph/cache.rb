@@ -1,69 +1,82 @@
 # frozen_string_literal: true
 
+require_relative "cache/copy"
+require_relative "cache/ledger"
+require_relative "cache/loan"
+
 module CudaGraph
-  # A bounded set of executables, one for each key, that threads can share.
+  # A bounded set of executables, one or more copies for each key, that threads and Fibers can share.
   #
   # @example
-  #   cache = CudaGraph::Cache.new(max: 8) do |stream, length|
+  #   cache = CudaGraph::Cache.new(max: 8, copies: 4) do |stream, length|
   #     CudaGraph::Buffer.new(length, dtype: :float32).tap { |buffer| stream.memset(buffer, 1) }
   #   end
   #   cache.with(100) { |executable, buffer| executable.launch && buffer.to_a }
   class Cache
-    # A key's slot. It has no executable while its first borrower is capturing.
-    Entry = Struct.new(:key, :executable, :state, :fiber, :thread, :counted)
-    private_constant :Entry
-
-    # @param max [Integer] the most entries to keep. Those that are lent out stay even beyond it
-    # @yield on a miss, inside a capture
+    # @param max [Integer] the most keys to keep. Those that are lent out stay even beyond it
+    # @param optimize [Boolean] as {Graph#instantiate} takes it
+    # @param copies [Integer] how many can hold one key at once. With more than one, each copy has a stream of its own
+    # @param share_scratch [Boolean] whether the first copies of all keys share a {ScratchPool}, the second another,
+    #   and so on
+    # @yield for each copy, when it is first needed, inside a capture
     # @yieldparam stream [Stream]
     # @yieldparam key [Object]
     # @yieldreturn [Object] state to keep with the executable, such as its buffers
-    def initialize(max: 64, &block)
-      raise TypeError, "max: must be an Integer, not #{max.class}" unless max.is_a?(Integer)
-      raise ArgumentError, "max: must be at least 1, not #{max}" unless max.positive?
-
+    def initialize(max: 64, optimize: false, copies: 1, share_scratch: false, &block)
+      Keywords.check_counts(max:, copies:)
+      Keywords.check_flags(optimize:, share_scratch:)
       MainRactor.check
-      @max = max
       @block = block || raise(ArgumentError, "Cache.new needs a block that captures the work for a key")
-      @entries = {}
-      @counts = { hits: 0, misses: 0, evictions: 0, size: 0 }
-      @lock = Mutex.new
-      @returned = ConditionVariable.new
+      @optimize = optimize
+      @copies = copies
+      @pools = share_scratch ? {} : nil
+      @ledger = Ledger.new(max, copies)
     end
 
-    # Lends the key's entry to the block, capturing it first on a miss. Others who want it wait.
+    # Lends a copy of the key's executable to the block, and captures one if none is free and there may be more.
+    # Otherwise it waits for its turn. If there can be several, the copy's own stream is {Stream.current} in the block.
     # @yieldparam executable [GraphExecutable]
     # @yieldparam state [Object]
     # @return the block's value
-    def with(key)
-      raise ArgumentError, "with needs a block" unless block_given?
+    def with(key, &block)
+      raise ArgumentError, "with needs a block" unless block
 
-      entry = nil
-      begin
-        borrow(key) { |borrowed| entry = borrowed }
-        fill(entry) unless entry.executable
-        yield entry.executable, entry.state
-      ensure
-        Interrupts.completing { give_back(entry) if entry }
+      borrowing do |loan|
+        @ledger.request(loan, key)
+        loan.wait
+        copy_for(loan).lend(&block)
       end
     end
 
-    # @return [Hash{Symbol => Integer}] `hits`, `misses`, `evictions` and `size`
-    def stats = @lock.synchronize { @counts.dup }
+    # Captures all the copies that these keys still lack, so that no request has to. Each counts as a miss.
+    # @param keys [Enumerable]
+    # @return [self]
+    def warm(keys)
+      raise TypeError, "keys must be an Array or another Enumerable, not #{keys.class}" unless keys.is_a?(Enumerable)
+      raise ArgumentError, "keys must have an end" if keys.respond_to?(:size) && keys.size == Float::INFINITY
 
-    # Frees every entry; one that is lent out, when it comes back.
+      @ledger.check_open
+      keys.each_entry { |key| @copies.times { break unless warm_one(key) } }
+      self
+    end
+
+    # @return [Hash{Symbol => Integer}] `hits` and `misses`, which count copies, and `evictions` and `size`, which
+    #   count keys
+    def stats = @ledger.stats
+
+    # Frees every key; one that is lent out, when it comes back.
     # @return [nil]
     def destroy!
-      @lock.synchronize { @max = 0 }
+      @ledger.close
       trim
       nil
     end
 
     # @return [Boolean] whether {#destroy!} has been called
-    def destroyed? = @max.zero?
+    def destroyed? = @ledger.closed?
 
     # @return [String]
-    def inspect = "#<#{self.class} #{@counts&.map { |name, count| "#{name}: #{count}" }&.join(", ")}>"
+    def inspect = "#<#{self.class} #{@ledger&.snapshot&.map { |name, count| "#{name}: #{count}" }&.join(", ")}>"
 
     private
 
@@ -71,92 +84,41 @@ module CudaGraph
       raise TypeError, "a #{self.class} cannot be copied"
     end
 
-    # Yields the entry before it is lent, so that the caller's `ensure` knows of it wherever an exception arrives.
-    def borrow(key)
-      @lock.synchronize do
-        await(key)
-        raise InvalidOperationError, "Cache already destroyed" if destroyed?
-
-        entry = @entries[key] || Entry.new(stable(key))
-        yield entry
-        Interrupts.held_off { lend(entry) }
+    # Freeing may wait for the device, so it is not done while interrupts are held off: that holds for a whole thread,
+    # and a scheduler would run other Fibers meanwhile.
+    def borrowing
+      loan = Loan.new
+      begin
+        yield loan
+      ensure
+        Interrupts.completing { @ledger.release(loan) }
       end
-    end
-
-    def await(key)
-      while (entry = @entries[key])&.fiber
-        if entry.fiber.equal?(Fiber.current) || (entry.thread.equal?(Thread.current) && !Fiber.current_scheduler)
-          raise InvalidOperationError, "this thread already has the entry for #{key.inspect}, so it would wait for ever"
-        end
-
-        @returned.wait(@lock)
-      end
-    end
-
-    # A Hash keeps its order of insertion, so the least recently used entry is its first.
-    def lend(entry)
-      @counts[entry.executable ? :hits : :misses] += 1
-      entry.fiber = Fiber.current
-      entry.thread = Thread.current
-      @entries.delete(entry.key)
     ensure
-      @entries[entry.key] = entry if entry.fiber
-    end
-
-    # A key that the caller changes later must not strand its entry.
-    def stable(key)
-      case key
-      when Array then key.map { |part| stable(part) }.freeze
-      when Hash then key.to_h { |name, part| [stable(name), stable(part)] }.freeze
-      when String then -key
-      else key
-      end
-    end
-
-    def fill(entry)
-      executable = GraphCapture.capture { |stream| entry.state = @block.call(stream, entry.key) }
-      @lock.synchronize do
-        Interrupts.held_off do
-          entry.executable = executable
-          @counts[:size] += 1
-          entry.counted = true
-        end
-      end
       trim
     end
 
-    def give_back(entry)
-      @lock.synchronize do
-        next unless entry.fiber.equal?(Fiber.current)
-
-        @returned.broadcast
-        forget(entry) if entry.executable.nil? || entry.executable.destroyed?
-        entry.fiber = entry.thread = nil
+    def warm_one(key)
+      borrowing do |loan|
+        @ledger.request_vacant(loan, key) && copy_for(loan).lend { |executable, _state| executable.upload }
       end
-      trim
     end
 
-    def forget(entry)
-      @entries.delete(entry.key) || @entries.delete_if { |_, other| other.equal?(entry) }
-      @counts[:size] -= 1 if entry.counted
-      entry.counted = false
+    def copy_for(loan) = @ledger.copy_for(loan) || capture(loan)
+
+    def capture(loan)
+      state = nil
+      graph = Graph.capture { |stream| state = @block.call(stream, loan.entry.key) }
+      executable = graph.instantiate(optimize: @optimize, scratch: pool(loan.slot))
+      @ledger.store(loan, Copy.new(executable, state, own_stream: @copies > 1)).tap { trim }
     end
 
-    # The state is only dropped, not destroyed: it may hold buffers that other entries share.
+    def pool(slot) = @pools && (@pools[slot] || ScratchPool.new.then { |made| @pools[slot] ||= made })
+
     def trim
-      while (entry = @lock.synchronize { Interrupts.held_off { evict } })
-        entry.executable.source_graph.destroy!
-        entry.executable.destroy!
+      while (copies = @ledger.evict)
+        copies.each(&:destroy!)
       end
-    end
-
-    def evict
-      entry = @entries.each_value.find { |candidate| !candidate.fiber } if @counts[:size] > @max
-      return unless entry
-
-      forget(entry)
-      @counts[:evictions] += 1
-      entry
+      @pools&.each_value(&:destroy!) if destroyed? && @ledger.empty?
     end
   end
 end

@@ -61,8 +61,11 @@ module CudaGraph
     # @param optimize [Boolean] whether to fuse kernels, run independent work side by side, and start dependent
     #   kernels sooner. The results are the same; see {GraphExecutable#optimized_graph}
     # @param fuse [Boolean] false leaves fusing out of that
+    # @param scratch [ScratchPool, nil] holds its scratch and its gemms' workspaces; by default it has its own
     # @return [GraphExecutable]
-    def instantiate(flags: 0, optimize: false, fuse: true) = GraphExecutable.new(self, flags:, optimize:, fuse:)
+    def instantiate(flags: 0, optimize: false, fuse: true, scratch: nil)
+      GraphExecutable.new(self, flags:, optimize:, fuse:, scratch:)
+    end
 
     # @return [Boolean] whether it has been instantiated since its last edit
     def instantiated? = Native.graph_instantiated(self)

@@ -5,14 +5,17 @@ module CudaGraph
   module GraphCapture
     class << self
       # Captures the block and instantiates it.
+      # @param optimize [Boolean] as {Graph#instantiate} takes it
       # @yieldparam stream [Stream]
       # @return [GraphExecutable]
-      def capture(stream: nil, &block) = Graph.capture(stream:, &block).instantiate
+      def capture(stream: nil, optimize: false, &block) = Graph.capture(stream:, &block).instantiate(optimize:)
 
       # Also launches it `repeat` times, and waits.
       # @yieldparam stream [Stream]
       # @return [GraphExecutable]
-      def capture_and_launch(stream: nil, repeat: 1, &block) = capture(stream:, &block).run(stream:, times: repeat)
+      def capture_and_launch(stream: nil, repeat: 1, optimize: false, &block)
+        capture(stream:, optimize:, &block).run(stream:, times: repeat)
+      end
     end
   end
 end

@@ -15,12 +15,9 @@ module CudaGraph
     attr_reader :source_graph
 
     # @see Graph#instantiate
-    def initialize(graph, flags: 0, optimize: false, fuse: true)
-      { optimize:, fuse: }.each do |name, flag|
-        raise TypeError, "#{name}: must be true or false, not #{flag.class}" if flag && flag != true
-      end
-
-      Native.executable_initialize(self, graph, flags, optimize, fuse, DeviceChoice.index(nil))
+    def initialize(graph, flags: 0, optimize: false, fuse: true, scratch: nil)
+      Keywords.check_flags(optimize:, fuse:)
+      Native.executable_initialize(self, graph, flags, [optimize, fuse], scratch, DeviceChoice.index(nil))
       @source_graph = graph
     end
 

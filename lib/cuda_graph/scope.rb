@@ -10,14 +10,31 @@ module CudaGraph
   class Scope
     # Those of all Fibers, innermost last. While it is empty no stream is capturing, so hot paths skip every check.
     OPEN = Native::OPEN_SCOPES.compare_by_identity
+    # The Fiber-local key of its innermost {Stream#use}. That forbids nothing, so it is not in OPEN, and slows no other
+    # Fiber. The extension looks it up too.
+    USED = :cuda_graph_stream
+
+    @count = 0
 
     class << self
       # The innermost stream, or nil.
       def stream
-        return if OPEN.empty?
+        return used&.stream if OPEN.empty?
 
-        OPEN.keys.reverse_each.find(&:here?)&.stream || check_other_fibers
+        [OPEN.keys.reverse_each.find(&:here?), used].compact.max_by(&:number)&.stream || check_other_fibers
       end
+
+      def using(stream)
+        previous = Thread.current[USED]
+        begin
+          Thread.current[USED] = new(stream, nil)
+          yield
+        ensure
+          Interrupts.completing { Thread.current[USED] = previous }
+        end
+      end
+
+      def next_number = @count += 1
 
       def forbid(action)
         return if OPEN.empty? || OPEN.keys.none? { |scope| scope.strict? && scope.here? }
@@ -42,10 +59,15 @@ module CudaGraph
 
       private
 
+      def used
+        scope = Thread.current[USED]
+        scope if scope&.here?
+      end
+
       def check_other_fibers
         scopes = OPEN.keys
         scopes.reject(&:alive?).each(&:abandon)
-        return if Native.in_handler || scopes.none? { |scope| scope.suspended? && scope.capturing? }
+        return if Native.in_handler || scopes.none?(&:escaped?)
 
         raise CaptureError, "another Fiber of this thread is capturing, so work queued here would escape its " \
                             "capture; pass that capture's stream, or another, as stream:"
@@ -53,8 +75,10 @@ module CudaGraph
     end
 
     attr_reader :stream, :capture, :trunk
+    # An inner scope's is higher.
+    attr_reader :number
 
-    # @param capture [Capture, nil] nil for a branch outside any capture
+    # @param capture [Capture, nil] nil for a branch outside any capture, and for a {Stream#use}
     # @param trunk [Stream, nil] the stream that a branch comes from
     def initialize(stream, capture, trunk = nil)
       @stream = stream
@@ -63,6 +87,8 @@ module CudaGraph
       @fiber = Fiber.current
       @thread = Thread.current
       @in_handler = Native.in_handler
+      @scheduled = !Fiber.current_scheduler.nil?
+      @number = Scope.next_number
       @aborted = false
     end
 
@@ -106,7 +132,14 @@ module CudaGraph
 
     def alive? = @thread.alive? && (fiber&.alive? || false)
 
+    # Whether the current Fiber's work may have been meant for this capture, which another Fiber began. The Fibers of a
+    # scheduler are as unrelated as threads are, but an Enumerator that one of them has resumed still works for it.
+    def escaped? = capturing? && suspended? && (!@scheduled || (!Fiber.current_scheduler && resuming?))
+
     private
+
+    # Ruby tells this in no other way.
+    def resuming? = fiber.to_s.end_with?("by resuming)>")
 
     def fiber
       held = @fiber

@@ -29,9 +29,9 @@ module CudaGraph
         DEFAULTS[index] || new_default(index).then { |stream| DEFAULTS[index] ||= stream }
       end
 
-      # The innermost capture, body or branch block's stream, or else the default.
+      # The stream of the innermost capture, body, branch or {#use} block, or else the default.
       # @return [Stream]
-      # @raise [CaptureError] from another Fiber of a thread that is capturing
+      # @raise [CaptureError] from another Fiber of a thread that is capturing, unless a scheduler runs them
       def current
         MainRactor.check
         Scope.stream || default
@@ -82,6 +82,16 @@ module CudaGraph
 
     # @return [Integer] as it was given; 0 for a default or a wrapped stream
     def priority = Native.stream_priority(self)
+
+    # Makes this {.current} for this Fiber during the block, so that calls with no `stream:` queue their work here.
+    # @yieldparam stream [Stream]
+    # @return the block's value
+    def use
+      raise ArgumentError, "use needs a block" unless block_given?
+
+      Native.stream_check_alive(self)
+      Scope.using(self) { yield self }
+    end
 
     # Waits for all its work.
     # @return [self]

@@ -5,7 +5,7 @@ RSpec.describe "A Ractor other than the main one", :subprocess do
     ["Buffer.new(1)", "Buffer.from([1], dtype: :int32)", "Stream.new", "Stream.default", "Stream.current", "Graph.new",
      "Graph.capture { nil }", "Event.new", "Condition.new", "Device.count", "Device.default", "Cache.new { nil }",
      "CudaGraph.compile('')", "CudaGraph.param(:n, 1)", "CudaGraph.backend", "CudaGraph.simulator",
-     "Arch.compatible?('sm_90', '9.0')"]
+     "Arch.compatible?('sm_90', '9.0')", "ScratchPool.new"]
   end
 
   { "before" => "nil", "after" => "ints(1)" }.each do |order, use|

@@ -11,6 +11,8 @@ module Helpers
 
   def self.ffi? = Gem.find_files("ffi.rb").any?
 
+  def self.async? = Gem.find_files("async.rb").any?
+
   def kernel(name) = Helpers.program[name]
 
   def ints(*values) = CudaGraph::Buffer.from(values, dtype: :int32)

@@ -19,6 +19,7 @@ mod command;
 mod context;
 mod inspect;
 mod instance;
+mod mapping;
 mod memory;
 mod module;
 mod probe;
@@ -76,6 +77,14 @@ impl Backend for Cuda {
 
     fn allocate(&self, device: Device, bytes: usize, placement: Placement, _: DType, zeroed: bool) -> Result<u64> {
         self.enter_relaxed(device)?.allocate(bytes, placement, zeroed)
+    }
+
+    fn reserve_addresses(&self, device: Device, bytes: usize) -> Result<(u64, usize)> {
+        self.enter_relaxed(device)?.reserve_addresses(device, bytes)
+    }
+
+    fn map_memory(&self, device: Device, address: u64, bytes: usize) -> Result<usize> {
+        self.enter_relaxed(device)?.map_memory(device, address, bytes)
     }
 
     fn bytes_from(&self, device: Device, address: u64) -> Result<Option<usize>> {
@@ -232,6 +241,8 @@ impl Backend for Cuda {
                     driver_status!(cuMemFreeHost(address as _))
                 }
                 Resource::Suballocation(_) => return,
+                Resource::Addresses { address, bytes } => driver_status!(cuMemAddressFree(address, bytes)),
+                Resource::Mapping { address, bytes } => driver_status!(cuMemUnmap(address, bytes)),
                 Resource::Module(module) => driver_status!(cuModuleUnload(module as _)),
                 Resource::Graph(graph) => driver_status!(cuGraphDestroy(graph as _)),
                 Resource::Stream(stream) => driver_status!(cuStreamDestroy_v2(stream as _)),

@@ -20,7 +20,11 @@ impl Current {
             Placement::Device => self.allocate_on_device(size, zeroed),
             Placement::Pinned => allocate_pinned(size, zeroed),
         };
-        allocated.map_err(|error| match (error, placement) {
+        allocated.map_err(|error| self.explain_shortage(error, bytes, placement))
+    }
+
+    pub fn explain_shortage(&self, error: Error, bytes: usize, placement: Placement) -> Error {
+        match (error, placement) {
             (Error::OutOfMemory(_), Placement::Device) => {
                 let free = self.free_memory().unwrap_or(0);
                 Error::OutOfMemory(format!("cannot allocate {bytes} bytes: the device has {free} free"))
@@ -29,7 +33,7 @@ impl Current {
                 Error::OutOfMemory(format!("cannot allocate {bytes} bytes of page-locked host memory"))
             }
             (other, _) => other,
-        })
+        }
     }
 
     fn allocate_on_device(&self, bytes: usize, zeroed: bool) -> Result<u64> {

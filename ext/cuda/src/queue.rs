@@ -3,6 +3,7 @@
 use std::ffi::c_void;
 use std::os::fd::AsRawFd;
 use std::ptr::null_mut;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
@@ -19,6 +20,11 @@ use crate::status;
 /// A wait spins for this long, since waking from even the shortest sleep takes tens of microseconds.
 const SPIN: Duration = Duration::from_millis(2);
 const NAP: Duration = Duration::from_micros(20);
+/// Each query takes the context's lock, so threads that poll together leave this gap, for each of the others, in which
+/// another thread can launch.
+const GAP: Duration = Duration::from_micros(2);
+
+static POLLING: AtomicUsize = AtomicUsize::new(0);
 
 pub fn create_stream(non_blocking: bool, priority: i32) -> Result<Handle> {
     let mut stream = null_mut();
@@ -103,6 +109,13 @@ impl Current {
 
     /// Polls, because the driver's own waits cannot be cancelled.
     pub fn wait_for_event(&self, event: Handle, limit: Duration) -> Result<bool> {
+        POLLING.fetch_add(1, Ordering::Relaxed);
+        let outcome = self.poll_event(event, limit);
+        POLLING.fetch_sub(1, Ordering::Relaxed);
+        outcome
+    }
+
+    fn poll_event(&self, event: Handle, limit: Duration) -> Result<bool> {
         let start = Instant::now();
         // SAFETY: live handles.
         while !status::is_ready(unsafe { driver_status!(cuEventQuery(event as _)) }, "cuEventQuery")? {
@@ -111,7 +124,14 @@ impl Current {
                 waited if waited >= SPIN => std::thread::sleep(NAP),
                 // The block that it waits for needs a core too.
                 _ if host::is_pending() => std::thread::yield_now(),
-                _ => std::hint::spin_loop(),
+                waited => {
+                    let next = SPIN.min(waited + GAP * (POLLING.load(Ordering::Relaxed) - 1) as u32);
+                    // With more threads than cores, the one that would launch needs this core.
+                    while next > waited && start.elapsed() < next {
+                        std::thread::yield_now();
+                    }
+                    std::hint::spin_loop();
+                }
             }
         }
         Ok(true)

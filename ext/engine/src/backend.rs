@@ -102,6 +102,8 @@ pub struct Segment {
 pub enum Resource {
     Memory { address: u64, placement: Placement, bytes: usize },
     Suballocation(u64),
+    Addresses { address: u64, bytes: usize },
+    Mapping { address: u64, bytes: usize },
     Module(Handle),
     Graph(Handle),
     Stream(Handle),
@@ -131,6 +133,10 @@ pub trait Backend: Send + Sync {
 
     /// `dtype` is only for messages. The memory is cleared if `zeroed`, and undefined otherwise.
     fn allocate(&self, device: Device, bytes: usize, placement: Placement, dtype: DType, zeroed: bool) -> Result<u64>;
+    /// Addresses for at least `bytes` of scratch, with no memory behind them. Returns the first, and how many.
+    fn reserve_addresses(&self, device: Device, bytes: usize) -> Result<(u64, usize)>;
+    /// Puts at least `bytes` of memory behind reserved addresses, from the first that has none. Returns how many.
+    fn map_memory(&self, device: Device, address: u64, bytes: usize) -> Result<usize>;
     /// Separate memory to stand in for a part of a scratch arena, on a back end that checks bounds.
     fn suballocate(&self, _bytes: usize, _dtype: DType) -> Result<Option<u64>> {
         Ok(None)

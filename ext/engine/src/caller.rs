@@ -39,7 +39,11 @@ pub trait Caller {
     }
 
     /// Repeats `wait`, which must return within about the time that it is given, until it says it is done.
-    fn wait_until(&self, mut wait: impl FnMut(Duration) -> Result<bool> + Send) -> Result<(), Self::Error> {
+    /// Between attempts the caller may run other code, so it must hold no lock.
+    fn wait_until(&self, wait: impl FnMut(Duration) -> Result<bool> + Send) -> Result<(), Self::Error>;
+
+    /// [`Self::wait_until`] for a thread that has nothing else to do.
+    fn block_until(&self, mut wait: impl FnMut(Duration) -> Result<bool> + Send) -> Result<(), Self::Error> {
         while !self.without_gvl(|| wait(SLICE))? {
             self.check_interrupts()?;
         }

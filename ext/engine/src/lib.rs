@@ -50,5 +50,5 @@ pub use number::Number;
 pub use nvrtc::Source;
 pub use program::{Build, Destination, Input, Kernel, Preflight, Program, toolchain};
 pub use ptx::DType;
-pub use queue::{Fence, Stream};
+pub use queue::{Fence, ScratchPool, Stream};
 pub use runtime::Device;

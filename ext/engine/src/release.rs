@@ -100,8 +100,8 @@ impl Drop for Owned {
     fn drop(&mut self) {
         let Self(device, resource) = *self;
         let class = match resource {
-            Resource::Memory { bytes, .. } => Class::Storage(bytes),
-            Resource::Module(_) => Class::Storage(0),
+            Resource::Memory { bytes, .. } | Resource::Mapping { bytes, .. } => Class::Storage(bytes),
+            Resource::Module(_) | Resource::Addresses { .. } => Class::Storage(0),
             Resource::Suballocation(_) | Resource::Graph(_) | Resource::Stream(_) | Resource::Event(_) => Class::Quick,
         };
         defer(Box::new(move || device.backend().release(device, resource)), class);

@@ -78,6 +78,15 @@ impl Backend for Simulator {
         self.machine.allocate(device, bytes, placement, dtype)
     }
 
+    /// Every scratch buffer is a suballocation, so nothing uses these addresses.
+    fn reserve_addresses(&self, _: Device, bytes: usize) -> Result<(u64, usize)> {
+        Ok((0, bytes))
+    }
+
+    fn map_memory(&self, device: Device, _: u64, bytes: usize) -> Result<usize> {
+        self.machine.charge(device, bytes, Placement::Device).map(|()| bytes)
+    }
+
     fn bytes_from(&self, _: Device, address: u64) -> Result<Option<usize>> {
         let allocation = self.machine.memory.lock().allocation_at(address);
         Ok(allocation.map(|(start, bytes, _)| bytes - (address - start) as usize))
@@ -215,11 +224,12 @@ impl Backend for Simulator {
                 self.scheduler.history.lock().forget_memory(&(address..address + bytes as u64));
                 self.machine.free(device, address, bytes, placement);
             }
+            Resource::Mapping { bytes, .. } => self.machine.refund(device, bytes, Placement::Device),
             Resource::Suballocation(address) => self.machine.memory.lock().free(address),
             Resource::Module(module) => self.machine.unload(module),
             Resource::Event(event) => self.scheduler.forget_event(event),
             Resource::Stream(stream) => self.scheduler.forget_stream(stream),
-            Resource::Graph(_) => {}
+            Resource::Graph(_) | Resource::Addresses { .. } => {}
         }
     }
 }

@@ -42,15 +42,25 @@ impl Machine {
     }
 
     pub fn allocate(&self, device: Device, bytes: usize, placement: Placement, dtype: DType) -> Result<u64> {
-        let mut memory = self.memory.lock();
-        let free = self.free_memory(device, placement);
+        self.charge(device, bytes, placement)?;
+        let address = reserve(&mut self.memory.lock(), bytes, Memory::allocate, &format!("{dtype} buffer"));
+        address.inspect_err(|_| self.refund(device, bytes, placement))
+    }
+
+    /// Counts `bytes` against the card, if it has room.
+    pub fn charge(&self, device: Device, bytes: usize, placement: Placement) -> Result<()> {
+        let used = &mut self.used.lock()[device.index()][placement as usize];
+        let free = cards::MEMORY - *used;
         if bytes as u64 > free {
             let what = if placement == Placement::Pinned { "page-locked host memory" } else { "the simulated device" };
             bail!(OutOfMemory, "cannot allocate {bytes} bytes: {what} has {free} free");
         }
-        let address = reserve(&mut memory, bytes, Memory::allocate, &format!("{dtype} buffer"))?;
-        self.used.lock()[device.index()][placement as usize] += bytes as u64;
-        Ok(address)
+        *used += bytes as u64;
+        Ok(())
+    }
+
+    pub fn refund(&self, device: Device, bytes: usize, placement: Placement) {
+        self.used.lock()[device.index()][placement as usize] -= bytes as u64;
     }
 
     /// Memory for a scratch buffer, apart from its arena so that it has bounds of its own. The arena is what
@@ -79,7 +89,7 @@ impl Machine {
 
     pub fn free(&self, device: Device, address: u64, bytes: usize, placement: Placement) {
         self.memory.lock().free(address);
-        self.used.lock()[device.index()][placement as usize] -= bytes as u64;
+        self.refund(device, bytes, placement);
     }
 
     pub fn with_bytes<T>(&self, address: u64, length: usize, using: impl FnOnce(&mut [u8]) -> T) -> Result<T> {

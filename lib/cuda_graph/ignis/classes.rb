@@ -82,7 +82,9 @@ module CudaGraph
       end
 
       # @see CudaGraph::Graph#instantiate
-      def instantiate(flags: 0, optimize: false, fuse: true) = GraphExecutable.new(self, flags:, optimize:, fuse:)
+      def instantiate(flags: 0, optimize: false, fuse: true, scratch: nil)
+        GraphExecutable.new(self, flags:, optimize:, fuse:, scratch:)
+      end
 
       private
 
@@ -105,10 +107,12 @@ module CudaGraph
     # As {CudaGraph::GraphCapture}, with these classes.
     module GraphCapture
       # @see CudaGraph::GraphCapture.capture
-      def self.capture(stream: nil, &block) = Graph.capture(stream:, &block).instantiate
+      def self.capture(stream: nil, optimize: false, &block) = Graph.capture(stream:, &block).instantiate(optimize:)
 
       # @see CudaGraph::GraphCapture.capture_and_launch
-      def self.capture_and_launch(stream: nil, repeat: 1, &block) = capture(stream:, &block).run(stream:, times: repeat)
+      def self.capture_and_launch(stream: nil, repeat: 1, optimize: false, &block)
+        capture(stream:, optimize:, &block).run(stream:, times: repeat)
+      end
     end
 
     def self.mode(mode) = Capture::MODES.include?(mode) ? mode : :global

@@ -12,7 +12,8 @@ module BadArguments
       [:negative, -(2**20)..-7], [:huge, (2**60)...(2**63)], [:enormous, (2**64)..(2**70)],
       [:enormous, -(10**30)..-(2**64)], [:fraction, 1.1..1.9]
     ].freeze
-    PARTS = %i[buffer stream event graph graph_executable program kernel node param condition device].freeze
+    PARTS = %i[buffer stream event graph graph_executable program kernel node param condition device
+               scratch_pool].freeze
 
     def initialize(random)
       @random = random

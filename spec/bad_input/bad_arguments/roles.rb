@@ -28,7 +28,10 @@ module BadArguments
     role("if_then otherwise", fine: %i[nil boolean]) { true }
 
     role(:length, :count, :max, :m, :n, :k, :batch, :runs, "Stream#scratch length") { 1 }
-    role("Cache.new max", fine: %i[huge enormous]) { 1 }
+    role("Cache.new max", :copies, fine: %i[huge enormous]) { 1 }
+    role(:share_scratch, fine: %i[nil boolean]) { true }
+    role(:scratch, fine: %i[nil other_device]) { scratch_pool }
+    role("warm keys", fine: :anything) { [1] }
     role(:times, :runs, :repeat, fine: :endless) { 1 }
     role(:rows) { 1 }
     role(:width) { 2 }

@@ -40,6 +40,7 @@ module BadArguments
       preflight: -> { program.preflight },
       source_location: -> { node.source_location },
       cache: -> { CudaGraph::Cache.new { nil } },
+      scratch_pool: -> { CudaGraph::ScratchPool.new },
       simulator: -> { CudaGraph.simulator }
     }.freeze
 

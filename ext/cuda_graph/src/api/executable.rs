@@ -3,10 +3,10 @@
 use std::cell::Cell;
 
 use engine::executable::{Optimization, Outcome};
-use engine::{Buffer, Device, Executable, Graph, bail, queue, runtime};
+use engine::{Buffer, Device, Executable, Graph, ScratchPool, bail, queue, runtime};
 use magnus::gc::Marker;
 use magnus::prelude::*;
-use magnus::{DataTypeFunctions, RHash, Ruby, TypedData, Value};
+use magnus::{DataTypeFunctions, RHash, Ruby, TryConvert, TypedData, Value};
 
 use super::capture::is_any_scope_open;
 use super::{node, stream};
@@ -20,7 +20,7 @@ pub fn init(modules: Modules) -> Defined {
     // A Ruby method in between would cost `set` as much as the driver's own work.
     define_class::<ExecutableData>(modules.gem)?.define_method("set", variadic!(set))?;
     functions!(modules;
-        executable_initialize(executable, graph, flags, optimize, fuse, device),
+        executable_initialize(executable, graph, flags, optimization, pool, device), executable_device(executable),
         executable_launch(executable, stream, times, params), executable_upload(executable, stream),
         executable_synchronize(executable), executable_params(executable), executable_rebind(executable, pairs),
         executable_enable(executable, node, enabled), executable_update_node(executable, node, changes, block),
@@ -67,22 +67,29 @@ impl ExecutableData {
     }
 }
 
+/// From `[optimize, fuse]`.
+impl Parameter for Optimization {
+    fn from_ruby(flags: Value) -> Result<Self> {
+        Ok(match TryConvert::try_convert(flags)? {
+            (false, _) => Self::None,
+            (true, false) => Self::Edges,
+            (true, true) => Self::EdgesAndFusion,
+        })
+    }
+}
+
 fn executable_initialize(
     ruby: &RubyThread,
     object: Value,
     graph: InUse<Graph>,
     flags: Value,
-    optimize: bool,
-    fuse: bool,
+    optimization: Optimization,
+    pool: Value,
     device: Device,
 ) -> Result<()> {
     let flags = convert::count(flags, "flags:", 0..=u64::MAX)?;
-    let optimization = match (optimize, fuse) {
-        (false, _) => Optimization::None,
-        (true, false) => Optimization::Edges,
-        (true, true) => Optimization::EdgesAndFusion,
-    };
-    let executable = Executable::instantiate(ruby, &graph, device, flags, optimization)?;
+    let pool = optional(pool).map(InUse::<ScratchPool>::from_ruby).transpose()?;
+    let executable = Executable::instantiate(ruby, &graph, device, flags, optimization, pool.as_deref())?;
     let pressure = MemoryPressure::of_bytes(ruby, executable.host_bytes);
     let executable = Destroyable::from(executable);
     Object::initialize(object, ExecutableData { executable, final_launch_count: Cell::new(0), pressure })
@@ -95,7 +102,7 @@ fn executable_launch(
     times: Value,
     params: Value,
 ) -> Result<Value> {
-    if is_any_scope_open(ruby) {
+    if is_any_scope_open(ruby) || (stream.is_nil() && stream::is_any_used(ruby)) {
         stream = object.funcall("real_stream", (stream, "launching an executable"))?;
     }
     let executable = InUse::<Executable>::from_ruby(object)?;
@@ -185,6 +192,10 @@ fn executable_launch_count(_: &Ruby, executable: Object<ExecutableData>) -> Resu
 
 fn executable_node_count(_: &Ruby, executable: InUse<Executable>) -> Result<usize> {
     Ok(executable.node_count())
+}
+
+fn executable_device(_: &Ruby, executable: InUse<Executable>) -> Result<usize> {
+    Ok(executable.device.index())
 }
 
 fn executable_handle(ruby: &RubyThread, executable: InUse<Executable>) -> Result<u64> {

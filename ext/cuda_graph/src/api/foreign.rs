@@ -12,7 +12,7 @@ use crate::convert;
 use crate::define::{Defined, Modules, Parameter};
 use crate::error::Result;
 use crate::gc::{InUse, Object, ToRuby};
-use crate::thread::{RubyThread, pin_to_native_thread};
+use crate::thread::{RubyThread, pin_to_native_thread, scheduled_fiber};
 
 pub fn init(modules: Modules) -> Defined {
     functions!(modules;
@@ -24,9 +24,11 @@ pub fn init(modules: Modules) -> Defined {
 /// Starts the driver's capture, if other libraries can reach the stream and it has not started yet.
 fn foreign_begin(ruby: &RubyThread, cursor: Object<CursorData>, stream: Object<StreamData>, mode: Value) -> Result<()> {
     let mode = convert::text(mode, "mode:")?;
+    // The driver knows nothing of Fibers, and would forbid the scheduler's others what it allows other threads.
+    let is_scheduled = mode == "thread_local" && scheduled_fiber(ruby)?.is_some();
     let choose_mode = || match mode.as_str() {
         "global" if pin_to_native_thread() => CaptureMode::Global,
-        "thread_local" if pin_to_native_thread() => CaptureMode::ThreadLocal,
+        "thread_local" if !is_scheduled && pin_to_native_thread() => CaptureMode::ThreadLocal,
         _ => CaptureMode::Relaxed,
     };
     stream.opened().map_or(Ok(()), |stream| cursor.capture.begin_foreign(ruby, stream, choose_mode))

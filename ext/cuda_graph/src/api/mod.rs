@@ -16,6 +16,7 @@ mod node;
 mod param;
 mod program;
 mod reports;
+mod scratch_pool;
 mod section;
 mod stream;
 mod verbs;
@@ -40,6 +41,7 @@ pub fn init(modules: Modules) -> Defined {
         program::init,
         reports::init,
         section::init,
+        scratch_pool::init,
         stream::init,
         launch::init,
         verbs::init,

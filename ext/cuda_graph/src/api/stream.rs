@@ -6,7 +6,8 @@ use engine::op::Scheduling;
 use engine::queue::drain_releases;
 use engine::{Caller, Device, Fence, Number, Stream};
 use magnus::gc::Marker;
-use magnus::value::Opaque;
+use magnus::rb_sys::AsRawId;
+use magnus::value::{LazyId, Opaque};
 use magnus::{DataTypeFunctions, Ruby, TypedData, Value};
 
 use crate::convert::{self, optional};
@@ -14,6 +15,9 @@ use crate::define::{Defined, Modules, Parameter};
 use crate::error::Result;
 use crate::gc::{Destroyable, InUse, Object, define_class, is_destroyed};
 use crate::thread::RubyThread;
+
+/// `Scope::USED`.
+static USED: LazyId = LazyId::new("cuda_graph_stream");
 
 pub fn init(modules: Modules) -> Defined {
     define_class::<StreamData>(modules.gem)?;
@@ -140,6 +144,13 @@ fn stream_completed(ruby: &RubyThread, stream: InUse<LazyStream>) -> Result<bool
 
 fn stream_check_alive(_: &Ruby, _: InUse<LazyStream>) -> Result<()> {
     Ok(())
+}
+
+/// Whether this Fiber is inside a `Stream#use`.
+pub fn is_any_used(ruby: &Ruby) -> bool {
+    let key = LazyId::get_inner_with(&USED, ruby).as_raw();
+    // SAFETY: the GVL is held, and the lookup neither allocates nor raises.
+    rb_sys::TEST(unsafe { rb_sys::rb_thread_local_aref(rb_sys::rb_thread_current(), key) })
 }
 
 fn stream_destroy(ruby: &RubyThread, stream: Object<StreamData>) -> Result<()> {

@@ -4,14 +4,18 @@ mod dispatcher;
 mod gvl;
 mod handlers;
 pub mod location;
+mod scheduler;
 mod watchdog;
 mod worker;
+
+use std::time::Duration;
 
 use engine::{Caller, Error, failures, runtime};
 pub use gvl::pin_to_native_thread;
 pub use handlers::in_handler;
 use magnus::prelude::*;
 use magnus::{RModule, Ruby, Value};
+pub use scheduler::scheduled_fiber;
 
 use crate::define::{Defined, Modules};
 use crate::error::{Failure, Result, gem_constant};
@@ -73,12 +77,18 @@ impl Caller for RubyThread {
         worker::run(self, call)
     }
 
+    fn wait_until(&self, wait: impl FnMut(Duration) -> engine::Result<bool> + Send) -> Result<()> {
+        if scheduler::may_yield(self)? { scheduler::wait_until(self, wait) } else { self.block_until(wait) }
+    }
+
     fn check_interrupts(&self) -> Result<()> {
         Ok(self.thread_check_ints()?)
     }
 
+    /// A scheduler's Fibers are as unrelated as threads are.
     fn identify(&self) -> Result<()> {
-        failures::act_for(self.thread_current().funcall("__id__", ())?);
+        let caller = scheduled_fiber(self)?.unwrap_or_else(|| self.thread_current().as_value());
+        failures::act_for(caller.funcall("__id__", ())?);
         Ok(())
     }
 

@@ -27,9 +27,9 @@ use crate::host::{Block, BlockSet};
 use crate::op::Predicate;
 use crate::passes::{Report, Schedule};
 use crate::plan::{Action, Plan};
-use crate::queue::{PlanResources, drain_releases, retry_after_gc};
+use crate::queue::{PlanResources, SharedScratch, drain_releases, retry_after_gc};
 use crate::release::Deferred;
-use crate::{Caller, Device, Fence, Graph, Name, Number, Result, Stream};
+use crate::{Caller, Device, Fence, Graph, Name, Number, Result, ScratchPool, Stream};
 
 /// Launches queued between looks for an interrupt.
 const BATCH: u64 = 256;
@@ -70,6 +70,7 @@ struct State {
     step_count: usize,
     /// The stream and the number of the latest launch.
     last: Option<(Stream, u64)>,
+    pool: Option<Arc<SharedScratch>>,
     params: params::Params,
     lookup: lookup::Lookup,
     /// Built when it is first needed.
@@ -84,17 +85,22 @@ impl Executable {
         fallback: Device,
         flags: u64,
         optimization: Optimization,
+        pool: Option<&ScratchPool>,
     ) -> Result<Self, C::Error> {
         retry_after_gc(caller, || {
             let mut plan = Plan::lower(graph)?;
             let (revision, device) = (plan.revision, *plan.device.get_or_insert(fallback));
             check_flags(flags, &plan)?;
+            let pool = pool.map(|pool| pool.on(device));
             if plan.has_scratch() {
                 caller.without_gvl(|| {
                     if optimization != Optimization::None {
                         plan.separate_workspaces();
                     }
-                    plan.allocate_scratch(device, None)
+                    match &pool {
+                        Some(pool) => plan.share_scratch(device, &pool.memory),
+                        None => plan.allocate_scratch(device, None),
+                    }
                 })?;
             }
             let (plan, schedule) = match optimization {
@@ -102,13 +108,19 @@ impl Executable {
                 _ => optimize::schedule(caller, plan, optimization == Optimization::EdgesAndFusion)
                     .map(|(plan, schedule)| (plan, Some(schedule)))?,
             };
-            let executable = interruptibly(caller, plan, move |plan| Self::new(plan, device, flags, schedule))?;
+            let executable = interruptibly(caller, plan, move |plan| Self::new(plan, device, flags, schedule, pool))?;
             graph.note_instantiated(revision);
             Ok(executable)
         })
     }
 
-    fn new(plan: Plan, device: Device, flags: u64, schedule: Option<Schedule>) -> Result<Self> {
+    fn new(
+        plan: Plan,
+        device: Device,
+        flags: u64,
+        schedule: Option<Schedule>,
+        pool: Option<Arc<SharedScratch>>,
+    ) -> Result<Self> {
         // The plan is in the processor's cache now, and will not be once the driver has run.
         let (resources, params, node_count) =
             (PlanResources::new(&plan), params::Params::new(&plan), plan.node_count());
@@ -124,6 +136,7 @@ impl Executable {
             built,
             is_stale: false,
             last: None,
+            pool,
             lookup: lookup::Lookup::default(),
             users: None,
         };
@@ -244,7 +257,7 @@ impl Executable {
 }
 
 impl State {
-    /// Queues something after this executable's latest launch, whichever stream that was on.
+    /// Queues something after the latest launch of this executable, or of any in its pool, whichever stream that was on.
     fn submit(&mut self, stream: &Stream, queue: impl FnOnce(&Self) -> Result<u64>) -> Result<()> {
         if self.is_stale {
             self.rebuild().or_else(|error| if self.resynchronize() { Ok(()) } else { Err(error) })?;
@@ -252,14 +265,11 @@ impl State {
         if self.ungathered > 0 {
             self.gather_resources();
         }
-        if let Some((other, number)) = self.last.as_ref().filter(|(last, _)| !last.is(stream)) {
-            stream.follow(other, *number)?;
-        }
-        let queued = queue(self)?;
-        match &mut self.last {
-            Some((last, number)) if last.is(stream) => *number = queued,
-            last => *last = Some((stream.clone(), queued)),
-        }
+        let queued = match &self.pool {
+            Some(pool) => pool.in_turn(stream, || queue(self))?,
+            None => stream.follow_last(self.last.as_ref()).and_then(|()| queue(self))?,
+        };
+        stream.note_last(&mut self.last, queued);
         Ok(())
     }
 

@@ -55,7 +55,10 @@ impl Executable {
             plan.separate_workspaces();
         }
         // Launches never overlap, so the old and the new work can share scratch memory.
-        plan.allocate_scratch(self.device, state.plan.arena.as_ref())?;
+        match &state.pool {
+            Some(pool) => plan.share_scratch(self.device, &pool.memory)?,
+            None => plan.allocate_scratch(self.device, state.plan.arena.as_ref())?,
+        }
         state.replace(plan, matches!(outcome, Outcome::Updated))?;
         self.node_count.store(state.plan.node_count(), Ordering::Relaxed);
         self.note_blocks(&state);

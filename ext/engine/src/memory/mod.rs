@@ -1,6 +1,7 @@
 //! Buffers: typed views of allocations.
 
 pub(crate) mod exposed;
+mod growing;
 mod strided;
 
 use std::any::Any;
@@ -9,6 +10,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 
+pub(crate) use growing::GrowingMemory;
 pub use strided::{StridedView, Strides};
 
 use crate::backend::Resource;

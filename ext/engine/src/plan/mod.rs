@@ -21,6 +21,7 @@ pub use trace::Trace;
 
 use crate::graph::reachability::Topology;
 use crate::graph::{NodeId, NodeMeta};
+use crate::memory::GrowingMemory;
 use crate::op::{Buffers, ConditionalKind, Foreign, Kind, Launch, Predicate, Rewrite, Work};
 use crate::{Buffer, DType, Device, Name, Number, Placement, Result};
 
@@ -214,6 +215,12 @@ impl Plan {
         scratch::bind(self, &arena)?;
         self.arena = Some(arena);
         Ok(())
+    }
+
+    /// The same from memory that other plans use too.
+    pub(crate) fn share_scratch(&mut self, device: Device, memory: &GrowingMemory) -> Result<()> {
+        let arena = self.has_scratch().then(|| memory.first(self.subplans[0].layout.bytes)).transpose()?;
+        self.allocate_scratch(device, arena.as_ref())
     }
 
     /// Looks for a race without changing any buffer. `fallback` is the device for a graph that names none.

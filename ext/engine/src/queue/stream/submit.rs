@@ -107,8 +107,23 @@ impl Stream {
         self.sequence(&[], |timeline| instance.upload(self.handle()).map(|()| timeline.hold_plan(resources, 1)))
     }
 
+    /// Makes later work here wait for `last`, the latest of some submissions that must not overlap.
+    #[inline]
+    pub(crate) fn follow_last(&self, last: Option<&(Self, u64)>) -> Result<()> {
+        last.filter(|(other, _)| !other.is(self)).map_or(Ok(()), |(other, number)| self.follow(other, *number))
+    }
+
+    /// Makes its submission `number` the latest of those.
+    #[inline]
+    pub(crate) fn note_last(&self, last: &mut Option<(Self, u64)>, number: u64) {
+        match last {
+            Some((stream, latest)) if stream.is(self) => *latest = number,
+            _ => *last = Some((self.clone(), number)),
+        }
+    }
+
     /// Makes later work here wait for submission `number` of `other`.
-    pub(crate) fn follow(&self, other: &Self, number: u64) -> Result<()> {
+    fn follow(&self, other: &Self, number: u64) -> Result<()> {
         match other.with_timeline(|timeline| timeline.marker(number))? {
             Some((_, event)) => self.submit(&mut Work::Event(EventOp::Wait(event))),
             None => {
