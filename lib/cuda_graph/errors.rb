@@ -60,6 +60,9 @@ module CudaGraph
     end
   end
 
+  # A file of weights or a saved graph is damaged, of another kind, too large or from a later release.
+  class FormatError < Error; end
+
   # On the simulator, two nodes with no path between them touched the same bytes, and one wrote.
   class HazardError < Error; end
 

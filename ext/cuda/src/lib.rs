@@ -107,6 +107,14 @@ impl Backend for Cuda {
         Ok(())
     }
 
+    fn with_staging(&self, device: Device, _: usize, using: &mut dyn FnMut(&mut [u8]) -> Result<()>) -> Result<()> {
+        self.enter_relaxed(device)?.with_staging(using)
+    }
+
+    fn packs_buffers(&self) -> bool {
+        true
+    }
+
     fn runs_machine_code(&self) -> bool {
         true
     }

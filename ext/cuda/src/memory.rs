@@ -1,7 +1,9 @@
 //! Allocating, and copying to and from the host at once.
 
 use cudarc::driver::sys;
+use engine::backend::STAGING_BYTES;
 use engine::{Device, Error, Placement, Result};
+use parking_lot::Mutex;
 
 use crate::context::Current;
 
@@ -66,6 +68,19 @@ impl Current {
         let [kind, ordinal, start, size] = values;
         let is_here = kind == sys::CUmemorytype::CU_MEMORYTYPE_DEVICE as u64 && ordinal == device.index() as u64;
         Ok(is_here.then(|| start.saturating_add(size).saturating_sub(address) as usize))
+    }
+
+    /// The memory is page-locked, so the card reaches it with no copy by the driver. Locking pages is slow and freeing
+    /// them waits for the device, so it is kept for the next call.
+    pub fn with_staging(&self, using: &mut dyn FnMut(&mut [u8]) -> Result<()>) -> Result<()> {
+        static SPARE: Mutex<Vec<u64>> = Mutex::new(Vec::new());
+        let spare = SPARE.lock().pop();
+        let address = spare.map_or_else(|| self.allocate(STAGING_BYTES, Placement::Pinned, true), Ok)?;
+        // SAFETY: that many bytes were allocated and cleared there, and are never freed. While the address is off the
+        // list, nothing else has it.
+        let result = using(unsafe { std::slice::from_raw_parts_mut(address as *mut u8, STAGING_BYTES) });
+        SPARE.lock().push(address);
+        result
     }
 
     pub fn read(&self, address: u64, into: &mut [u8]) -> Result<()> {

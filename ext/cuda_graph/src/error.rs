@@ -57,11 +57,13 @@ fn exception(ruby: &Ruby, error: Error) -> std::result::Result<Exception, magnus
         Error::InvalidOperation(_) => own("InvalidOperationError")?,
         Error::Capture(_) => own("CaptureError")?,
         Error::Forked => own("ForkError")?,
+        Error::Format(_) => own("FormatError")?,
         Error::Hazard(_) => own("HazardError")?,
         Error::OutOfMemory(_) => own("MemoryError")?,
         Error::NoDevice(_) => own("NoDeviceError")?,
         Error::LibraryNotFound(_) => own("LibraryNotFoundError")?,
         Error::Unsupported(_) => own("UnsupportedError")?,
+        Error::Io { errno, .. } => return ruby.exception_system_call_error().funcall("new", (message, errno)),
         Error::Driver { code, .. } => {
             return own("CudaRuntimeError")?.funcall("new", (message, kwargs!(ruby, "cuda_code" => code)));
         }

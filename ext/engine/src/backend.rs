@@ -23,6 +23,9 @@ pub type Handle = u64;
 /// `CU_STREAM_PER_THREAD`. It is the highest of the stream handles that are not pointers, after null and legacy.
 pub const PER_THREAD_STREAM: Handle = 2;
 
+/// The most that [`Backend::with_staging`] lends.
+pub const STAGING_BYTES: usize = 2 << 20;
+
 #[derive(Clone, Debug, Default)]
 pub struct Card {
     pub name: String,
@@ -147,6 +150,14 @@ pub trait Backend: Send + Sync {
     fn read(&self, device: Device, address: u64, placement: Placement, into: &mut [u8]) -> Result<()>;
     /// Copies at once, whatever is queued.
     fn write(&self, device: Device, address: u64, placement: Placement, from: &[u8]) -> Result<()>;
+    /// Lends the host memory that is quickest to read into and write from: at least `bytes`, or the most that it has.
+    fn with_staging(&self, _: Device, bytes: usize, using: &mut dyn FnMut(&mut [u8]) -> Result<()>) -> Result<()> {
+        using(&mut vec![0; bytes.min(STAGING_BYTES)])
+    }
+    /// Whether buffers that are made together should share an allocation. One that checks bounds keeps them apart.
+    fn packs_buffers(&self) -> bool {
+        false
+    }
 
     /// Whether kernels run as an assembler's code, which may round otherwise than their PTX says.
     fn runs_machine_code(&self) -> bool {

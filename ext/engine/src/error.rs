@@ -35,6 +35,13 @@ pub enum Error {
     },
     #[display("{}", _0.message)]
     Architecture(Box<Refusal>),
+    /// A file is damaged, or of another kind.
+    Format(String),
+    #[display("{message}")]
+    Io {
+        errno: i32,
+        message: String,
+    },
     Hazard(String),
     OutOfMemory(String),
     NoDevice(String),

@@ -3,7 +3,7 @@
 //! A [`Graph`] is plain data. Instantiating lowers it to a [`plan::Plan`], which a [`Backend`] runs.
 //!
 //! Each folder imports only those before it: `host`, `memory`, `program`, `op`, `graph`, `plan`, `analysis`, `passes`,
-//! `queue`, `executable`. All may call the back end, whose trait names their types.
+//! `queue`, `executable`, `archive`. All may call the back end, whose trait names their types.
 //!
 //! A function that may block takes the [`Caller`], and blocks only through it. The locks of graphs and captures are
 //! never held across a back-end call, so editing and recording cannot block.
@@ -15,6 +15,7 @@ mod error;
 
 mod analysis;
 pub mod architecture;
+pub mod archive;
 pub mod backend;
 mod caller;
 mod cost;

@@ -9,6 +9,9 @@ module BadArguments
 
     # A count of launches, where a huge one is valid and would never end.
     def endless? = fine.include?(:endless)
+
+    # A file to write, where any text is valid and would leave one behind.
+    def written? = fine.include?(:written)
   end
 
   # By a parameter's name, or where that is not enough, by `"method name"` or `"Class#method name"`.
@@ -68,6 +71,10 @@ module BadArguments
     role(:headers) { {} }
     role(:compiler) { :nvrtc }
     role(:path) { World::PTX_FILE }
+    role("Safetensors.load path", "shapes path") { weights_file }
+    role("save path", fine: :written) { World::SAVED_FILE }
+    role("save buffers", fine: %i[text other_device]) { { "x" => buffer, "y" => other_buffer } }
+    role(:shapes) { { "x" => [2, 1] } }
     role("Program#[] name") { :add }
     role("global name") { :total }
     role(:type_name) { "Extra" }

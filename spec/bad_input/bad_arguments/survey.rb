@@ -75,7 +75,7 @@ module BadArguments
     end
 
     def odd_values(role, good)
-      @odd.instead_of(good).reject { |kind, _| kind == :huge && role.endless? }
+      @odd.instead_of(good).reject { |kind, _| (kind == :huge && role.endless?) || (kind == :text && role.written?) }
     end
 
     # The argument itself, and each element, key and value in it: what is there, and how to put another thing there.

@@ -13,6 +13,7 @@ module BadArguments
     CUDA
     PTX_FILE = File.join(Dir.mktmpdir.tap { |folder| at_exit { FileUtils.remove_entry(folder) } }, "add.ptx")
     File.write(PTX_FILE, CudaGraph.compile(SOURCE).ptx)
+    SAVED_FILE = File.join(File.dirname(PTX_FILE), "saved")
 
     PARTS = {
       device: -> { CudaGraph::Device.new(@index) },
@@ -66,6 +67,8 @@ module BadArguments
     end
 
     def extra = { unused: other_buffer, inner: [{ steps: [1, 2] }] }
+
+    def weights_file = CudaGraph::Safetensors.save(SAVED_FILE, { "x" => buffer }) || SAVED_FILE
 
     def state = @parts.values.map { |part| state_of(part) }
 

@@ -60,9 +60,18 @@ class!(BufferData, "Buffer", "the buffer", buffer: Buffer);
 impl ToRuby for Buffer {
     /// `self` outlives the allocation of the object, and so roots the owner of wrapped memory until that marks it.
     fn into_ruby(self, ruby: &Ruby) -> Value {
-        let class = if self.placement() == Placement::Pinned { pinned_class(ruby) } else { BufferData::class(ruby) };
-        ruby.wrap_as(BufferData::new(self.clone(), MemoryPressure::default()), class).as_value()
+        wrap(ruby, &self, MemoryPressure::default())
     }
+}
+
+/// The object for new memory, which the collector is told of.
+pub fn owning(ruby: &Ruby, buffer: &Buffer) -> Value {
+    wrap(ruby, buffer, MemoryPressure::of_bytes(ruby, buffer.bytesize()))
+}
+
+fn wrap(ruby: &Ruby, buffer: &Buffer, pressure: MemoryPressure) -> Value {
+    let class = if buffer.placement() == Placement::Pinned { pinned_class(ruby) } else { BufferData::class(ruby) };
+    ruby.wrap_as(BufferData::new(buffer.clone(), pressure), class).as_value()
 }
 
 impl BufferData {

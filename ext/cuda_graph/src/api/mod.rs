@@ -16,6 +16,7 @@ mod node;
 mod param;
 mod program;
 mod reports;
+mod safetensors;
 mod scratch_pool;
 mod section;
 mod stream;
@@ -42,6 +43,7 @@ pub fn init(modules: Modules) -> Defined {
         reports::init,
         section::init,
         scratch_pool::init,
+        safetensors::init,
         stream::init,
         launch::init,
         verbs::init,

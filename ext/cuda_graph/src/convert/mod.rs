@@ -16,7 +16,7 @@ use magnus::Value;
 use magnus::prelude::*;
 pub use numbers::{count, from_number, number, position};
 pub use settings::{from_label, from_setting, label, node_patch, predicate, settings};
-pub use text::{bytes, name, text};
+pub use text::{bytes, exact_text, name, path, text};
 
 pub fn optional(value: Value) -> Option<Value> {
     (!value.is_nil()).then_some(value)

@@ -1,5 +1,9 @@
 //! Strings and Symbols in.
 
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
+
 use engine::{DType, Name, bail};
 use magnus::rb_sys::{AsRawValue, FromRawValue};
 use magnus::{RString, Ruby, Symbol, Value};
@@ -24,6 +28,19 @@ pub fn text(value: Value, what: &str) -> Result<String> {
     let string = Symbol::from_value(value).map_or(value, name);
     let converted = RString::from_value(string).and_then(|string| string.to_string().ok());
     converted.map_or_else(|| Ok(String::from_utf8_lossy(&bytes(string, what)?).into_owned()), Ok)
+}
+
+/// The same for a name that must read back as it was given.
+pub fn exact_text(value: Value, what: &str) -> Result<String> {
+    let text = text(value, what)?;
+    if text.contains(char::REPLACEMENT_CHARACTER) {
+        bail!(Argument, "{what} must be valid text, not {text:?}");
+    }
+    Ok(text)
+}
+
+pub fn path(value: Value) -> Result<PathBuf> {
+    Ok(OsString::from_vec(bytes(value, "the path")?).into())
 }
 
 /// The name of a param or a keyword.

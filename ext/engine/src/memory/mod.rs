@@ -2,6 +2,7 @@
 
 pub(crate) mod exposed;
 mod growing;
+mod packed;
 mod strided;
 
 use std::any::Any;

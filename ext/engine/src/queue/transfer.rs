@@ -54,7 +54,11 @@ impl Buffer {
         if self.placement() == Placement::Pinned && caller.is_in_host_block() {
             return Ok(copy()?);
         }
-        Fence::wait_for(caller, || Fence::for_users_of(self))?;
+        self.wait_for_users(caller)?;
         caller.without_gvl(copy)
+    }
+
+    pub(crate) fn wait_for_users<C: Caller>(&self, caller: &C) -> Result<(), C::Error> {
+        Fence::wait_for(caller, || Fence::for_users_of(self))
     }
 }
