@@ -2,6 +2,7 @@
 
 require "optparse"
 require_relative "../cuda_graph"
+require_relative "cli/build"
 require_relative "cli/check"
 require_relative "cli/doctor"
 require_relative "cli/setup"
@@ -23,6 +24,9 @@ module CudaGraph
           --driver X.Y      the CUDA version that its driver supports
           --nvcc            compile with nvcc, so that a .cu may have host code
           -- OPTION...      the compiler's options, such as -DSIZE=4
+        build FILE        compile a .cu to a file that loads with no compiler; it takes the options of check, and
+          -o OUT            the .cubin or .ptx to write
+          --instance NAME   an instance of a template to include, such as 'sum<float>'; give it once for each
         version           print the gem's version
     TEXT
 
@@ -47,6 +51,7 @@ module CudaGraph
         in ["doctor"] then Doctor.new.run
         in ["setup", *rest] then Setup.new(rest).run
         in ["check", *rest] then Check.new(rest).run
+        in ["build", *rest] then Build.new(rest).run
         in [] then raise OptionParser::MissingArgument, "COMMAND"
         else raise OptionParser::InvalidArgument, arguments.join(" ")
         end

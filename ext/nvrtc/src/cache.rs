@@ -162,8 +162,8 @@ fn digest(files: &[PathBuf]) -> io::Result<Hash> {
 
 fn encode(key: &Hash, output: &Output) -> io::Result<Vec<u8>> {
     let (mut entry, digest) = (Vec::new(), digest(&output.dependencies)?);
-    let fields =
-        [output.ptx.as_bytes(), &output.cubin, output.log.as_bytes(), output.symbol.as_bytes(), digest.as_bytes()];
+    let symbols = output.symbols.join(" ");
+    let fields = [output.ptx.as_bytes(), &output.cubin, output.log.as_bytes(), symbols.as_bytes(), digest.as_bytes()];
     for field in fields.into_iter().chain(output.dependencies.iter().map(|file| file.as_os_str().as_bytes())) {
         entry.extend((field.len() as u64).to_le_bytes());
         entry.extend(field);
@@ -182,14 +182,14 @@ fn decode(key: &Hash, entry: &[u8]) -> Option<Output> {
         Some(field)
     };
     let text = |bytes: &[u8]| String::from_utf8(bytes.to_vec()).ok();
-    let (ptx, cubin, log, symbol) = (text(field()?)?, field()?.to_vec(), text(field()?)?, text(field()?)?);
+    let (ptx, cubin, log, symbols) = (text(field()?)?, field()?.to_vec(), text(field()?)?, text(field()?)?);
     let kept_digest = field()?;
     let dependencies: Vec<_> = std::iter::from_fn(field).map(|file| OsStr::from_bytes(file).into()).collect();
     (digest(&dependencies).ok()? == *kept_digest).then_some(Output {
         ptx,
         cubin,
         log,
-        symbol,
+        symbols: symbols.split_whitespace().map(str::to_owned).collect(),
         files: None,
         dependencies,
     })
@@ -202,7 +202,13 @@ mod tests {
     use super::*;
 
     fn output(ptx: &str) -> Output {
-        Output { ptx: ptx.into(), cubin: vec![1, 2], log: "log".into(), symbol: "_Z1k".into(), ..Output::default() }
+        Output {
+            ptx: ptx.into(),
+            cubin: vec![1, 2],
+            log: "log".into(),
+            symbols: vec!["_Z1k".into(), "_Z1j".into()],
+            ..Output::default()
+        }
     }
 
     fn key(name: &str) -> Hash {

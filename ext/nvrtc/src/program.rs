@@ -13,8 +13,8 @@ use crate::{Error, Output, Source};
 
 impl Compiler {
     /// Compiles for `architecture`, such as `sm_90`, unless the source's options name another, or takes the output
-    /// from the cache. `instance` is a template to instantiate, such as `sum<float>`.
-    pub fn compile(&self, source: &Source, architecture: &str, instance: Option<&str>) -> Result<Output, Error> {
+    /// from the cache. `instances` are templates to instantiate, such as `sum<float>`.
+    pub fn compile(&self, source: &Source, architecture: &str, instances: &[&str]) -> Result<Output, Error> {
         let mut options = options(source, architecture);
         let files = includes::survey(source, &self.includes);
         if let Some(file) = files.misread {
@@ -24,7 +24,7 @@ impl Compiler {
             &self.file,
             source,
             &files,
-            (self.version, &options, &self.includes, instance, builtin::digest()),
+            (self.version, &options, &self.includes, instances, builtin::digest()),
         );
         cache::fetch(key, source, &files, &self.includes, || {
             // With nowhere to write, a source that needs no standard header still compiles. The gem's headers come
@@ -35,7 +35,7 @@ impl Compiler {
             options.extend(folders.map(|folder| OsString::from_iter(["--include-path=".as_ref(), folder.as_os_str()])));
             let mut implicit = Implicit::default();
             loop {
-                match self.isolated_for(source).run(source, &files, &implicit, options.clone(), instance) {
+                match self.isolated_for(source).run(source, &files, &implicit, options.clone(), instances) {
                     Err(Error::Rejected { log, .. }) if implicit.learn(&log) => {}
                     result => return result,
                 }
@@ -49,12 +49,12 @@ impl Compiler {
         files: &Survey,
         implicit: &Implicit,
         options: Vec<OsString>,
-        instance: Option<&str>,
+        instances: &[&str],
     ) -> Result<Output, Error> {
         let options = CStrings::new("an option", options.into_iter().map(OsString::into_vec))?;
-        let instance = instance.map(CString::new).transpose().map_err(|_| Error::Nul("the kernel's name"))?;
+        let instances = CStrings::new("the kernel's name", instances.iter().copied())?;
         let program = Program::new(self, source, files, &implicit.text())?;
-        if let Some(instance) = &instance {
+        for instance in &instances.strings {
             // SAFETY: the program is live, and the name is a C string.
             program.check(unsafe { (self.add_name)(program.handle, instance.as_ptr()) })?;
         }
@@ -64,7 +64,7 @@ impl Compiler {
             ptx: program.text(&self.ptx),
             cubin: program.bytes(&self.cubin),
             log: program.text(&self.log),
-            symbol: instance.map(|instance| program.symbol(&instance)).transpose()?.unwrap_or_default(),
+            symbols: instances.strings.iter().map(|instance| program.symbol(instance)).collect::<Result<_, _>>()?,
             ..Output::default()
         })
     }
@@ -150,14 +150,14 @@ impl Drop for Program<'_> {
 /// A `const char**` and the strings behind it.
 struct CStrings {
     pointers: Vec<*const c_char>,
-    _strings: Vec<CString>,
+    strings: Vec<CString>,
 }
 
 impl CStrings {
     fn new(what: &'static str, items: impl IntoIterator<Item: Into<Vec<u8>>>) -> Result<Self, Error> {
         let strings: Vec<_> =
             items.into_iter().map(CString::new).collect::<Result<_, _>>().map_err(|_| Error::Nul(what))?;
-        Ok(Self { pointers: strings.iter().map(|string| string.as_ptr()).collect(), _strings: strings })
+        Ok(Self { pointers: strings.iter().map(|string| string.as_ptr()).collect(), strings })
     }
 
     fn count(&self) -> c_int {

@@ -75,8 +75,8 @@ pub struct Output {
     pub cubin: Vec<u8>,
     /// Warnings.
     pub log: String,
-    /// The mangled name of the instance that was asked for.
-    pub symbol: String,
+    /// The mangled name of each instance that was asked for.
+    pub symbols: Vec<String>,
     /// A digest of the contents of the included files, if they can all be known.
     pub files: Option<[u8; 32]>,
     /// The files that the compiler says it read, which only nvcc does. The cache checks that they are unchanged.

@@ -6,18 +6,24 @@ module CudaGraph
     module Arguments
       ARCHITECTURES = /\Asm_[1-9]\d\d?[af]?(?:,sm_[1-9]\d\d?[af]?)*\z/
       DRIVER = /\A1[2-9]\.\d\d?\z/
+      INSTANCE = /\A[^[:cntrl:]]*\w[^[:cntrl:]]*\z/
+      IMAGE = /.\.(?:cubin|ptx)\z/i
 
       class << self
-        def architectures(list) = parts(list, ARCHITECTURES, ",", "sm_86 or sm_86,sm_90")
+        def architectures(list) = checked(list, ARCHITECTURES, "sm_86 or sm_86,sm_90").split(",")
 
-        def driver(text) = parts(text, DRIVER, ".", "12.8 for CUDA 12.8").map(&:to_i)
+        def driver(text) = checked(text, DRIVER, "12.8 for CUDA 12.8").split(".").map(&:to_i)
+
+        def instance(name) = checked(name, INSTANCE, "'sum<float>'")
+
+        def image(path) = checked(path, IMAGE, "kernels.cubin or kernels.ptx")
 
         private
 
-        def parts(text, pattern, separator, example)
+        def checked(text, pattern, example)
           raise OptionParser::InvalidArgument, "#{text}; write it like #{example}" unless pattern.match?(text)
 
-          text.split(separator)
+          text
         end
       end
     end

@@ -1,4 +1,4 @@
-//! Making programs, and judging them without a device.
+//! Making programs, and judging and building them without a device.
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
@@ -7,7 +7,7 @@ use std::sync::Arc;
 use engine::architecture::{Capability, Format, Target};
 use engine::backend::Card;
 use engine::queue::drain_releases;
-use engine::{Build, Caller, Destination, Device, Input, Program, Source};
+use engine::{Build, Caller, Destination, Device, Input, Program, Source, bail, prebuilt};
 use magnus::{RArray, RString, Ruby, TryConvert, Value};
 use nvrtc::Frontend;
 use nvrtc::text::normalize;
@@ -22,6 +22,7 @@ use crate::thread::RubyThread;
 pub fn init(modules: Modules) -> Defined {
     functions!(modules;
         program_load(input, device), program_check(input, card, driver), arch_compatible(target, capability, is_cubin),
+        program_build(input, instances, is_cubin, card, driver, cuda_major),
     )
 }
 
@@ -72,6 +73,27 @@ fn program_check(ruby: &RubyThread, fields: Value, card: Card, driver: Value) ->
     let build = ruby.on_worker(move || Build::new(input, &destination))?;
     let names: Vec<_> = build.signatures.into_iter().map(|signature| signature.name).collect();
     Ok(ruby.into_value((program::verdict(&build.preflight), names, build.log)))
+}
+
+/// Starts no back end. Returns the bytes of the cubin or the PTX, and the compiler's warnings.
+fn program_build(
+    ruby: &RubyThread,
+    fields: Value,
+    instances: RArray,
+    is_cubin: bool,
+    card: Card,
+    driver: Value,
+    cuda_major: u32,
+) -> Result<(RString, String)> {
+    let input = input(fields)?;
+    let instances: Vec<_> = convert::each(instances, |_, name| convert::text(name, "an instance"))?;
+    let destination = Destination { card, driver: TryConvert::try_convert(driver)?, cuda_major };
+    let format = if is_cubin { Format::Cubin } else { Format::Ptx };
+    let (image, log) = ruby.on_worker(move || match &*input {
+        Input::Source { source, .. } => prebuilt::compile(source, &instances, format, &destination),
+        other => bail!(Argument, "{} is compiled already; only a .cu file can be built", other.name()),
+    })?;
+    Ok((ruby.str_from_slice(&image), log))
 }
 
 fn arch_compatible(_: &Ruby, target: Value, capability: Value, is_cubin: bool) -> Result<bool> {

@@ -64,7 +64,8 @@ impl Build {
             Input::Source { source, instance } => {
                 let output = compiler::compile(source, instance.as_deref(), destination)?;
                 let build = Self::choose(input, Code::compiled(&output.ptx, output.cubin), destination)?;
-                Ok(Self { log: output.log, instance: output.symbol, files: output.files, ..build })
+                let instance = output.symbols.into_iter().next().unwrap_or_default();
+                Ok(Self { log: output.log, instance, files: output.files, ..build })
             }
             Input::Ptx { text, .. } => Self::choose(input.clone(), vec![Code::ptx(text)], destination),
             Input::Binary { name, bytes } => Self::choose(input.clone(), image::unpack(name, bytes)?, destination),

@@ -7,18 +7,23 @@ use super::{Destination, advice};
 use crate::architecture::Target;
 use crate::{Error, Result};
 
-pub(super) fn compile(source: &Source, instance: Option<&str>, destination: &Destination) -> Result<Output> {
+pub(super) fn compile<'a>(
+    source: &Source,
+    instances: impl IntoIterator<Item = &'a str>,
+    destination: &Destination,
+) -> Result<Output> {
+    let instances = Vec::from_iter(instances);
     let (name, target) = (&source.name, target(source, destination));
-    let what = instance.map_or_else(|| name.clone(), |instance| format!("{instance} in {name}"));
+    let what = if instances.is_empty() { name.clone() } else { format!("{} in {name}", instances.join(", ")) };
     let output = match source.frontend {
         Frontend::Nvrtc => {
             let (nvrtc, architecture) = choose::<Compiler>(source, destination)?;
-            let compiled = nvrtc.compile(source, &architecture, instance);
+            let compiled = nvrtc.compile(source, &architecture, &instances);
             compiled.map_err(|error| failure(error, &what, source, |log| advice::for_nvrtc(nvrtc, source, target, log)))
         }
         Frontend::Nvcc => {
             let (nvcc, architecture) = choose::<Nvcc>(source, destination)?;
-            let compiled = nvcc.compile(source, &architecture, instance);
+            let compiled = nvcc.compile(source, &architecture, &instances);
             compiled.map_err(|error| failure(error, &what, source, |log| advice::for_nvcc(nvcc, source, target, log)))
         }
     }?;

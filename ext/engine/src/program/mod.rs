@@ -8,6 +8,7 @@ mod effects;
 mod fused;
 mod image;
 mod pdl;
+pub mod prebuilt;
 mod preflight;
 mod resources;
 mod templates;
@@ -195,6 +196,8 @@ impl Program {
     /// Finds a kernel by its C++ name, in which spaces do not count, or by its mangled name. `None` means that
     /// it may be a template, which [`Self::instantiate`] would compile.
     pub fn kernel(&self, name: &str) -> Result<Option<Kernel>> {
+        let alias = prebuilt::resolve_alias(&self.0.build.variables, name);
+        let name = alias.as_deref().unwrap_or(name);
         let symbol = self.0.instances.symbol(name).unwrap_or_else(|| name.to_owned());
         let is_match = |kernel: &Kernel| kernel.signature().symbol == symbol || is_same_name(kernel.name(), name);
         let keys = [&symbol, &name.replace(' ', "")];

@@ -30,7 +30,7 @@ const ENVIRONMENT: [&str; 7] = [
     "CPATH",
     "CPLUS_INCLUDE_PATH",
 ];
-/// A variable that points at the template instance, so that the PTX shows its symbol.
+/// With a number after it, a variable that points at a template instance, so that the PTX shows its symbol.
 const INSTANCE: &str = "__nv_cuda_graph_instance";
 
 pub struct Nvcc {
@@ -45,18 +45,21 @@ pub struct Nvcc {
 
 impl Nvcc {
     /// As [`crate::Compiler::compile`].
-    pub fn compile(&self, source: &Source, architecture: &str, instance: Option<&str>) -> Result<Output, Error> {
+    pub fn compile(&self, source: &Source, architecture: &str, instances: &[&str]) -> Result<Output, Error> {
         let options = self.options(source, architecture)?;
-        self.cached(source, &options, instance, |workspace| {
+        self.cached(source, &options, instances, |workspace| {
             // The file's name is the one that NVRTC gives to such a line.
-            let ending = instance
-                .map(|name| format!("#line 1 \"__nv_name_map\"\n__device__ void* {INSTANCE} = (void*) {name};"));
-            let inputs = workspace.write_source(source, &options, &ending.unwrap_or_default())?;
+            let pointer = |(index, name)| {
+                format!("#line 1 \"__nv_name_map\"\n__device__ void* {INSTANCE}{index} = (void*) {name};\n")
+            };
+            let ending: String = instances.iter().enumerate().map(pointer).collect();
+            let inputs = workspace.write_source(source, &options, &ending)?;
             let mut log = self.run(workspace, "--ptx", &options, &inputs, &workspace.ptx())?;
-            let (ptx, symbol) = take_instance(workspace.read_text(&workspace.ptx()));
+            let mut ptx = workspace.read_text(&workspace.ptx());
+            let symbols = (0..instances.len()).filter_map(|index| take_instance(&mut ptx, index)).collect();
             let assembled = self.cubin(workspace, source, &options, &ptx)?;
             log += &assembled.log;
-            Ok(Output { ptx, log, symbol, dependencies: workspace.dependencies()?, ..assembled })
+            Ok(Output { ptx, log, symbols, dependencies: workspace.dependencies()?, ..assembled })
         })
     }
 
@@ -116,14 +119,12 @@ impl Nvcc {
     }
 }
 
-/// Splits off the initializer of [`INSTANCE`], since taking a kernel's address calls for the device runtime.
-fn take_instance(mut ptx: String) -> (String, String) {
-    let start = ptx.find(&format!(" {INSTANCE} = ")).map(|start| start + 1 + INSTANCE.len());
-    let Some((start, length)) = start.and_then(|start| Some((start, ptx[start..].find(';')?))) else {
-        return (ptx, String::new());
-    };
-    let initializer: String = ptx.drain(start..start + length).collect();
-    (ptx, initializer.trim_start_matches([' ', '=']).to_owned())
+/// Takes out the initializer of an [`INSTANCE`], since taking a kernel's address calls for the device runtime.
+fn take_instance(ptx: &mut String, index: usize) -> Option<String> {
+    let variable = format!(" {INSTANCE}{index}");
+    let start = ptx.find(&format!("{variable} = "))? + variable.len();
+    let end = start + ptx[start..].find(';')?;
+    Some(ptx.drain(start..end).as_str().trim_start_matches([' ', '=']).to_owned())
 }
 
 /// Whether a shell takes `path` as it is between double quotes, which is how nvcc writes one.
