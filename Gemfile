@@ -4,9 +4,11 @@ source "https://rubygems.org"
 
 gemspec
 
+gem "activesupport"
 gem "async"
 gem "ffi", "~> 1.15"
 gem "fiddle"
+gem "minitest"
 gem "rake", "~> 13.0"
 gem "rbs"
 gem "rspec", "~> 3.12"

@@ -2,18 +2,14 @@
 
 require "rspec/core"
 require "rspec/expectations"
-require_relative "../cuda_graph"
-require_relative "rspec/isolation"
 require_relative "rspec/matchers"
 
 module CudaGraph # :nodoc:
-  Backend.quiet = true
+  [Checks::GraphCheck, Checks::HoldValues].each { |check| check.include(::RSpec::Matchers::Composable) }
 
   ::RSpec.configure do |config|
     config.include Matchers
-    config.before(:example, :gpu) do
-      skip "needs a real GPU, and the back end is the simulator" unless CudaGraph.backend == :cuda
-    end
-    config.append_after(:example) { Isolation.settle }
+    config.before(:example, :gpu) { Checks.missing_gpu&.then { |reason| skip reason } }
+    config.append_after(:example) { Checks::Isolation.settle }
   end
 end

@@ -20,11 +20,18 @@ static WARNINGS: Warnings = Warnings::new();
 
 thread_local! {
     static CALLER: Cell<u64> = const { Cell::new(0) };
+    static IS_ISOLATED: Cell<bool> = const { Cell::new(false) };
 }
 
 /// Names the Ruby thread that this native one is running. Ruby reuses native threads, and may share them.
 pub fn act_for(caller: u64) {
     CALLER.set(caller);
+}
+
+/// Isolated threads neither raise nor are stopped by one another's failures, so each can run a test. The Ruby thread
+/// must have been named to [`act_for`], and must stay on this native one.
+pub fn set_isolated(is_isolated: bool) {
+    IS_ISOLATED.set(is_isolated);
 }
 
 fn is_any_waiting() -> bool {
@@ -43,11 +50,16 @@ struct Failure {
 pub struct Sender {
     stream: Handle,
     thread: u64,
+    is_isolated: bool,
 }
 
 impl Sender {
     pub fn here(stream: Handle) -> Self {
-        Self { stream, thread: CALLER.get() }
+        Self { stream, thread: CALLER.get(), is_isolated: IS_ISOLATED.get() }
+    }
+
+    fn is_isolated_from(self, other: Self) -> bool {
+        self.is_isolated && other.is_isolated && self.thread != other.thread
     }
 }
 
@@ -94,9 +106,11 @@ fn release_surplus(mut update: impl FnMut(&mut Failure)) {
     });
 }
 
-/// Whether device work on the stream has failed and nobody has been told yet.
-pub fn has_fault(stream: Handle) -> bool {
-    is_any_waiting() && FAILURES.lock().iter().any(|it| it.sender.stream == stream && is_fault(&it.error))
+/// Whether device work on the sender's stream has failed and nobody has been told yet.
+pub fn has_fault(sender: Sender) -> bool {
+    let stops =
+        |it: &Failure| it.sender.stream == sender.stream && is_fault(&it.error) && !it.sender.is_isolated_from(sender);
+    is_any_waiting() && FAILURES.lock().iter().any(stops)
 }
 
 /// As on a GPU, a fault concerns everyone, and so does a hazard. A host block's exception concerns
@@ -106,9 +120,10 @@ fn take_failure(waited_for: impl Fn(Handle) -> bool) -> Result<()> {
         return Ok(());
     }
     let mut failures = FAILURES.lock();
-    let thread = CALLER.get();
     let concerns = |Failure { sender, error, .. }: &Failure| {
-        concerns_everyone(error) || sender.thread == thread || waited_for(sender.stream)
+        let waiter = Sender::here(sender.stream);
+        !sender.is_isolated_from(waiter)
+            && (concerns_everyone(error) || sender.thread == waiter.thread || waited_for(sender.stream))
     };
     let Some(index) = failures.iter().position(concerns) else { return Ok(()) };
     let error = failures.remove(index).error;

@@ -154,7 +154,7 @@ impl Scheduler {
                 self.work_arrived.wait(&mut state);
                 continue;
             };
-            match MutexGuard::unlocked(&mut state, || queued.advance(stream, machine)) {
+            match MutexGuard::unlocked(&mut state, || queued.advance(machine)) {
                 Progress::Finished => {
                     state.finish(stream);
                     // Raised last, so that whoever waited for one finds the stream idle.
@@ -173,9 +173,9 @@ impl Scheduler {
 }
 
 impl Queued {
-    fn advance(&mut self, stream: Handle, machine: &Machine) -> Progress {
+    fn advance(&mut self, machine: &Machine) -> Progress {
         // On a GPU nothing runs after a fault. Here that lasts only until the fault has been raised.
-        self.job.has_failed |= failures::has_fault(stream);
+        self.job.has_failed |= failures::has_fault(self.sender);
         self.job.advance(machine, &mut |error| failures::report(self.sender, error))
     }
 }

@@ -1,4 +1,4 @@
-//! The checks behind the RSpec matchers.
+//! The checks behind the matchers and assertions.
 
 use engine::backend::Card;
 use engine::plan::Plan;
@@ -9,12 +9,12 @@ use crate::convert;
 use crate::define::{Defined, Modules, Parameter};
 use crate::error::Result;
 use crate::gc::InUse;
-use crate::thread::RubyThread;
+use crate::thread::{RubyThread, pin_to_native_thread};
 
 pub fn init(modules: Modules) -> Defined {
     functions!(modules;
         graph_check_races(graph, device), graph_check_for(graph, card), program_check_for(program, card),
-        graph_mismatch(old, new), executable_mismatch(executable, graph), settle(),
+        graph_mismatch(old, new), executable_mismatch(executable, graph), settle(), isolate_thread(is_isolated),
     )
 }
 
@@ -62,4 +62,12 @@ fn executable_mismatch(
 fn settle(ruby: &RubyThread) -> Result<()> {
     Fence::wait_for(ruby, || Ok(Fence::for_everything()))?;
     failures::deliver_to(ruby, |_| true)
+}
+
+/// See [`failures::set_isolated`]. It starts no back end.
+fn isolate_thread(ruby: &RubyThread, is_isolated: bool) -> Result<()> {
+    let is_isolated = is_isolated && pin_to_native_thread();
+    ruby.identify()?;
+    failures::set_isolated(is_isolated);
+    Ok(())
 }

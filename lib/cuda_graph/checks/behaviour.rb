@@ -1,11 +1,11 @@
 # frozen_string_literal: true
 
-require_relative "graph_matcher"
+require_relative "graph_check"
 
 module CudaGraph
-  module Matchers # :nodoc:
-    # See {Matchers#be_race_free}. A fault other than a race is raised, since it settles nothing either way.
-    class BeRaceFree < GraphMatcher
+  module Checks
+    # A run finds no race. A fault other than a race is raised, since it settles nothing either way.
+    class BeRaceFree < GraphCheck
       def description = "be race free"
 
       private
@@ -13,8 +13,8 @@ module CudaGraph
       def mismatch = Native.graph_check_races(graph, DeviceChoice.index(nil))
     end
 
-    # See {Matchers#be_updatable_from}.
-    class BeUpdatableFrom < GraphMatcher
+    # An update would be accepted.
+    class BeUpdatableFrom < GraphCheck
       def initialize(source)
         super()
         @source = source
@@ -31,8 +31,8 @@ module CudaGraph
       end
     end
 
-    # See {Matchers#run_on}.
-    class RunOn < GraphMatcher
+    # A program or a graph would run on a card.
+    class RunOn < GraphCheck
       def initialize(card)
         super()
         @card = card
@@ -48,6 +48,5 @@ module CudaGraph
         e.message
       end
     end
-    private_constant :BeRaceFree, :BeUpdatableFrom, :RunOn
   end
 end

@@ -1,16 +1,14 @@
 # frozen_string_literal: true
 
 module CudaGraph
-  module Matchers
-    # See {Matchers#hold_values}.
+  module Checks
+    # A buffer's elements are some values.
     class HoldValues
-      include ::RSpec::Matchers::Composable
-
       SHOWN = 5
 
       def initialize(values)
         @values = values.to_a
-        @tolerance = nil
+        @tolerance = 0
       end
 
       # @param tolerance [Numeric] the largest absolute difference
@@ -23,10 +21,10 @@ module CudaGraph
         self
       end
 
-      def description = "hold #{preview(@values)}#{" within #{@tolerance}" if @tolerance}"
+      def description = "hold #{preview(@values)}#{" within #{@tolerance}" if @tolerance.positive?}"
 
       def matches?(buffer)
-        raise TypeError, "hold_values needs a CudaGraph::Buffer, not #{buffer.class}" unless buffer.is_a?(Buffer)
+        raise TypeError, "only a CudaGraph::Buffer holds values, not #{buffer.class}" unless buffer.is_a?(Buffer)
 
         @buffer = buffer
         @found = buffer.to_a
@@ -54,7 +52,7 @@ module CudaGraph
         @found.each_index.reject do |index|
           found = @found[index]
           found == stored[index] || [found, stored[index]].all? { |value| value.to_f.nan? } ||
-            (@tolerance && (found - @values[index]).abs <= @tolerance)
+            (@tolerance.positive? && (found - @values[index]).abs <= @tolerance)
         end
       end
 
@@ -67,6 +65,5 @@ module CudaGraph
 
       def preview(values) = values.length > SHOWN ? "[#{values.first(SHOWN).join(", ")}, ...]" : values.inspect
     end
-    private_constant :HoldValues
   end
 end

@@ -1,7 +1,7 @@
 # frozen_string_literal: true
 
 module CudaGraph
-  module Matchers
+  module Checks
     # Whether paths of edges put all of some nodes before all of some others, without a search for each pair.
     #
     # A node is given by its lineage: the nodes that hold it, and then itself. Nested nodes are ordered as their
@@ -55,6 +55,5 @@ module CudaGraph
         ids.reject { |id| leads_to_one[id] }
       end
     end
-    private_constant :NodeOrder
   end
 end

@@ -1,12 +1,10 @@
 # frozen_string_literal: true
 
 module CudaGraph
-  module Matchers
-    # A matcher whose failure says what was found and shows the graph. A subclass has a `description`, and a
+  module Checks
+    # A check whose failure says what was found and shows the graph. A subclass has a `description`, and a
     # `mismatch` that returns what is wrong, or nil.
-    class GraphMatcher
-      include ::RSpec::Matchers::Composable
-
+    class GraphCheck
       SHOWN_NODES = 40
 
       def matches?(actual)
@@ -53,6 +51,5 @@ module CudaGraph
         "#{words.compact.join(" ")} (#{node.source_location})"
       end
     end
-    private_constant :GraphMatcher
   end
 end

@@ -1,20 +1,22 @@
 # frozen_string_literal: true
 
-require_relative "graph_matcher"
+require_relative "graph_check"
 require_relative "node_order"
 
 module CudaGraph
-  module Matchers # :nodoc:
-    # See {Matchers#have_nodes}.
-    class HaveNodes < GraphMatcher
+  module Checks
+    # A graph has so many nodes of some types. A count may be a pattern, such as a Range or a matcher.
+    class HaveNodes < GraphCheck
       TYPES = (Native.work_types + %i[kernel host foreign child if while switch alloc free empty]).sort.freeze
 
       # A mistyped type would otherwise count 0 for ever.
       def initialize(counts)
         super()
+        usage = "there can be counts of #{TYPES.join(", ")}"
+        raise TypeError, "the counts must be a Hash, such as kernel: 2, not #{counts.class}" unless counts.is_a?(Hash)
+
         unknown = counts.keys - TYPES
-        usage = "have_nodes takes counts of #{TYPES.join(", ")}"
-        raise ArgumentError, usage if counts.empty?
+        raise ArgumentError, "no count was given; #{usage}" if counts.empty?
         raise ArgumentError, "#{usage}, but not of #{unknown.join(", ")}" if unknown.any?
 
         @counts = counts
@@ -27,14 +29,16 @@ module CudaGraph
       def mismatch
         tally = nodes.map(&:type).tally
         found = @counts.to_h { |type, _| [type, tally.fetch(type, 0)] }
-        "it has #{list(found)}" unless values_match?(@counts, found)
+        "it has #{list(found)}" unless @counts.all? { |type, count| [found[type]].any?(count) }
       end
 
-      def list(counts) = counts.map { |type, count| "#{type}: #{description_of(count)}" }.join(", ")
+      def list(counts)
+        counts.map { |type, n| "#{type}: #{n.respond_to?(:description) ? n.description : n.inspect}" }.join(", ")
+      end
     end
 
-    # See {Matchers#launch_kernel}.
-    class LaunchKernel < GraphMatcher
+    # Some nodes launch a kernel.
+    class LaunchKernel < GraphCheck
       def initialize(kernel)
         super()
         @kernel = kernel
@@ -61,8 +65,8 @@ module CudaGraph
       end
     end
 
-    # See {Matchers#run_node}.
-    class RunNode < GraphMatcher
+    # A graph has a node, or a path from it to another.
+    class RunNode < GraphCheck
       def initialize(node)
         super()
         @node = node
@@ -71,6 +75,8 @@ module CudaGraph
 
       # Asks for a path of edges to `node`.
       def before(node)
+        raise TypeError, "the later node must be a CudaGraph::Node or a label, not nil" if node.nil?
+
         @later = node
         self
       end
@@ -105,6 +111,5 @@ module CudaGraph
         lineages.select { |*, node| wanted.is_a?(Node) ? node == wanted : node.label&.to_s == wanted.to_s }
       end
     end
-    private_constant :HaveNodes, :LaunchKernel, :RunNode
   end
 end
