@@ -47,8 +47,14 @@ module TypeChecks
     def own_methods(mod)
       { instance: mod, singleton: mod.singleton_class }.flat_map do |kind, owner|
         names = owner.instance_methods(false) + owner.private_instance_methods(false)
-        names.select { |name| owner.instance_method(name).source_location&.first&.match?(SOURCE) }.product([kind])
+        names.select { |name| ours?(owner, owner.instance_method(name)) }.product([kind])
       end
+    end
+
+    # A module that is prepended to another library's is checked as itself.
+    def ours?(owner, method)
+      prepended = owner.ancestors.take_while { |ancestor| ancestor != owner }
+      method.source_location&.first&.match?(SOURCE) && !prepended.include?(method.owner)
     end
 
     def unsigned(mod, tester)
