@@ -9,7 +9,7 @@ desc "Time this gem beside C++, CuPy, cuda.core and PyTorch (needs a GPU)"
 task(:bench) { benchmark("run.rb") }
 
 namespace :bench do
-  desc "Time the solver and the training step as graphs, kernel by kernel, and beside CuPy (needs a GPU)"
+  desc "Time the solver, the training step, an encoder and the jobs of a service (needs a GPU)"
   task(:jobs) { benchmark("jobs/run.rb") }
 
   desc "Time the simulator, with every check on, beside scalar C and plain Ruby"

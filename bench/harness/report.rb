@@ -32,7 +32,7 @@ module Bench
 
     def ratios(rows)
       baseline, *others = @names.select { |name| rows.any? { |row| @results.median(name, row) } }
-      tabulate("Ratios to #{baseline}; lower is faster:", rows, others) do |name, row|
+      tabulate("Ratios to #{baseline}; lower is better:", rows, others) do |name, row|
         number(@results.ratio([name, row], [baseline, row]))
       end
     end

@@ -17,7 +17,7 @@ module Bench
 
     # The jobs whose count is how many of their results are right.
     COUNTING_ELEMENTS = %i[round_trip steps neighbours solve_file solve_poisson train encode
-                           optimize_first optimize_cached].freeze
+                           optimize_first optimize_cached serve serve_plain hold_scratch].freeze
 
     attr_reader :name, :title, :job, :calls, :table, :turn
 
@@ -42,6 +42,7 @@ module Bench
       case job
       when :set, :recapture_one then @nodes - 1 + last
       when :recapture_all then @nodes * last
+      when :load_weights then 1
       when *COUNTING_ELEMENTS then @elements
       else @nodes * calls
       end

@@ -17,14 +17,39 @@ module Bench
     def initialize(layers:, hidden:, tokens:)
       @layers = layers
       @hidden = hidden
-      @tokens = tokens
       @heads = hidden / HEAD_SIZE
       @program = CudaGraph.load(File.join(__dir__, "encoder.cu"))
       @weights = {}
-      allocate_activations
-      allocate_ends
-      encode(CudaGraph::Stream.default) # Makes each weight, at its first use.
-      CudaGraph::Stream.default.synchronize
+      allocate_ends(tokens)
+      directly(sentence(tokens)) # Makes each weight, at its first use.
+    end
+
+    # Another on the same weights, with an input and an output of its own. Run it `directly` or in scratch.
+    def replica(tokens) = dup.tap { |copy| copy.allocate_ends(tokens) }
+
+    # Random ids.
+    def sentence(seed) = Random.new(seed).then { |random| Array.new(@tokens) { random.rand(VOCABULARY) } }
+
+    # The embedding that the work which the block queues gives for `ids`.
+    def answer(ids)
+      @sentence.write([@tokens, *ids])
+      yield
+      @output.to_a
+    end
+
+    # The embedding, kernel by kernel, in new activations.
+    def directly(ids)
+      @x, @q, @k, @v, @context, @sum, @scores, @inner, @pooled = activation_lengths.map { |length| floats(length) }
+      answer(ids) { encode(CudaGraph::Stream.default) }
+    end
+
+    # Captures a run whose activations are scratch.
+    def encode_in_scratch(stream, buffers = [])
+      length = activation_lengths[buffers.length]
+      return stream.scratch(length, dtype: :float32) { encode_in_scratch(stream, [*buffers, _1]) } if length
+
+      @x, @q, @k, @v, @context, @sum, @scores, @inner, @pooled = buffers
+      encode(stream)
     end
 
     # From the length and ids in pinned memory to the embedding in pinned memory.
@@ -48,6 +73,16 @@ module Bench
       end
       CudaGraph::Stream.default.synchronize
       @output.write([Float::NAN] * @hidden)
+    end
+
+    protected
+
+    def allocate_ends(tokens)
+      @tokens = tokens
+      @sentence = CudaGraph::PinnedBuffer.new(1 + tokens, dtype: :int32)
+      @input = CudaGraph::Buffer.new(1 + tokens, dtype: :int32)
+      @length = @input.slice(0, 1)
+      @output = CudaGraph::PinnedBuffer.new(@hidden, dtype: :float32)
     end
 
     private
@@ -97,21 +132,7 @@ module Bench
       end
     end
 
-    def allocate_activations
-      @x, @q, @k, @v, @context, @sum = Array.new(6) { floats(@tokens * @hidden) }
-      @scores = floats(@heads * @tokens * @tokens)
-      @inner = floats(4 * @tokens * @hidden)
-      @pooled = floats(@hidden)
-    end
-
-    def allocate_ends
-      random = Random.new(@tokens)
-      @sentence = CudaGraph::PinnedBuffer.new(1 + @tokens, dtype: :int32)
-      @sentence.write([@tokens, *Array.new(@tokens) { random.rand(VOCABULARY) }])
-      @input = CudaGraph::Buffer.new(1 + @tokens, dtype: :int32)
-      @length = @input.slice(0, 1)
-      @output = CudaGraph::PinnedBuffer.new(@hidden, dtype: :float32)
-    end
+    def activation_lengths = [*[@tokens * @hidden] * 6, @heads * @tokens * @tokens, 4 * @tokens * @hidden, @hidden]
 
     def floats(length) = CudaGraph::Buffer.new(length, dtype: :float32)
 

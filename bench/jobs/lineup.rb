@@ -65,6 +65,8 @@ module Bench
 
     # The workers are told their rows at the start, so that they all build their matrices at the same time.
     def self.contenders(rows, matrix)
+      return [] if rows.empty?
+
       arguments = [matrix, *rows.map { |row| row.request(0) }]
       ours = WAYS.map do |name, way|
         Worker.new(name, answer_seconds: 20) { [RbConfig.ruby, File.join(__dir__, "worker.rb"), way, *arguments] }

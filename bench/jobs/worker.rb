@@ -31,6 +31,6 @@ GC.start # The matrices' millions of objects would otherwise be collected during
 
 iterations = jobs.values.grep(Bench::Solving).map(&:iterations)
 Bench::Server.serve("cuda_graph #{CudaGraph::VERSION}, Ruby #{RUBY_VERSION}, iterations #{iterations}") do |request|
-  job = jobs.fetch(request.to_h.except(:amount))
+  job = jobs[request.to_h.except(:amount)]
   job.is_a?(Exception) ? raise(job) : job&.sample
 end

@@ -4,6 +4,7 @@ require_relative "../../bench/harness/report"
 require_relative "../../bench/harness/targets"
 require_relative "../../bench/harness/tournament"
 require_relative "../../bench/jobs/lineup"
+require_relative "../../bench/jobs/service/lineup"
 require_relative "support/scripts"
 
 RSpec.describe "rake bench" do
@@ -70,6 +71,19 @@ RSpec.describe "rake bench" do
       expect_figures(Bench::Lineup.contenders(rows, "unused.mtx").select { _1.name == "optimized" }, rows)
     end
 
+    it "gets the right answers from the jobs of a service, and sees what sharing scratch saves", :simulator do
+      rows = [small(:serve, calls: 8, buffers: 2, elements: 32), small(:hold_scratch, buffers: 3, elements: 32),
+              small(:load_weights, elements: 32)]
+      left_out = ["copies: 1", "own scratch", "Python safetensors"]
+      results = Dir.mktmpdir do |folder|
+        play(*Bench::Service.contenders(rows, folder).reject { left_out.include?(_1.name) }, rows:)
+      end
+
+      expect(results.failures).to eq({})
+      expect([results.median("copies: 4", rows[0]), results.median("Safetensors.load", rows[2])]).to all(be_positive)
+      expect(results.ratio(["shared scratch", rows[1]], ["the longest alone", rows[1]])).to be_between(1, 1.1)
+    end
+
     it "loses only the row whose matrix cannot be read" do
       rows = [small(:solve_file), small(:train, elements: 49)]
       results = play(Bench::Lineup.contenders(rows, "missing.mtx").first, rows:)
@@ -82,9 +96,10 @@ RSpec.describe "rake bench" do
   describe "the verdicts" do
     # The lines of the report, for figures given as { row => { contender => figure } }.
     def verdicts(figures)
-      results = Bench::Results.new(Bench::Rows::ALL + Bench::Lineup::ROWS)
+      results = Bench::Results.new(Bench::Rows::ALL + Bench::Lineup::ROWS + Bench::Service::ROWS)
       figures.each { |row, cells| cells.each { |name, figure| results.add(name, results.row(row), [figure]) } }
-      Bench::Report.new(results, Bench::Targets::ALL + Bench::Lineup::TARGETS).to_s.squeeze(" ")
+      targets = Bench::Targets::ALL + Bench::Lineup::TARGETS + Bench::Service::TARGETS
+      Bench::Report.new(results, targets).to_s.squeeze(" ")
     end
 
     it "hold a ratio to its limit" do
@@ -130,6 +145,14 @@ RSpec.describe "rake bench" do
         .to include("| encoder_16 | at least 1.3 times faster than one graph | 1.250 times | MISSED |",
                     "| 0.909 × torch.compile | met |", "| 1.010 × fuse: false | met |",
                     "| under 500 ms | 100.0 ms | met |", "| under 50 ms | 100.0 ms | MISSED |")
+    end
+
+    it "judge the jobs of a service" do
+      expect(verdicts(service_threads_16: { "copies: 1" => 500.0, "copies: 4" => 200.0 },
+                      service_scratch: { "the longest alone" => 200.0, "shared scratch" => 230.0 },
+                      service_weights: { "Python safetensors" => 20.0, "Safetensors.load" => 23.0 }))
+        .to include("than copies: 1 | 2.500 times | met |", "at most 1.1 × the longest alone | 1.150 × | MISSED |",
+                    "at most 1.2 × Python safetensors | 1.150 × | met |")
     end
 
     it "see growth, and one object in 500 replays" do
