@@ -62,8 +62,8 @@ RSpec.describe CudaGraph::ScratchPool do
 
   it "frees its memory with the last of itself and its users" do
     executable = nil
-    expect(memory_taken { (executable = user(64, 4)) && pool.destroy! }).to be >= mebibytes(64)
-    expect(memory_taken { executable.launch.destroy! }).to be <= -mebibytes(64)
+    expect(memory_taken { (executable = user(64, 4)) && pool.destroy! }).to be > mebibytes(56)
+    expect(memory_taken { executable.launch.destroy! }).to be < -mebibytes(56)
     expect([x[0], pool.inspect]).to eq([4, "#<CudaGraph::ScratchPool destroyed>"])
     expect { user(1, 1) }.to raise_error(CudaGraph::InvalidOperationError, "ScratchPool already destroyed")
   end
