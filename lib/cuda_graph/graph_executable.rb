@@ -45,11 +45,14 @@ module CudaGraph
       self
     end
 
-    # Really runs it, and times each node. It runs in its captured order, even if it is optimized.
+    # Really runs it, and times each node.
+    # @param optimized [Boolean] whether to time the branches and fused kernels that optimizing made, in place of the
+    #   nodes as they were captured
     # @return [Profile]
-    def profile(runs: 1)
+    def profile(runs: 1, optimized: false)
       stream = real_stream(nil, "profiling an executable")
-      Profile.__send__(:new, runs, *Native.executable_profile(self, stream, runs, source_graph))
+      graph = source_graph
+      Profile.__send__(:new, runs, graph.name, *Native.executable_profile(self, stream, runs, optimized, graph))
     end
 
     # What `instantiate(optimize: true)` has made of the graph, after the changes so far.

@@ -32,6 +32,18 @@ RSpec.describe "Random programs with aliasing, changed at random" do
     expect(seen.count { |graph| graph.edges.empty? }).to be_between(seen.length / 10, seen.length * 9 / 10)
   end
 
+  it "give the same results when they are profiled as optimized" do
+    12.times do |seed|
+      plain, fast = [false, true].map { |optimize| RandomProgram.new(seed, 4, optimize:, length: 1..30) }
+      3.times do
+        plain.executable.run(times: 2)
+        fast.executable.profile(runs: 2, optimized: true)
+        expect([seed, fast.buffers.map(&:to_binary)]).to eq([seed, plain.buffers.map(&:to_binary)])
+        [plain, fast].each(&:change)
+      end
+    end
+  end
+
   it "keep every needed order when the kernels are random too, and see through the plain ones" do
     files, seeds, width = CudaGraph.backend == :cuda ? [4, 300, 8192] : [1, 300, 4]
     graphs = Array.new(files) { |file| RandomKernels.new(file, 64) }.product([*0...seeds]).map do |kernels, seed|

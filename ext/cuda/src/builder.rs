@@ -190,9 +190,7 @@ impl DriverGraph {
                 (node, Lowered::Command(node as Handle, std::mem::discriminant(&command)))
             }
             Action::Work(_) | Action::Empty => (add_plain(graph, &after, None)?, Lowered::Fixed),
-            Action::Clock { total, subtract } => {
-                (builtins.add_clock(total, *subtract).add_to(graph, &after, context)?, Lowered::Fixed)
-            }
+            Action::Clock(sum) => (builtins.add_clock(sum).add_to(graph, &after, context)?, Lowered::Fixed),
             Action::Branch { kind, predicate, bodies } => {
                 self.add_branch(plan, (*kind, predicate, bodies), graph, after)?
             }

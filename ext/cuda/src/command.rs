@@ -50,8 +50,8 @@ impl Builtins {
         builtin(self.set_condition, 1, &[condition, from.address()])
     }
 
-    pub fn add_clock(&self, total: &Buffer, subtract: bool) -> Command {
-        builtin(self.add_clock, 1, &[total.address(), if subtract { u64::MAX } else { 1 }])
+    pub fn add_clock(&self, total: &Buffer) -> Command {
+        builtin(self.add_clock, 1, &[total.address()])
     }
 
     /// Stands in for a disabled memset. The driver can disable one, but then does not keep the order around it.

@@ -261,7 +261,7 @@ impl Job {
                 }
                 nested = arm.and_then(|arm| bodies.get(arm)).copied();
             }
-            (None, Action::Clock { total, subtract }) => machine.add_clock(total, *subtract)?,
+            (None, Action::Clock(sum)) => machine.add_clock(sum)?,
             (None, Action::Empty | Action::Join) => {}
         }
         match nested {

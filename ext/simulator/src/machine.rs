@@ -78,12 +78,12 @@ impl Machine {
         Self { memory: memory.into(), modules: modules.into(), used: used.into() }
     }
 
-    pub fn add_clock(&self, total: &Buffer, subtract: bool) -> Result<()> {
+    pub fn add_clock(&self, total: &Buffer) -> Result<()> {
         static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
         let now = EPOCH.elapsed().as_nanos() as u64;
         self.with_bytes(total.address(), 8, |bytes| {
             let sum = u64::from_le_bytes(std::array::from_fn(|index| bytes[index]));
-            bytes.copy_from_slice(&sum.wrapping_add(if subtract { now.wrapping_neg() } else { now }).to_le_bytes());
+            bytes.copy_from_slice(&sum.wrapping_add(now).to_le_bytes());
         })
     }
 

@@ -1,5 +1,6 @@
 # frozen_string_literal: true
 
+require_relative "../printable"
 require_relative "sketch"
 
 module CudaGraph
@@ -59,13 +60,7 @@ module CudaGraph
     def title(node, index) = BODY_TITLES.dig(node.type, index) || (node.type == :child ? "child" : "arm #{index}")
 
     # The nodes of a large graph mostly repeat a few texts.
-    def escaped_lines(texts) = texts.flat_map { |text| @escaped[text] ||= printable_lines(text).map { escape(_1) } }
-
-    # The lines of a text, with what cannot be shown made visible.
-    def printable_lines(text)
-      text = text.encode(Encoding::UTF_8, invalid: :replace, undef: :replace).scrub
-      text.split(/\R/).map { |part| part.gsub(/[[:cntrl:]]/) { |character| character.dump[1..-2] } }
-    end
+    def escaped_lines(texts) = texts.flat_map { |text| @escaped[text] ||= Printable.lines(text).map { escape(_1) } }
   end
   private_constant :Picture
 end

@@ -12,29 +12,25 @@ use crate::gc::InUse;
 use crate::thread::RubyThread;
 
 pub fn init(modules: Modules) -> Defined {
-    functions!(modules; executable_profile(executable, stream, runs, graph), executable_report(executable, graph))
+    functions!(modules; executable_profile(executable, stream, runs, optimized, graph), executable_report(executable, graph))
 }
 
-/// Returns the total nanoseconds, and for each node its depth, kernel name, threads and nanoseconds.
+/// Returns the total nanoseconds, and for each step the arguments of a `Profile::Step`.
 fn executable_profile(
     ruby: &RubyThread,
     executable: InUse<Executable>,
     stream: Value,
     runs: Value,
+    is_optimized: bool,
     graph: Value,
 ) -> Result<(u64, RArray)> {
     let runs = convert::count(runs, "runs:", 1..=u64::MAX)?;
-    let (total, timings) =
-        stream::or_default(ruby, stream, executable.device, |stream| executable.profile(ruby, stream, runs))?;
+    let profile = |stream: &_| executable.profile(ruby, stream, runs, is_optimized);
+    let (total, timings) = stream::or_default(ruby, stream, executable.device, profile)?;
     let rows = array(ruby, timings, |timing| {
-        let node = node::from_trace(ruby, graph, &timing.node)?;
-        Ok((
-            node,
-            timing.node.path.len(),
-            timing.node.kernel,
-            ruby.integer_from_u128(timing.threads),
-            timing.nanoseconds,
-        ))
+        let place = (timing.nodes[0].path.len(), timing.holder);
+        let nodes = array(ruby, timing.nodes, |trace| Ok((node::from_trace(ruby, graph, &trace)?, trace.kernel)))?;
+        Ok((nodes, ruby.integer_from_u128(timing.threads), place, (timing.start, timing.duration, timing.own_duration)))
     })?;
     Ok((total, rows))
 }

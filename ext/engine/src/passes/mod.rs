@@ -184,6 +184,13 @@ impl Schedule {
         plan
     }
 
+    /// Each step that [`Self::apply`] adds, with those that it does the work of. A loop comes before its body.
+    pub fn fused_nodes(&self) -> impl Iterator<Item = (StepId, Vec<StepId>)> {
+        let nodes =
+            self.fusions.all.iter().map(|fusion| fusion.holder.iter().chain(&fusion.members).copied().collect());
+        self.fused_steps.iter().copied().zip(nodes)
+    }
+
     /// What a step that the back end runs does.
     fn work(&self, plan: &Plan, id: StepId) -> Option<Work> {
         match plan.subplans[id.subplan as usize].steps.get(id.index as usize) {

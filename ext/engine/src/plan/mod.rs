@@ -88,11 +88,8 @@ pub enum Action {
         predicate: Predicate,
         bodies: Vec<u32>,
     },
-    /// Adds the device's time in nanoseconds to a `uint64`, or subtracts it.
-    Clock {
-        total: Buffer,
-        subtract: bool,
-    },
+    /// Adds the device's time in nanoseconds to a `uint64`, which wraps.
+    Clock(Buffer),
     /// Only orders other steps. The user asked for a node.
     Empty,
     /// Only orders other steps, and needs no node.
@@ -103,7 +100,7 @@ impl Action {
     pub fn buffers(&self) -> Buffers<'_> {
         match self {
             Self::Work(work) => work.op().buffers(),
-            Self::Branch { predicate: Predicate::Buffer(it), .. } | Self::Clock { total: it, .. } => smallvec![it],
+            Self::Branch { predicate: Predicate::Buffer(it), .. } | Self::Clock(it) => smallvec![it],
             _ => Buffers::new(),
         }
     }
