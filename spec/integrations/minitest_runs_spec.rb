@@ -30,6 +30,18 @@ RSpec.describe "A run of Minitest", :subprocess do
     expect(outcome).to have_attributes(out: /5 runs, 1 assertions, 0 failures, 2 errors, 1 skips/, err: "")
   end
 
+  it "gives a test the fault of a Fiber that it ran under a scheduler", :async do
+    outcome = run_tests(<<~RUBY)
+      require "async"
+      class Suite < Minitest::Test
+        def self.runnable_methods = super.sort
+        def test_1_fault = Async { poke.launch(nil, threads: 1) }.wait
+        def test_2_clean = assert_holds_values([1, 0], poked)
+      end
+    RUBY
+    expect(errors(outcome)).to eq("1_fault" => "CudaGraph::KernelFault")
+  end
+
   it "fails only the later tests that use a device, once a GPU has had a fault", :gpu do
     outcome = run_tests(<<~RUBY, backend: "cuda")
       class Suite < Minitest::Test

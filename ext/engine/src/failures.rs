@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::collections::HashSet;
 use std::mem::discriminant;
+use std::num::NonZeroU64;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
@@ -20,7 +21,7 @@ static WARNINGS: Warnings = Warnings::new();
 
 thread_local! {
     static CALLER: Cell<u64> = const { Cell::new(0) };
-    static IS_ISOLATED: Cell<bool> = const { Cell::new(false) };
+    static ISOLATED_AS: Cell<Option<NonZeroU64>> = const { Cell::new(None) };
 }
 
 /// Names the Ruby thread that this native one is running. Ruby reuses native threads, and may share them.
@@ -29,9 +30,9 @@ pub fn act_for(caller: u64) {
 }
 
 /// Isolated threads neither raise nor are stopped by one another's failures, so each can run a test. The Ruby thread
-/// must have been named to [`act_for`], and must stay on this native one.
+/// must have been named to [`act_for`], and must stay on this native one. Its Fibers are isolated with it.
 pub fn set_isolated(is_isolated: bool) {
-    IS_ISOLATED.set(is_isolated);
+    ISOLATED_AS.set(NonZeroU64::new(CALLER.get()).filter(|_| is_isolated));
 }
 
 fn is_any_waiting() -> bool {
@@ -50,16 +51,16 @@ struct Failure {
 pub struct Sender {
     stream: Handle,
     thread: u64,
-    is_isolated: bool,
+    isolated_as: Option<NonZeroU64>,
 }
 
 impl Sender {
     pub fn here(stream: Handle) -> Self {
-        Self { stream, thread: CALLER.get(), is_isolated: IS_ISOLATED.get() }
+        Self { stream, thread: CALLER.get(), isolated_as: ISOLATED_AS.get() }
     }
 
     fn is_isolated_from(self, other: Self) -> bool {
-        self.is_isolated && other.is_isolated && self.thread != other.thread
+        self.isolated_as.zip(other.isolated_as).is_some_and(|(ours, theirs)| ours != theirs)
     }
 }
 
