@@ -9,7 +9,8 @@ def gem_command(gem, command = gem)
 end
 
 # These spend their time in the simulator or in a compiler, and make no call that other specs do not.
-COMPUTING = %w[differential/ fusion/differential_ fusion/random_ optimizing/random_ sanitizer/pairs_].freeze
+COMPUTING = %w[differential/ examples/minilm_ fusion/differential_ fusion/random_ optimizing/random_
+               sanitizer/pairs_].freeze
 
 def test_profile = ENV.fetch("TEST_PROFILE", "test")
 

@@ -7,7 +7,7 @@ require "open3"
 class SpecRun
   BATCHES_PER_CORE = 4
   # These start first, each by itself, so that no core is left idle at the end.
-  SLOW = %r{/(differential|leaks|gc_stress)_spec\.rb\z}
+  SLOW = %r{/(differential|leaks|gc_stress|minilm)_spec\.rb\z}
   GEMS = %w[rspec rspec-core rspec-expectations rspec-mocks rspec-support diff-lcs].freeze
 
   # One process of RSpec that has ended.
