@@ -16,7 +16,7 @@ Gem::Specification.new do |spec|
   spec.metadata["rubygems_mfa_required"] = "true"
 
   spec.files = Dir.glob(%w[README.md LICENSE Cargo.{toml,lock} docs/*.{md,svg} exe/* ext/**/*.{rb,rs,toml,ptx,h}
-                           lib/**/*.rb sig/**/*.rbs], base: __dir__)
+                           lib/**/*.{rb,ptx} sig/**/*.rbs], base: __dir__)
   spec.bindir = "exe"
   spec.executables = ["cuda_graph"]
   # The check must come first, and RubyGems 4 sorts this list.

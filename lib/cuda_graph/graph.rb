@@ -2,6 +2,7 @@
 
 require_relative "capture"
 require_relative "graph/building"
+require_relative "graph/saving"
 require_relative "pictures/dot"
 require_relative "pictures/mermaid"
 require_relative "resource"
@@ -113,7 +114,10 @@ module CudaGraph
 
     # Gives up this object's reference. Executables, clones and bodies keep what they need.
     # @return [nil]
-    def destroy! = Native.graph_destroy(self)
+    def destroy!
+      @buffers = nil unless frozen?
+      Native.graph_destroy(self)
+    end
 
     # @return [Boolean] whether {#destroy!} has been called
     def destroyed? = Native.graph_destroyed(self)

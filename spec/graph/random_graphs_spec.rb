@@ -59,8 +59,12 @@ RSpec.describe "Random graphs" do
     end
   end
 
+  def reloaded(graph, cells)
+    Dir.mktmpdir { |folder| graph.save("#{folder}/dag", buffers: { cells: }) && CudaGraph::Graph.load("#{folder}/dag") }
+  end
+
   %i[by_capture explicitly].each do |builder|
-    it "agree with a plain Ruby model when built #{builder.to_s.tr("_", " ")}" do
+    it "agree with a plain Ruby model when built #{builder.to_s.tr("_", " ")}, and when saved and loaded" do
       40.times do |seed|
         random = Random.new(seed)
         dag = random_dependencies(random)
@@ -68,6 +72,8 @@ RSpec.describe "Random graphs" do
         graph = send(builder, cells, dag, random)
         [graph, graph.clone, capture { |stream| stream.embed(graph) }].each { |copy| copy.instantiate.launch }
         expect([seed, cells.to_a, ancestors(dependencies_in(graph))]).to eq([seed, model(dag, 3), ancestors(dag)])
+        loaded = reloaded(graph, cells).tap { |copy| copy.instantiate.launch }
+        expect([seed, loaded.buffers[:cells].to_a, edge_ids(loaded)]).to eq([seed, model(dag, 4), edge_ids(graph)])
       end
     end
   end

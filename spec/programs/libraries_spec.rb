@@ -92,6 +92,12 @@ RSpec.describe "Finding NVIDIA's libraries" do
     end
   end
 
+  it "lets doctor pass a machine that has no NVRTC" do
+    needs_bare_machine
+    expect(command("doctor", env: isolated))
+      .to have_attributes(out: /NVRTC +not found; saved graphs.*right values.*All is well/m, status: be_success)
+  end
+
   it "says that NVRTC is needed for the registers of a kernel that is only PTX" do
     needs_bare_machine
     source = "CudaGraph.load(#{file("k.ptx", ptx("sm_75")).inspect})[:answer].registers rescue puts $!.inspect"
@@ -159,7 +165,7 @@ RSpec.describe "Finding NVIDIA's libraries" do
     it "is named in the error when there is no other" do
       needs_bare_machine
       reason = "libnvrtc.so.12 is there but is release 12.2, which is too old: 12.3 or later is needed"
-      expect(doctor(old)).to include(reason, "Failed: NVRTC, replay.")
+      expect(doctor(old)).to include(reason, "right values", "Failed: NVRTC.")
       expect(compile_error(old)).to include("LibraryNotFoundError", "cuda_graph setup", reason)
     end
   end

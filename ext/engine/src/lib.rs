@@ -49,7 +49,7 @@ pub use memory::{Buffer, Placement, StridedView, Strides, WeakBuffer};
 pub use name::Name;
 pub use number::Number;
 pub use nvrtc::Source;
-pub use program::{Build, Destination, Input, Kernel, Preflight, Program, prebuilt, toolchain};
+pub use program::{Build, Compiled, Destination, Input, Kernel, Preflight, Program, prebuilt, toolchain};
 pub use ptx::DType;
 pub use queue::{Fence, ScratchPool, Stream};
 pub use runtime::Device;

@@ -11,6 +11,8 @@ module CudaGraph
                  "nvcc" => :nvcc, "cache" => :cache, "replay" => :replay }.freeze
       MARGIN = 12
       KERNEL = "__global__ void doctor(int* x) { x[threadIdx.x] += threadIdx.x + 1; }"
+      # The same, for a machine that cannot compile.
+      PTX_FILE = File.expand_path("doctor.ptx", __dir__)
 
       def run
         Backend.quiet = true
@@ -65,7 +67,10 @@ module CudaGraph
         text = found.flat_map { |target, compiler| describe(compiler, target) }.uniq.join("\n")
         found.values.all?(&:target) ? text : raise(Error, text)
       rescue LibraryNotFoundError => e
-        raise e, "not found in a usable release; run `cuda_graph setup`. Looked in:\n#{e.message}"
+        places = "Looked in:\n#{e.message}"
+        raise e, "not found in a usable release; run `cuda_graph setup`. #{places}" if places.include?("is there but")
+
+        "not found; saved graphs, PTX and cubins run without it. To compile, run `cuda_graph setup`. #{places}"
       end
 
       def describe(compiler, target)
@@ -125,15 +130,19 @@ module CudaGraph
       end
 
       def replay
-        kernel = CudaGraph.compile(KERNEL, name: "doctor.cu")[:doctor]
+        kernel = program[:doctor]
         counts = Buffer.new(4, dtype: :int32)
         graph = Graph.capture { |stream| 2.times { stream.launch(kernel, counts, threads: 4) } }
         graph.instantiate.launch(times: 5)
         raise Error, "the replays gave #{counts.to_a}, not [10, 20, 30, 40]" unless counts.to_a == [10, 20, 30, 40]
 
         "captured 2 kernels, replayed them 5 times and got the right values"
-      rescue LibraryNotFoundError => e
-        raise e, "it needs NVRTC"
+      end
+
+      def program
+        CudaGraph.compile(KERNEL, name: "doctor.cu")
+      rescue LibraryNotFoundError
+        CudaGraph.load(PTX_FILE)
       end
     end
   end

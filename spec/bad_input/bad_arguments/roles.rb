@@ -74,6 +74,8 @@ module BadArguments
     role("Safetensors.load path", "shapes path") { weights_file }
     role("save path", fine: :written) { World::SAVED_FILE }
     role("save buffers", fine: %i[text other_device]) { { "x" => buffer, "y" => other_buffer } }
+    role("Graph.load path") { graph_file }
+    role(:archs, fine: :nil) { [device.compute_capability.delete(".").prepend("sm_")] }
     role(:shapes) { { "x" => [2, 1] } }
     role("Program#[] name") { :add }
     role("global name") { :total }

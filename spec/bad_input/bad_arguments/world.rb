@@ -70,6 +70,8 @@ module BadArguments
 
     def weights_file = CudaGraph::Safetensors.save(SAVED_FILE, { "x" => buffer }) || SAVED_FILE
 
+    def graph_file = graph.save(SAVED_FILE, buffers: { buffer: }) && SAVED_FILE
+
     def state = @parts.values.map { |part| state_of(part) }
 
     private

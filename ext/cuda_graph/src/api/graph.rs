@@ -37,7 +37,7 @@ pub struct GraphData {
     graph: Destroyable<Graph>,
     slot: node_handle::Slot,
     export: RefCell<Option<Export>>,
-    /// Only a clone has any. A graph that is built makes a Ruby object for each node, which the collector does see.
+    /// Only a clone or a loaded graph has any. A graph that is built makes a Ruby object for each node, which the collector does see.
     pressure: MemoryPressure,
 }
 
@@ -55,6 +55,11 @@ impl GraphData {
     pub fn new(graph: Graph) -> Self {
         let (slot, export, pressure) = Default::default();
         Self { identity: graph.identity(), graph: Destroyable::from(graph), slot, export, pressure }
+    }
+
+    /// For a graph that came whole, with `bytes` of buffers.
+    pub fn loaded(ruby: &Ruby, graph: Graph, bytes: usize) -> Self {
+        Self { pressure: MemoryPressure::of_bytes(ruby, graph.host_bytes() + bytes), ..Self::new(graph) }
     }
 
     /// Stands for a graph that is gone.

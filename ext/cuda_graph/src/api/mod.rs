@@ -17,6 +17,7 @@ mod param;
 mod program;
 mod reports;
 mod safetensors;
+mod saving;
 mod scratch_pool;
 mod section;
 mod stream;
@@ -44,6 +45,7 @@ pub fn init(modules: Modules) -> Defined {
         section::init,
         scratch_pool::init,
         safetensors::init,
+        saving::init,
         stream::init,
         launch::init,
         verbs::init,

@@ -3,6 +3,7 @@
 //! Files are read and written on a worker, a piece at a time, so an interrupt ends the call at once and the work soon
 //! after. They are never mapped, since a mapped file that is cut kills the process.
 
+pub mod graph;
 mod reader;
 mod upload;
 pub mod weights;

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 use std::fs::File;
-use std::io::ErrorKind;
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Seek, SeekFrom};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
@@ -95,11 +95,30 @@ impl Reader {
         self.start + tensor.data_offsets.0 as u64
     }
 
+    /// The position and the bytes of a tensor.
+    pub fn find(&self, name: &str) -> Option<(u64, usize)> {
+        self.header.info(name).map(|tensor| (self.position(tensor), tensor.data_offsets.1 - tensor.data_offsets.0))
+    }
+
+    pub fn size(&self) -> u64 {
+        self.start + self.header.data_len() as u64
+    }
+
+    /// Only one can be in use at a time.
+    pub fn stream(&self, position: u64, bytes: usize) -> Result<impl BufRead + '_> {
+        (&self.file).seek(SeekFrom::Start(position)).map_err(|error| self.failure(&error))?;
+        Ok(BufReader::new((&self.file).take(bytes as u64)))
+    }
+
     pub fn read_at(&self, position: u64, into: &mut [u8]) -> Result<()> {
-        self.file.read_exact_at(into, position).map_err(|error| match error.kind() {
+        self.file.read_exact_at(into, position).map_err(|error| self.failure(&error))
+    }
+
+    pub fn failure(&self, error: &io::Error) -> Error {
+        match error.kind() {
             ErrorKind::UnexpectedEof => self.refusal("was cut short while it was being read"),
-            _ => io_error(&self.path, &error),
-        })
+            _ => io_error(&self.path, error),
+        }
     }
 
     /// `problem` ends a sentence that begins with the file's name.

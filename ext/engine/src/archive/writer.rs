@@ -6,6 +6,7 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::fs::Permissions;
 use std::io::{BufWriter, Write};
+use std::ops::ControlFlow;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 
@@ -24,18 +25,30 @@ pub(super) struct Entry {
 
 pub(super) enum Contents {
     Buffer(Buffer),
+    Bytes(Vec<u8>),
+    /// The CRC-32 of all that comes before it in the file.
+    Checksum,
+}
+
+impl Entry {
+    pub fn of_bytes(name: String, bytes: Vec<u8>) -> Self {
+        Self { name, shape: vec![bytes.len()], contents: Contents::Bytes(bytes) }
+    }
 }
 
 impl Contents {
     fn dtype(&self) -> DType {
         match self {
             Self::Buffer(buffer) => buffer.dtype(),
+            Self::Bytes(_) | Self::Checksum => DType::U8,
         }
     }
 
     fn bytesize(&self) -> usize {
         match self {
             Self::Buffer(buffer) => buffer.bytesize(),
+            Self::Bytes(bytes) => bytes.len(),
+            Self::Checksum => size_of::<u32>(),
         }
     }
 }
@@ -48,12 +61,13 @@ pub(super) fn write<C: Caller>(
     metadata: Option<HashMap<String, String>>,
     mut entries: Vec<Entry>,
 ) -> Result<(), C::Error> {
-    // Wider elements first leaves each tensor aligned.
+    // Wider elements first leaves each tensor aligned. Bytes that were last stay last.
     entries.sort_by_key(|entry| Reverse(entry.contents.dtype().size()));
     let header = caller.without_gvl(|| header(metadata, &entries))?;
     for entry in &entries {
-        let Contents::Buffer(buffer) = &entry.contents;
-        buffer.wait_for_users(caller)?;
+        if let Contents::Buffer(buffer) = &entry.contents {
+            buffer.wait_for_users(caller)?;
+        }
     }
     let (target, temporary) = caller.without_gvl(|| {
         // A link stays one, to the new file.
@@ -63,11 +77,19 @@ pub(super) fn write<C: Caller>(
     let ((file, temporary), name) = (temporary.into_parts(), path.to_owned());
     caller.on_worker(move || {
         let (mut out, failed) = (BufWriter::new(&file), |error| io_error(&name, &error));
-        let mut put = |bytes: &[u8]| out.write_all(bytes).map_err(failed);
-        put(&header)?;
+        let mut put = |sum: &mut crc32fast::Hasher, bytes: &[u8]| {
+            sum.update(bytes);
+            out.write_all(bytes).map_err(failed)
+        };
+        let sum = &mut crc32fast::Hasher::new();
+        put(sum, &header)?;
         for entry in &entries {
             match &entry.contents {
-                Contents::Buffer(buffer) => download(buffer, |_, piece| put(piece))?,
+                Contents::Buffer(buffer) => {
+                    _ = download(buffer, |_, piece| put(sum, piece).map(ControlFlow::Continue))?
+                }
+                Contents::Bytes(bytes) => put(sum, bytes)?,
+                Contents::Checksum => put(&mut sum.clone(), &sum.clone().finalize().to_le_bytes())?,
             }
         }
         out.flush().and_then(|()| file.sync_all()).map_err(failed)
@@ -111,16 +133,23 @@ fn temporary_for(target: &Path, name: &Path) -> Result<NamedTempFile> {
     made.map_err(|error| io_error(name, &error))
 }
 
-/// Gives `visit` each piece of a buffer as it is now, with its offset.
-pub(super) fn download(buffer: &Buffer, mut visit: impl FnMut(usize, &[u8]) -> Result<()>) -> Result<()> {
-    let (device, bytes) = (buffer.device(), buffer.bytesize());
+/// Gives `visit` each piece of a buffer as it is now, with its offset, until it breaks off.
+pub(super) fn download(
+    buffer: &Buffer,
+    mut visit: impl FnMut(usize, &[u8]) -> Result<ControlFlow<()>>,
+) -> Result<ControlFlow<()>> {
+    let (device, bytes, mut flow) = (buffer.device(), buffer.bytesize(), ControlFlow::Continue(()));
     device.backend().with_staging(device, bytes, &mut |staging| {
         for at in (0..bytes).step_by(STAGING_BYTES) {
             check_cancelled()?;
             let piece = &mut staging[..STAGING_BYTES.min(bytes - at)];
             device.backend().read(device, buffer.address() + at as u64, buffer.placement(), piece)?;
-            visit(at, piece)?;
+            flow = visit(at, piece)?;
+            if flow.is_break() {
+                break;
+            }
         }
         Ok(())
-    })
+    })?;
+    Ok(flow)
 }

@@ -243,6 +243,20 @@ impl Buffer {
         }
     }
 
+    /// A view of `length` elements of `dtype`, from its byte `offset` on.
+    pub(crate) fn view(&self, offset: usize, length: usize, dtype: DType) -> Result<Self> {
+        let end = length.checked_mul(dtype.size()).and_then(|bytes| bytes.checked_add(offset));
+        if end.is_none_or(|end| end > self.bytesize()) || !offset.is_multiple_of(dtype.size()) {
+            bail!(Index, "{length} {dtype} at byte {offset} are not elements of {self}");
+        }
+        Ok(Self { allocation: self.allocation.clone(), offset: self.offset + offset, length, dtype })
+    }
+
+    /// The buffer that this is a slice of.
+    pub(crate) fn all_of_allocation(&self) -> Self {
+        Self { offset: 0, length: self.allocation.bytes / self.dtype.size(), ..self.clone() }
+    }
+
     /// A view of at most `length` elements from its start.
     pub(crate) fn first(&self, length: usize) -> Self {
         Self { length: length.min(self.length), ..self.clone() }

@@ -48,4 +48,6 @@ pub(crate) enum Apart {
     Inactive,
     #[display("leaves multiply-adds to the assembler, whose choices a fused kernel could not be shown to repeat")]
     Rounding,
+    #[display("leaves multiply-adds to the assembler, and its program {}", crate::program::NO_ASSEMBLER)]
+    NoAssembler,
 }

@@ -6,7 +6,7 @@ use nvrtc::{Frontend, Source};
 use ptx::Signature;
 
 use super::image::{self, Code, MAX_PARAMETER_BYTES, cubin};
-use super::{Destination, Preflight, compiler};
+use super::{Compiled, Destination, Preflight, compiler};
 use crate::architecture::Format;
 use crate::backend::Ptx;
 use crate::{Error, Result};
@@ -25,6 +25,11 @@ pub enum Input {
     Binary {
         name: String,
         bytes: Vec<u8>,
+    },
+    /// From a saved graph, which has an image for each of some cards.
+    Saved {
+        name: String,
+        images: Vec<Compiled>,
     },
 }
 
@@ -51,9 +56,10 @@ pub struct Build {
 impl Input {
     pub fn name(&self) -> &str {
         match self {
-            Self::Source { source: Source { name, .. }, .. } | Self::Ptx { name, .. } | Self::Binary { name, .. } => {
-                name
-            }
+            Self::Source { source: Source { name, .. }, .. }
+            | Self::Ptx { name, .. }
+            | Self::Binary { name, .. }
+            | Self::Saved { name, .. } => name,
         }
     }
 }
@@ -69,6 +75,9 @@ impl Build {
             }
             Input::Ptx { text, .. } => Self::choose(input.clone(), vec![Code::ptx(text)], destination),
             Input::Binary { name, bytes } => Self::choose(input.clone(), image::unpack(name, bytes)?, destination),
+            Input::Saved { name, images } => {
+                Self::choose(input.clone(), best_image(name, images, destination)?, destination)
+            }
         }
     }
 
@@ -113,6 +122,21 @@ impl Build {
         let (log, instance) = Default::default();
         Ok(Self { input, preflight, log, signatures, cubin, ptx, is_ptx_exact, variables, instance, files: None })
     }
+}
+
+/// A cubin stays with the PTX that it was made of, which is then known to be the code that runs.
+fn best_image(name: &str, images: &[Compiled], destination: &Destination) -> Result<Vec<Code>> {
+    let codes_of = |Compiled { ptx, cubin }: &Compiled| {
+        let cubin = if destination.loads_cubin_of(ptx) { cubin.clone() } else { Vec::new() };
+        Code::compiled(&destination.backdate(ptx), cubin)
+    };
+    let all = images.iter().flat_map(|image| codes_of(image).into_iter().map(move |code| (image, code)));
+    let (owners, codes): (Vec<_>, Vec<_>) = all.unzip();
+    let (chosen, _) = destination.choose(name, &codes)?;
+    if codes[chosen].format == Format::Cubin {
+        cubin::read(&codes[chosen].bytes).map_err(|problem| image::damaged(name, problem))?;
+    }
+    Ok(codes_of(owners[chosen]))
 }
 
 fn parse(name: &str, code: &Code) -> Result<Ptx> {

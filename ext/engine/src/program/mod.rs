@@ -11,6 +11,7 @@ mod pdl;
 pub mod prebuilt;
 mod preflight;
 mod resources;
+mod saved;
 mod templates;
 pub mod toolchain;
 mod types;
@@ -25,6 +26,9 @@ pub(crate) use pdl::FIRST_PDL_MAJOR;
 pub use preflight::{Destination, Preflight};
 use ptx::Signature;
 use rustc_hash::{FxHashMap, FxHashSet};
+use saved::Assembler;
+pub use saved::Compiled;
+pub(crate) use saved::{NO_ASSEMBLER, Variable, WantedKernel};
 use templates::Instances;
 use types::Types;
 pub(crate) use types::{BitField, DataType, Elements, Field, Fields};
@@ -57,6 +61,7 @@ struct Loaded {
     pdl: OnceLock<Result<pdl::PdlProgram, String>>,
     pdl_loading: Mutex<()>,
     types: Types,
+    saving: saved::Saving,
     /// The index of each kernel and parameter that there has been a warning about.
     warned: Mutex<FxHashSet<(usize, usize)>>,
 }
@@ -101,6 +106,7 @@ impl Program {
             pdl,
             pdl_loading,
             types,
+            saving: Default::default(),
             warned,
         })))
     }
@@ -120,11 +126,14 @@ impl Program {
         Ok(Some((self.with_ptx(&ptx.module.to_string())?, is_lossless)))
     }
 
-    /// Its source, if that runs as a cubin that `frontend` made.
+    /// Its source, if that runs as a cubin that `frontend` made. For a saved cubin, the options that make it again.
     fn assembled_by(&self, frontend: nvrtc::Frontend) -> Option<&nvrtc::Source> {
         match (&*self.0.build.input, self.preflight().format) {
             (Input::Source { source, .. }, Format::Cubin) if source.frontend == frontend => Some(source),
-            _ => None,
+            _ => match self.saved_assembler()? {
+                Assembler::Nvrtc(source) => Some(source).filter(|source| source.frontend == frontend),
+                _ => None,
+            },
         }
     }
 
@@ -143,6 +152,7 @@ impl Program {
             return compiler::compile(&source, None, &destination).map(|output| Some(output.cubin));
         }
         match self.assembled_by(nvrtc::Frontend::Nvcc) {
+            _ if self.lacks_assembler() => bail!(Unsupported, "{} {NO_ASSEMBLER}", self.name()),
             Some(source) => compiler::assemble(source, &module.to_string(), &destination).map(Some),
             None => self.device().backend().assemble(self.device(), &destination.backdate(&module.to_string())),
         }

@@ -1,8 +1,10 @@
 //! Each kernel's variant for programmatic dependent launch (PDL), made once for each program.
 
+use ptx::passes::fuse::Part;
 use ptx::passes::{NoPdlVariant, ReadOnlyLoads};
 use rustc_hash::FxHashMap;
 
+use super::NO_ASSEMBLER;
 use crate::backend::Function;
 use crate::{Kernel, Program};
 
@@ -10,8 +12,8 @@ use crate::{Kernel, Program};
 pub(crate) const FIRST_PDL_MAJOR: u32 = 9;
 
 pub(crate) struct PdlProgram {
-    /// For each of the original's kernels.
-    kernels: Vec<Option<PdlVariant>>,
+    /// For each of the original's kernels. An error ends a sentence that begins with the program's name.
+    kernels: Vec<Result<PdlVariant, &'static str>>,
     /// The module of the variants, unless that is the original.
     _program: Option<Program>,
 }
@@ -44,7 +46,7 @@ impl Program {
 
     /// For a program whose kernels have been written to wait, or not to.
     pub(super) fn be_own_pdl_variant(&self, waits: bool) {
-        let kernels = self.kernels().map(|kernel| Some(PdlVariant { function: kernel.function(), loads: None }));
+        let kernels = self.kernels().map(|kernel| Ok(PdlVariant { function: kernel.function(), loads: None }));
         let own = waits.then(|| PdlProgram { kernels: kernels.collect(), _program: None });
         self.0
             .pdl
@@ -56,14 +58,13 @@ impl Kernel {
     /// What to launch behind a programmatic edge. A kernel that a schedule put there has one.
     pub fn pdl_function(&self) -> Option<Function> {
         let pdl = self.program().0.pdl.get()?.as_ref().ok()?;
-        pdl.kernels[self.identity().1].map(|variant| variant.function)
+        pdl.kernels[self.identity().1].ok().map(|variant| variant.function)
     }
 
     pub(crate) fn pdl_variant(&self) -> Result<PdlVariant, &str> {
         let pdl =
             self.program().0.pdl.get_or_init(|| PdlProgram::new(self.program())).as_ref().map_err(String::as_str)?;
         pdl.kernels[self.identity().1]
-            .ok_or("has a variant for programmatic dependent launch that needs more of the card than the original")
     }
 }
 
@@ -86,9 +87,15 @@ impl PdlProgram {
         let functions: FxHashMap<_, _> = kernels.iter().map(|it| (&it.signature().symbol, it.function())).collect();
         let variant = |kernel: Kernel| {
             let (symbol, own) = (&kernel.signature().symbol, kernel.function());
-            let function = *functions.get(symbol)?;
-            (function.max_threads >= own.max_threads && function.static_shared_bytes <= own.static_shared_bytes)
-                .then_some(PdlVariant { function, loads: copy.without_nc.get(symbol.as_str()).copied() })
+            if original.lacks_assembler() && Part::new(&ptx.module, symbol).is_none_or(|part| part.needs_probe()) {
+                return Err(NO_ASSEMBLER);
+            }
+            let fits =
+                |it: &&Function| it.max_threads >= own.max_threads && it.static_shared_bytes <= own.static_shared_bytes;
+            let function = *functions.get(symbol).filter(fits).ok_or(
+                "has a variant for programmatic dependent launch that needs more of the card than the original",
+            )?;
+            Ok(PdlVariant { function, loads: copy.without_nc.get(symbol.as_str()).copied() })
         };
         Ok(Self { kernels: original.kernels().map(variant).collect(), _program: Some(program) })
     }

@@ -73,6 +73,12 @@ impl Destination {
         }
     }
 
+    /// A driver loads no cubin from a later major release of CUDA, which the PTX beside it tells.
+    pub(super) fn loads_cubin_of(&self, ptx: &str) -> bool {
+        let versions = ptx::header(ptx).version.zip(self.driver.and_then(newest_ptx));
+        versions.is_none_or(|((major, _), (newest, _))| major <= newest)
+    }
+
     pub(super) fn error(&self, target: Option<String>, message: String) -> Error {
         let (capability, device_name) = (self.capability().to_string(), self.card.name.clone());
         Error::Architecture(Box::new(crate::Refusal { message, target, capability, device_name }))
@@ -168,5 +174,13 @@ mod tests {
         let on = |driver| Destination { card: card.clone(), driver, cuda_major: 12 }.backdate(text);
         assert_eq!(on(Some((12, 8))), "// PTX\n.version 8.7\n.target sm_90");
         assert_eq!([Some((12, 9)), Some((13, 0)), None].map(on), [text; 3]);
+    }
+
+    #[test]
+    fn a_cubin_needs_a_driver_of_its_major_release() {
+        let loads = |(driver, ptx)| Destination { card: Card::default(), driver, cuda_major: 12 }.loads_cubin_of(ptx);
+        let [old, new] = [".version 8.8\n.target sm_90", ".version 9.0\n.target sm_90"];
+        let cases = [(Some((12, 8)), old), (Some((12, 8)), new), (Some((13, 0)), new), (None, new)];
+        assert_eq!(cases.map(loads), [true, false, true, true]);
     }
 }

@@ -96,6 +96,7 @@ impl Program {
         let used = used_variables(module, module.kernel(&symbol).ok_or_else(|| self.no_kernel(name))?);
 
         let (mut addresses, mut modules, mut new) = (BTreeMap::new(), Vec::new(), Vec::new());
+        let mut placed = Vec::new();
         for (id, variable) in used.into_iter().filter(|(_, variable)| !is_invented(&variable.name)) {
             let is_sound = variable.referents().into_iter().all(|referent| {
                 let pointee = if let Symbol::Static(id) = *referent { Some(&module.statics[id]) } else { None };
@@ -113,7 +114,9 @@ impl Program {
             }
             match home(variable) {
                 Some((program, symbol)) => {
-                    addresses.insert(id, program.locate(symbol)?.0);
+                    let place = program.locate(symbol)?;
+                    addresses.insert(id, place.0);
+                    placed.push((variable.name.to_string(), place));
                     modules.extend(program.0.modules.iter().cloned());
                 }
                 None => new.push(variable.name.to_string()),
@@ -131,6 +134,10 @@ impl Program {
         }
         build.signatures.retain(|signature| signature.symbol == symbol);
         let kernel = Kernel { program: Self::load_beside(self.device(), build, modules)?, index: 0 };
+        for symbol in &new {
+            placed.push((symbol.clone(), kernel.program.locate(symbol)?));
+        }
+        kernel.program.0.saving.variables.get_or_init(|| placed);
         self.0.instances.made.lock().instances.push((kernel.clone(), new));
         Ok(kernel)
     }

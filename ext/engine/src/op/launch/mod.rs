@@ -72,10 +72,23 @@ impl<'a> LaunchRef<'a> {
 }
 
 impl Launch {
+    pub(crate) const KIND: &Kind = &KIND;
+
     /// The first Hash for a program's struct runs the compiler.
     pub fn build<C: Caller>(caller: &C, configured: Arc<ConfiguredKernel>, args: Arguments) -> Result<Work, C::Error> {
         aggregate::load_types(caller, &configured.kernel, &args)?;
         Ok(Self::lay_out(configured, args)?)
+    }
+
+    /// From a value for each keyword. The types of its structs must be known.
+    pub(crate) fn from_given(mut settings: Settings) -> Result<Work> {
+        let configured = ConfiguredKernel::new(settings.kernel("kernel")?, LaunchOptions::take_from(&mut settings))?;
+        Self::lay_out(configured, *settings.arguments("args")?)
+    }
+
+    /// What [`Self::from_given`] takes.
+    pub(crate) fn as_given(&self) -> Settings {
+        self.settings().merged(self.configured.options.as_given())
     }
 
     fn lay_out(configured: Arc<ConfiguredKernel>, args: Arguments) -> Result<Work> {

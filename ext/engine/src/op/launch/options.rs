@@ -108,6 +108,22 @@ impl LaunchOptions {
         }
     }
 
+    /// What [`Self::take_from`] takes.
+    pub(super) fn as_given(&self) -> impl Iterator<Item = (&'static str, Setting)> {
+        let Self { grid, block, threads, shared_memory, cooperative, cluster, priority } = self.clone();
+        let extent = |sizes: Extent| (!sizes.is_empty()).then_some(Setting::Extent(sizes));
+        let given = [
+            ("grid", extent(grid)),
+            ("block", extent(block)),
+            ("threads", extent(threads)),
+            ("shared_memory", shared_memory.map(Setting::Scalar)),
+            ("cooperative", cooperative.map(Setting::flag)),
+            ("cluster", extent(cluster)),
+            ("priority", priority.map(Setting::Scalar)),
+        ];
+        given.into_iter().filter_map(|(name, setting)| Some((name, setting?)))
+    }
+
     pub(super) fn of_fused(Shape { grid, block }: Shape, shared_bytes: u32, scope: Scope) -> Self {
         let cluster = if scope == Scope::Cluster { extent(grid) } else { Extent::default() };
         let (shared_memory, cooperative) = (Some(scalar(shared_bytes)), Some(scope == Scope::Grid));

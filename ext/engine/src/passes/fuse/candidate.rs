@@ -35,8 +35,10 @@ impl Candidate {
         let (call, device) = (step.is_active().then(|| op.call()).ok_or(Apart::Inactive)??, op.device());
         let (indexing, device) = (call.indexing()?, device.ok_or(Apart::Kind(step.kind))?);
         call.code.part.objection_to(&indexing).map_or(Ok(()), Err)?;
+        let lacks_assembler = || call.kernel.as_ref().is_some_and(|kernel| kernel.program().lacks_assembler());
+        let unknown = || if lacks_assembler() { Apart::NoAssembler } else { Apart::Rounding };
         // Until it is known, the likeliest is compiled at the same time.
-        let contraction = call.code.contraction().unwrap_or(Some(Contraction::WithinBlocks)).ok_or(Apart::Rounding)?;
+        let contraction = call.code.contraction().unwrap_or(Some(Contraction::WithinBlocks)).ok_or_else(unknown)?;
         let contraction = if device.backend().runs_machine_code() { contraction } else { Contraction::Never };
 
         let variables = call.buffers.len() - call.code.variables.len();

@@ -70,6 +70,14 @@ pub fn code<'a>(bytes: &'a [u8], symbol: &str) -> Option<&'a [u8]> {
     File::open(bytes).ok()?.sections.get(format!(".text.{symbol}").as_bytes()).map(|(_, contents)| *contents)
 }
 
+/// Whether the loader writes an address into any of its `__device__` or `__constant__` variables.
+pub fn stores_addresses(bytes: &[u8]) -> bool {
+    let has_variables = |name: &[u8]| name.ends_with(b".nv.global.init") || name.ends_with(b".nv.constant3");
+    let relocates =
+        |(name, (size, _)): (&&[u8], &(u64, _))| name.starts_with(b".rel") && has_variables(name) && *size > 0;
+    File::open(bytes).is_ok_and(|file| file.sections.iter().any(relocates))
+}
+
 /// Whether it was built with `-rdc`, as input for the linker.
 pub fn is_relocatable(bytes: &[u8]) -> bool {
     const ET_REL: usize = 1;

@@ -55,7 +55,7 @@ pub(crate) struct Elements {
 
 impl DataType {
     /// One with no parts. Unless `kind` fits its size, as for a `long double`, it takes only a packed String.
-    pub(super) fn plain(name: String, size: usize, kind: Option<(ParameterKind, usize)>) -> Self {
+    pub(crate) fn plain(name: String, size: usize, kind: Option<(ParameterKind, usize)>) -> Self {
         let kind = kind.filter(|(_, expected)| *expected == size).map_or(ParameterKind::Struct, |(kind, _)| kind);
         let is_pointer = matches!(kind, ParameterKind::Pointer(_) | ParameterKind::VectorPointer(_));
         let pointers = Vec::from_iter(is_pointer.then_some(0));
@@ -66,7 +66,7 @@ impl DataType {
         Self { objection: Some(objection), ..Self::plain(name, size, None) }
     }
 
-    pub(super) fn array(ty: Arc<Self>, length: usize) -> Self {
+    pub(crate) fn array(ty: Arc<Self>, length: usize) -> Self {
         let (base, inner) = ty.name.split_at(ty.name.trim_end_matches(|it| "[0123456789]".contains(it)).len());
         let (digits, inner) = inner.split_at(inner.find('[').unwrap_or(inner.len()));
         let array = Self::plain(format!("{base}{digits}[{length}]{inner}"), ty.size * length, None);
@@ -76,7 +76,7 @@ impl DataType {
     }
 
     /// A struct, a class or a union.
-    pub(super) fn record(name: String, size: usize, all: Vec<Field>) -> Self {
+    pub(crate) fn record(name: String, size: usize, all: Vec<Field>) -> Self {
         let mut pointers: Vec<_> =
             all.iter().flat_map(|field| field.ty.pointers.iter().map(|offset| field.offset + offset)).collect();
         pointers.sort_unstable();

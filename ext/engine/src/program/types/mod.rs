@@ -19,7 +19,7 @@ use super::{Build, Destination, Input, Kernel, Program};
 use crate::{Error, Result};
 
 /// One for each parameter of a kernel, but `None` for one that is not a struct.
-type ParameterTypes = Vec<Option<Arc<DataType>>>;
+pub(crate) type ParameterTypes = Vec<Option<Arc<DataType>>>;
 
 #[derive(Default)]
 pub(super) struct Types {
@@ -45,6 +45,9 @@ impl Kernel {
         if let Some(vector) = DataType::built_in(&self.signature().parameters[index]) {
             return Ok(vector);
         }
+        if let Some(Some(found)) = self.known_types().get(index) {
+            return Ok(found);
+        }
         if self.program.source().is_none() {
             bail!(
                 Type,
@@ -52,17 +55,31 @@ impl Kernel {
                  struct's fields lie"
             );
         }
-        let Some(kernels) = self.program.0.types.parameters.get() else {
+        if self.program.0.types.parameters.get().is_none() {
             bail!(InvalidOperation, "another thread changed the kernel of this node meanwhile");
-        };
-        match kernels[self.index].get(index) {
-            Some(Some(found)) => Ok(found),
-            _ => bail!(Type, "must be a packed String: a debug build of {name} has no struct of that size here"),
         }
+        bail!(Type, "must be a packed String: a debug build of {name} has no struct of that size here")
+    }
+
+    /// Empty until its program's types have been loaded.
+    pub(crate) fn known_types(&self) -> &[Option<Arc<DataType>>] {
+        self.program.0.types.parameters.get().map_or(&[], |kernels| &kernels[self.index])
     }
 }
 
 impl Program {
+    /// Takes the types that were saved for each of its kernels.
+    pub(super) fn adopt_types(&self, kernels: Vec<ParameterTypes>) -> Result<()> {
+        for (types, (signature, _)) in kernels.iter().zip(&self.0.kernels) {
+            let size = |index: usize| signature.parameters.get(index).map(|parameter| parameter.size);
+            if types.iter().enumerate().any(|(index, ty)| ty.as_ref().is_some_and(|ty| Some(ty.size) != size(index))) {
+                bail!(Argument, "the structs of {} have other sizes in the code for this card", signature.name);
+            }
+        }
+        self.0.types.parameters.get_or_init(|| kernels);
+        Ok(())
+    }
+
     /// Reads the structs of all its kernels from the debugging information of a second build, once.
     pub(crate) fn load_types(&self) -> Result<()> {
         let _compiling = self.0.types.compiling.lock();
