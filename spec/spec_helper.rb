@@ -23,6 +23,7 @@ RSpec.configure do |config|
   config.before(:each, :ffi) { skip "needs the ffi gem" unless Helpers.ffi? }
   config.before(:each, :async) { skip "needs the async gem" unless Helpers.async? }
   config.after(:suite) { FileUtils.rm_rf(cache) }
+  # Examples tagged :alone need the card to themselves: beside other work on it, run with `--tag "~alone"`.
   config.filter_run_excluding :install
   config.around { |example| Timeout.timeout(example.metadata[:install] ? 900 : 120) { example.run } }
 end

@@ -153,7 +153,7 @@ RSpec.describe CudaGraph::Cache, "for serving" do
     expect([count(cache, :a), cache.with(:a) { |executable| executable.optimized_graph.fusions.length }]).to eq([2, 1])
   end
 
-  it "holds the largest key's scratch once for each copy with share_scratch:, until it is destroyed" do
+  it "holds the largest key's scratch once for each copy with share_scratch:, until it is destroyed", :alone do
     cache = described_class.new(copies: 2, share_scratch: true) do |stream, size|
       stream.scratch(size << 20, dtype: :uint8) { |scratch| stream.memset(scratch.slice(0, 1)) }
     end

@@ -29,7 +29,7 @@ RSpec.describe CudaGraph::ScratchPool do
     before - free_memory
   end
 
-  it "grows to its largest user, and leaves the earlier ones as they were" do
+  it "grows to its largest user, and leaves the earlier ones as they were", :alone do
     users = []
     first = nil
     taken = memory_taken do
@@ -60,7 +60,7 @@ RSpec.describe CudaGraph::ScratchPool do
     expect([x[0], out.to_binary.count("\x07")]).to eq([111, out.length])
   end
 
-  it "frees its memory with the last of itself and its users" do
+  it "frees its memory with the last of itself and its users", :alone do
     executable = nil
     expect(memory_taken { (executable = user(64, 4)) && pool.destroy! }).to be > mebibytes(56)
     expect(memory_taken { executable.launch.destroy! }).to be < -mebibytes(56)
@@ -68,7 +68,7 @@ RSpec.describe CudaGraph::ScratchPool do
     expect { user(1, 1) }.to raise_error(CudaGraph::InvalidOperationError, "ScratchPool already destroyed")
   end
 
-  it "holds the workspaces of gemms" do
+  it "holds the workspaces of gemms", :alone do
     a = floats(2, 3, 4, 5)
     products = Array.new(4) { floats(0, 0, 0, 0) }
     graphs = products.map { |c| capture { |stream| stream.gemm(a, a, c, m: 2, n: 2, k: 2) } }

@@ -1,7 +1,7 @@
 # frozen_string_literal: true
 
 RSpec.describe "What the gem lets go of", :subprocess do
-  it "frees a long chain of wrappers without recursing, on a thread's small stack" do
+  it "frees a long chain of wrappers without recursing, on a thread's small stack", :alone do
     expect(value_from(<<~RUBY)).to eq([[7], true])
       free = -> { Device.current.synchronize.free_memory }
       elsewhere do
