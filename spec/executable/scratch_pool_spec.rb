@@ -126,7 +126,7 @@ RSpec.describe CudaGraph::ScratchPool do
       expect(race(first) { second.launch(stream: streams[1]) }).to eq(12)
     end
 
-    it "after an update that needs more memory, and after one from no scratch" do
+    it "after an update that needs more memory, and after one from no scratch", :alone do
       first = user(1, 9)
       second = capture { |stream| append(stream, x, 9) }.instantiate(scratch: pool)
       taken = memory_taken do
