@@ -61,7 +61,7 @@ RSpec.describe "A field of a struct" do
     expect([executable.run && to.to_a, graph[:job].args.first[:factor]]).to eq([[4, 7], factor])
   end
 
-  it "is laid out and read back with a collection at every allocation" do
+  it "is laid out and read back with a collection at every allocation", :unwrapped do
     fields = job(to, from)
     graph = capture { |s| combine(s, to, from) }
     read = begin
