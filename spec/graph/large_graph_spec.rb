@@ -60,7 +60,7 @@ RSpec.describe "A large graph", :subprocess do
     RUBY
   end
 
-  it "runs 25,000 stages of four branches, each of which writes what a far earlier one wrote" do
+  it "runs 25,000 stages of four branches, each of which writes what a far earlier one wrote", :alone do
     expect(value_from(<<~RUBY)).to eq(2 => 50_000)
       graph, last, cells = Graph.new, nil, Buffer.new(50_000, dtype: :int32)
       [1, 2].product((0...cells.length).each_slice(4).to_a) do |value, stage|
