@@ -10,9 +10,15 @@ module Bench
     POSITIONS = 512
     HEAD_SIZE = 32
     EPSILON = 1e-12
+    TOLERANCE = 1e-5
 
     # The PinnedBuffer that a run leaves the embedding in.
     attr_reader :output
+
+    # How many of the elements are right in every pair of an embedding and what it should be.
+    def self.count_right(pairs)
+      pairs.map { |ours, theirs| ours.zip(theirs).map { |a, b| (a - b).abs <= TOLERANCE } }.transpose.count(&:all?)
+    end
 
     def initialize(layers:, hidden:, tokens:)
       @layers = layers

@@ -8,8 +8,6 @@ module Bench
   class SentenceEncoding
     include Timing
 
-    TOLERANCE = 1e-5
-
     attr_reader :graph
 
     # @param options for Graph#instantiate
@@ -17,7 +15,7 @@ module Bench
       @calls = request.calls
       @encoder = Encoder.new(layers: request.nodes, hidden: request.elements, tokens: request.buffers)
       @expected = @encoder.output.to_a
-      raise "the embedding's length is not 1" unless (@expected.sum { |value| value**2 } - 1).abs <= TOLERANCE
+      raise "the embedding's length is not 1" unless (@expected.sum { |value| value**2 } - 1).abs <= Encoder::TOLERANCE
 
       @stream = CudaGraph::Stream.new
       @graph = CudaGraph::Graph.capture { |stream| @encoder.encode(stream) }
@@ -32,7 +30,7 @@ module Bench
           @stream.synchronize
         end
       end
-      [nanoseconds, @encoder.output.to_a.zip(@expected).count { |ours, theirs| (ours - theirs).abs <= TOLERANCE }]
+      [nanoseconds, Encoder.count_right([[@encoder.output.to_a, @expected]])]
     end
   end
 end

@@ -5,13 +5,6 @@ require_relative "../encoder"
 module Bench
   # The encoder as a service has it: in a warm Cache by the number of tokens, with activations in scratch.
   class CachedEncoder
-    TOLERANCE = 1e-5
-
-    # How many of the elements are right in every pair of an embedding and what it should be.
-    def self.count_right(pairs)
-      pairs.map { |ours, theirs| ours.zip(theirs).map { |a, b| (a - b).abs <= TOLERANCE } }.transpose.count(&:all?)
-    end
-
     # @param options for Cache.new
     def initialize(encoder, lengths, **options)
       @cache = CudaGraph::Cache.new(**options) do |stream, tokens|

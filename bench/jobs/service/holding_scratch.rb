@@ -34,7 +34,7 @@ module Bench
 
     def fill
       service = CachedEncoder.new(@encoder, @lengths, optimize: true, share_scratch: @share_scratch)
-      [service, CachedEncoder.count_right(@expected.map { |ids, embedding| [service.embed(ids), embedding] })]
+      [service, Encoder.count_right(@expected.map { |ids, embedding| [service.embed(ids), embedding] })]
     end
 
     def free_memory

@@ -23,7 +23,7 @@ module Bench
       nanoseconds = timed do
         answers = @scripts.map { |script| Thread.new { script.map { |ids| @service.embed(ids) } } }.flat_map(&:value)
       end
-      [nanoseconds, CachedEncoder.count_right(answers.zip(@expected.values_at(*@scripts.flatten(1))))]
+      [nanoseconds, Encoder.count_right(answers.zip(@expected.values_at(*@scripts.flatten(1))))]
     end
   end
 end
