@@ -4,8 +4,6 @@ module CudaGraph
   class Cache
     # One capture of a key: its executable, the value of the block that captured it, and any stream of its own.
     class Copy
-      attr_reader :executable
-
       def initialize(executable, state, own_stream:)
         @executable = executable
         @state = state
