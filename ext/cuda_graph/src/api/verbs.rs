@@ -35,6 +35,7 @@ pub enum Sink {
 }
 
 impl Parameter for Sink {
+    #[inline]
     fn from_ruby(sink: Value) -> Result<Self> {
         Ok(match (Object::find(sink), RArray::from_value(sink)) {
             (Some(cursor), _) => Self::Cursor(cursor),
@@ -46,6 +47,7 @@ impl Parameter for Sink {
 
 impl Sink {
     /// What `StreamState#sink` gives. It asks Ruby only where the Fiber's scopes could matter.
+    #[inline]
     pub fn of_stream(ruby: &Ruby, stream: Value) -> Result<Self> {
         let object = Object::<StreamData>::from_ruby(stream)?;
         match object.cursor.get() {

@@ -13,16 +13,23 @@ use super::{each, from_number, name};
 use crate::error::{Failure, Result, class_name};
 use crate::gc::{InUse, NoGc, ToRuby};
 
-/// `None` for a Hash, an Array or a Complex, which cannot be borrowed. `kernel` and `index` are only for messages.
-pub fn borrow_argument<'a>(
+/// False if there is a Hash, an Array or a Complex, which cannot be borrowed. `kernel` is only for messages.
+pub fn borrow_arguments<'a>(
     no_gc: &'a NoGc,
-    value: Value,
+    args: &[Value],
     kernel: &Kernel,
-    index: usize,
-) -> Result<Option<LeafRef<'a>>> {
-    try_leaf(no_gc, value).map_err(|error| about_argument(error, Some(kernel), index))
+    borrowed: &mut SmallVec<[LeafRef<'a>; 8]>,
+) -> Result<bool> {
+    for (index, arg) in args.iter().enumerate() {
+        match try_leaf(no_gc, *arg).map_err(|error| about_argument(error, Some(kernel), index))? {
+            Some(leaf) => borrowed.push(leaf),
+            None => return Ok(false),
+        }
+    }
+    Ok(true)
 }
 
+#[inline]
 pub(super) fn try_leaf(no_gc: &NoGc, value: Value) -> Result<Option<LeafRef<'_>>> {
     Ok(Some(if let Some(buffer) = no_gc.borrow::<Buffer>(value)? {
         LeafRef::Buffer(buffer)
@@ -45,31 +52,32 @@ pub(super) fn try_leaf(no_gc: &NoGc, value: Value) -> Result<Option<LeafRef<'_>>
 }
 
 /// Copies the arguments of a launch.
-pub fn copy_arguments(args: &[Value], kernel: &Kernel) -> Result<Arguments> {
+pub fn copy_arguments(args: &[Value], kernel: &Kernel, copies: &mut Arguments) -> Result<()> {
     let mut reader = AggregateReader::default();
-    args.iter().enumerate().map(|(index, arg)| copy_argument(&mut reader, *arg, Some(kernel), index)).collect()
+    args.iter().try_for_each(|arg| copy_argument(&mut reader, *arg, Some(kernel), copies))
 }
 
 /// The value of `args:`.
 pub fn arguments(args: Value) -> Result<Arguments> {
     let Some(args) = RArray::from_value(args) else { bail!(Type, "args: must be an Array, not {}", class_name(args)) };
-    let mut reader = AggregateReader::default();
-    each(args, |index, arg| copy_argument(&mut reader, arg, None, index))
+    let (mut reader, mut copies) = (AggregateReader::default(), Arguments::new());
+    each::<_, ()>(args, |_, arg| copy_argument(&mut reader, arg, None, &mut copies)).map(|()| copies)
 }
 
 fn copy_argument(
     reader: &mut AggregateReader,
     value: Value,
     kernel: Option<&Kernel>,
-    index: usize,
-) -> Result<Argument> {
+    copies: &mut Arguments,
+) -> Result<()> {
+    let index = copies.len();
+    let about = |error| about_argument(error, kernel, index);
     // SAFETY: the leaf is copied as soon as it is borrowed.
-    let leaf = try_leaf(&unsafe { NoGc::begin() }, value).map(|leaf| leaf.map(Leaf::from));
-    let argument = leaf.and_then(|leaf| match leaf {
-        Some(leaf) => Ok(Argument::Leaf(leaf)),
-        None => Ok(Argument::Aggregate(reader.read(value)?.into())),
-    });
-    argument.map_err(|error| about_argument(error, kernel, index))
+    match try_leaf(&unsafe { NoGc::begin() }, value).map_err(about)? {
+        Some(leaf) => copies.push(Argument::Leaf(leaf.into())),
+        None => copies.push(Argument::Aggregate(reader.read(value).map_err(about)?.into())),
+    }
+    Ok(())
 }
 
 #[cold]

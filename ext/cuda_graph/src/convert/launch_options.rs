@@ -36,20 +36,18 @@ impl GivenOptions {
         Self { options: LaunchOptions::KEYWORDS.map(value), label: nil }
     }
 
-    /// Splits the keywords off the arguments of the native method that Ruby has called.
-    pub fn split<'a>(ruby: &Ruby, args: &'a [Value]) -> Result<(&'a [Value], Self)> {
-        let nil = ruby.qnil().as_value();
-        let mut given = Self { options: [nil; COUNT], label: nil };
+    /// Takes the keywords from the arguments of the native method that Ruby has called, and returns the others.
+    pub fn split_off<'a>(&mut self, args: &'a [Value]) -> Result<&'a [Value]> {
         // SAFETY: the GVL is held.
         let has_keywords = unsafe { rb_sys::rb_keyword_given_p() } != 0;
         let (Some(keywords), [args @ .., _]) =
             (args.last().filter(|_| has_keywords).and_then(|it| RHash::from_value(*it)), args)
         else {
-            return Ok((args, given));
+            return Ok(args);
         };
         // Asking for the few that are usual is quicker than walking the Hash.
         let (symbols, mut unread) = (SYMBOLS.get().expect("they are interned at load"), keywords.len());
-        for (symbol, place) in symbols.iter().zip(given.options.iter_mut().chain([&mut given.label])) {
+        for (symbol, place) in symbols.iter().zip(self.options.iter_mut().chain([&mut self.label])) {
             if unread == 0 {
                 break;
             }
@@ -60,7 +58,7 @@ impl GivenOptions {
         if unread > 0 {
             refuse_unknown(keywords, symbols)?;
         }
-        Ok((args, given))
+        Ok(args)
     }
 
     /// The identities of the values.

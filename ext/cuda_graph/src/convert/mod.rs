@@ -9,7 +9,7 @@ mod numbers;
 mod settings;
 mod text;
 
-pub use arguments::{borrow_argument, copy_arguments, params};
+pub use arguments::{borrow_arguments, copy_arguments, params};
 pub use collections::{array, each, each_pair};
 pub use launch_options::{GivenOptions, intern_launch_keywords};
 use magnus::Value;

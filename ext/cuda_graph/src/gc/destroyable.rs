@@ -111,6 +111,7 @@ impl<T: Wrapped> InUse<T> {
         Object::find(value).map(Self::of).transpose()
     }
 
+    #[inline]
     pub fn expect(value: Value, what: &str) -> Result<Self> {
         Self::of(Object::expect(value, what)?)
     }

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use smallvec::smallvec;
 
 use super::reachability::{Order, Search};
 use super::{Graph, Location, NewNode, NodeId, NodeIds, NodeMeta, NodeRef, Savepoint};
@@ -52,11 +51,11 @@ impl Position {
         self.unmerged += nodes.len();
     }
 
-    fn merged_frontier(&mut self, graph: &Graph) -> NodeIds {
+    fn merged_frontier(&mut self, graph: &Graph) -> &[NodeId] {
         if self.unmerged > 0 {
             self.merge(graph);
         }
-        NodeIds::from_slice(&self.frontier)
+        &self.frontier
     }
 
     fn merge(&mut self, graph: &Graph) {
@@ -88,7 +87,8 @@ impl Cursor {
         let mut open = self.capture.0.lock();
         let (graph, position) = self.enter(&mut open)?;
         let id = graph.record(new, meta, position.merged_frontier(graph))?;
-        position.frontier = smallvec![id];
+        position.frontier.clear();
+        position.frontier.push(id);
         Ok(id)
     }
 
@@ -105,7 +105,7 @@ impl Cursor {
     pub fn checkpoint(&self) -> Result<Checkpoint> {
         self.with_position(|graph, position| Checkpoint {
             capture: self.capture.clone(),
-            frontier: position.merged_frontier(graph),
+            frontier: position.merged_frontier(graph).into(),
         })
     }
 

@@ -99,9 +99,9 @@ impl Dag {
     }
 
     /// `dependencies` must be distinct nodes of this graph.
-    pub(super) fn push(&mut self, operation: Operation, meta: NodeMeta, dependencies: NodeIds) -> NodeId {
+    pub(super) fn push(&mut self, operation: Operation, meta: NodeMeta, dependencies: &[NodeId]) -> NodeId {
         let id = self.next_id();
-        for &dependency in &dependencies {
+        for &dependency in dependencies {
             self.node_mut(dependency).dependents.push(id);
         }
         if let Some(label) = &meta.label {
@@ -111,8 +111,9 @@ impl Dag {
             ranks.push(id);
         }
         self.public_node_count += operation.node_count();
-        let (dependencies, dependents) = (IdList::new(dependencies), IdList::default());
-        self.nodes.push(Node { operation, meta, dependencies, dependents });
+        self.nodes.push(Node { operation, meta, dependencies: IdList::default(), dependents: IdList::default() });
+        let own = &mut self.node_mut(id).dependencies;
+        dependencies.iter().for_each(|dependency| own.push(*dependency));
         id
     }
 

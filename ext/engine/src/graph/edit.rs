@@ -53,7 +53,7 @@ impl Graph {
         let operation = self.admit(new)?;
         self.edit(|dag| {
             let dependencies = self.resolve_all(dag, after)?;
-            self.push(dag, operation, meta, dependencies)
+            self.push(dag, operation, meta, &dependencies)
         })
     }
 
@@ -196,7 +196,7 @@ impl Graph {
         dag: &mut Dag,
         operation: Operation,
         mut meta: NodeMeta,
-        dependencies: NodeIds,
+        dependencies: &[NodeId],
     ) -> Result<NodeId> {
         if dag.next_id() == NodeId::MAX {
             bail!(InvalidOperation, "this graph has used all {} node ids, which are never reused", NodeId::MAX);

@@ -18,11 +18,6 @@ pub struct IdList {
 }
 
 impl IdList {
-    /// The ids must be distinct.
-    pub(super) fn new(slots: NodeIds) -> Self {
-        Self { slots, index: None }
-    }
-
     pub(crate) fn len(&self) -> usize {
         self.index.as_ref().map_or(self.slots.len(), |index| index.len())
     }
@@ -60,7 +55,7 @@ impl IdList {
         let Some(slot) = index.remove(&id) else { return };
         self.slots[slot] = HOLE;
         if 2 * index.len() < self.slots.len() {
-            *self = Self::new(self.iter().copied().collect());
+            *self = Self { slots: self.iter().copied().collect(), index: None };
         }
     }
 }

@@ -23,7 +23,7 @@ impl Graph {
         Ok((Savepoint { first, family: self.0.family.lock().clone() }, frontier))
     }
 
-    pub(super) fn record(&self, new: NewNode, meta: NodeMeta, dependencies: NodeIds) -> Result<NodeId> {
+    pub(super) fn record(&self, new: NewNode, meta: NodeMeta, dependencies: &[NodeId]) -> Result<NodeId> {
         let operation = self.admit(new)?;
         let mut state = self.0.state.lock();
         Self::check_no_open_body(&state)?;

@@ -123,6 +123,7 @@ impl Shape {
 }
 
 impl From<LeafRef<'_>> for Leaf {
+    #[inline]
     fn from(leaf: LeafRef) -> Self {
         match leaf {
             LeafRef::Null => Self::Null,

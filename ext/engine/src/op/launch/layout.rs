@@ -40,26 +40,34 @@ pub(super) struct Slot<'a> {
 
 impl Layout {
     pub fn new(kernel: &Kernel, args: &[Argument]) -> Result<Self> {
-        Self::build(kernel, args, |layout, arg, slot| match arg {
+        let mut layout = Self::default();
+        layout.fill(kernel, args).map(|()| layout)
+    }
+
+    /// It must be empty.
+    pub fn fill(&mut self, kernel: &Kernel, args: &[Argument]) -> Result<()> {
+        self.fill_by(kernel, args, |layout, arg, slot| match arg {
             Argument::Leaf(leaf) => layout.add(leaf.borrowed(), slot),
             Argument::Aggregate(aggregate) => layout.add_aggregate(aggregate, slot),
         })
     }
 
-    pub fn of_leaves(kernel: &Kernel, args: &[LeafRef]) -> Result<Self> {
-        Self::build(kernel, args, |layout, leaf, slot| layout.add(*leaf, slot))
+    pub fn fill_with_leaves(&mut self, kernel: &Kernel, args: &[LeafRef]) -> Result<()> {
+        self.fill_by(kernel, args, |layout, leaf, slot| layout.add(*leaf, slot))
     }
 
-    fn build<A>(kernel: &Kernel, args: &[A], add: impl Fn(&mut Self, &A, &Slot) -> Result<()>) -> Result<Self> {
+    fn fill_by<A>(
+        &mut self,
+        kernel: &Kernel,
+        args: &[A],
+        add: impl Fn(&mut Self, &A, &Slot) -> Result<()>,
+    ) -> Result<()> {
         let signature = kernel.signature();
         if args.len() != signature.parameters.len() {
             return Err(wrong_count(kernel, args.len()));
         }
-        let mut layout = Self { bytes: SmallVec::from_elem(0, signature.parameter_bytes), ..Self::default() };
-        for (index, arg) in args.iter().enumerate() {
-            add(&mut layout, arg, &Slot::of_parameter(kernel, index))?;
-        }
-        Ok(layout)
+        self.bytes = SmallVec::from_elem(0, signature.parameter_bytes);
+        args.iter().enumerate().try_for_each(|(index, arg)| add(self, arg, &Slot::of_parameter(kernel, index)))
     }
 
     pub fn add(&mut self, leaf: LeafRef, slot: &Slot) -> Result<()> {

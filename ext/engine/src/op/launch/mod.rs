@@ -17,7 +17,7 @@ use layout::{Layout, Slot, put};
 pub use options::{ConfiguredKernel, LaunchOptions};
 pub use places::Slice;
 pub use scheduling::Scheduling;
-use triomphe::Arc;
+use triomphe::{Arc, UniqueArc};
 
 use super::{Apart, Call};
 use super::{Barrier, Buffers, Condition, Effects, Keyword, Kind, Op, Scalars, Setting, Settings, Type, Work};
@@ -51,7 +51,8 @@ pub struct LaunchRef<'a> {
 
 impl<'a> LaunchRef<'a> {
     pub fn new(configured: Arc<ConfiguredKernel>, args: &'a [LeafRef<'a>]) -> Result<Self> {
-        Ok(Self { layout: Layout::of_leaves(&configured.kernel, args)?, configured, args })
+        let mut launch = Self { configured, args, layout: Layout::default() };
+        launch.layout.fill_with_leaves(&launch.configured.kernel, args).map(|()| launch)
     }
 
     /// The parameters, unless it takes scratch memory or a Condition.
@@ -65,8 +66,8 @@ impl<'a> LaunchRef<'a> {
     }
 
     pub fn into_work(self) -> Work {
-        let (Self { configured, args: leaves, layout }, mut args) = (self, Arguments::new());
-        leaves.iter().for_each(|leaf| args.push(Argument::Leaf((*leaf).into())));
+        let Self { configured, args, layout } = self;
+        let args = args.iter().map(|leaf| Argument::Leaf((*leaf).into())).collect();
         Work::Launch(Arc::new(Launch { configured, args, layout }))
     }
 }
@@ -74,10 +75,19 @@ impl<'a> LaunchRef<'a> {
 impl Launch {
     pub(crate) const KIND: &Kind = &KIND;
 
+    /// `add_arguments` writes them where they will stay, since moving a launch takes a measurable part of a capture.
     /// The first Hash for a program's struct runs the compiler.
-    pub fn build<C: Caller>(caller: &C, configured: Arc<ConfiguredKernel>, args: Arguments) -> Result<Work, C::Error> {
-        aggregate::load_types(caller, &configured.kernel, &args)?;
-        Ok(Self::lay_out(configured, args)?)
+    pub fn build<C: Caller>(
+        caller: &C,
+        configured: Arc<ConfiguredKernel>,
+        add_arguments: impl FnOnce(&Kernel, &mut Arguments) -> Result<(), C::Error>,
+    ) -> Result<Arc<Self>, C::Error> {
+        let mut launch = UniqueArc::new(Self { configured, args: Arguments::new(), layout: Layout::default() });
+        let Self { configured, args, layout } = &mut *launch;
+        add_arguments(&configured.kernel, args)?;
+        aggregate::load_types(caller, &configured.kernel, args)?;
+        layout.fill(&configured.kernel, args)?;
+        Ok(launch.shareable())
     }
 
     /// From a value for each keyword. The types of its structs must be known.
