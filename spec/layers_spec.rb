@@ -14,7 +14,7 @@ RSpec.describe "The folders of the extension" do
 
   {
     "cuda_graph" => %w[gc thread convert api],
-    "engine" => %w[host memory program op graph plan analysis passes queue executable archive]
+    "engine" => %w[host communicator memory program op graph plan analysis passes queue executable archive]
   }.each do |crate, folders|
     it "import only those before them in ext/#{crate}" do
       root = "#{Helpers::ROOT}/ext/#{crate}/src"

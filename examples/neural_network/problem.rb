@@ -10,5 +10,10 @@ module NeuralNetwork
       inputs = table.call(samples, 2)
       new(inputs, inputs.map { |x, y| Math.sin(2 * x) * y }, table.call(hidden, 3), table.call(1, hidden + 1))
     end
+
+    # The same network, with every `size`th sample from sample `rank` on.
+    def shard(rank, size)
+      self.class.new(inputs[(rank..).step(size)], targets[(rank..).step(size)], hidden_layer, output_layer)
+    end
   end
 end

@@ -5,7 +5,7 @@ require "cuda_graph"
 module NeuralNetwork
   # Trains on the device. A step is one launch of one graph.
   class Trainer
-    KERNELS = %i[forward subtract backward descend mean_square].freeze
+    KERNELS = %i[forward subtract backward descend sum_gradient apply_gradient mean_square].freeze
 
     # @param options for Graph#instantiate
     def initialize(problem, **options)

@@ -17,6 +17,7 @@ module CudaGraph
         setup             fetch NVRTC and CUDA's headers, unless ones that suit the cards are installed
           --arch sm_XY      for this card instead of those here; give several with commas
           --cublas          and cuBLAS, which gemm needs on a GPU
+          --nccl            and NCCL, which a Communicator needs on a GPU
           --nvcc            and nvcc, which compiles whole programs
           --curand          and cuRAND, for curand_kernel.h
         check FILE...     compile or read each .cu, .ptx, .cubin or .fatbin, and judge it for a card, with no GPU

@@ -66,6 +66,9 @@ module CudaGraph
   # On the simulator, two nodes with no path between them touched the same bytes, and one wrote.
   class HazardError < Error; end
 
+  # A rank did not come in time or has died, or on the simulator the ranks disagree. The {Communicator} is then lost.
+  class CommunicatorError < Error; end
+
   # Device or page-locked memory ran out, even after a garbage collection.
   class MemoryError < Error; end
 

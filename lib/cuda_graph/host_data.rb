@@ -19,9 +19,11 @@ module CudaGraph
         from.is_a?(Buffer) ? from : coerce(from, (to.dtype if to.is_a?(Buffer)))
       end
 
-      # For the keywords of an update.
+      # For the keywords of an update. In an exchange, `from:` is a rank or nil.
       def changes(changes)
-        changes.key?(:from) ? changes.merge(from: copy_source(changes[:from], changes[:to])) : changes
+        return changes if changes[:from] in Integer | nil
+
+        changes.merge(from: copy_source(changes[:from], changes[:to]))
       end
 
       private

@@ -34,7 +34,7 @@ module CudaGraph
     # @return [Array<Node>]
     def dependents = Native.node_dependents(self)
 
-    # @return [Buffer, nil] what a memset sets, or the scratch of an alloc or a free
+    # @return [Buffer, nil] that of a memset, an all_reduce or a broadcast, or the scratch of an alloc or a free
     def buffer = setting(:buffer)
 
     # @return [Integer, nil] of a copy, memset, alloc or free

@@ -38,7 +38,7 @@ RSpec.describe CudaGraph::Device do
       here = Buffer.new(1, dtype: :int32)
       [-> { add.launch(here, 1, threads: 1) }, -> { Stream.default.memset(x) }, -> { graph.add_memset(here) },
        -> { executable.launch(stream: Stream.new) }, -> { executable.rebind(x => here) },
-       -> { Stream.new(device: 1).memcpy(from: here, to: x) }].each do |mixing|
+       -> { Stream.new(device: 1).memcpy(from: here, to: Buffer.new(1, dtype: :int32)) }].each do |mixing|
         mixing.call
       rescue ArgumentError => e
         puts e.message[/cannot mix devices/]

@@ -19,6 +19,18 @@ RSpec.describe "examples/neural_network.rb" do
     expect(Float(outcome.field("largest difference"))).to be < 1e-4
   end
 
+  it "reaches the single card's weights with ranks that share the samples unevenly", :nccl do
+    outcome = run_script("examples/neural_network.rb", "--ranks", "3")
+
+    expect(outcome).to have_attributes(status: 0, err: "")
+    expect(Float(outcome.field("largest difference of 3 ranks from one card"))).to be < 1e-5
+  end
+
+  it "refuses a number of ranks that would leave one without samples" do
+    expect(%w[0 65 two].map { run_script("examples/neural_network.rb", "--ranks", _1) })
+      .to all(have_attributes(status: 1, err: /\AUsage: .* from 1 to 64\n\z/))
+  end
+
   it "gives each queued step its own rate" do
     reference = NeuralNetwork::Reference.new(problem)
     [0.1, 0.01, 0.2].each { |rate| [trainer, reference].each { |network| network.step(rate) } }

@@ -40,6 +40,15 @@ RSpec.describe "Finding NVIDIA's libraries" do
     file(path, script).tap { |nvcc| File.chmod(0o755, nvcc) }
   end
 
+  def install_nccl(path, version)
+    names = %w[GetErrorString GetLastError GetUniqueId CommInitRankConfig CommGetAsyncError CommAbort CommDestroy
+               GroupStart GroupEnd AllReduce Broadcast AllGather ReduceScatter Send Recv]
+    file(path, self.class.library(<<~C))
+      int ncclGetVersion(int* version) { *version = #{version}; return 0; }
+      #{names.map { |name| "int nccl#{name}() { return 1; }" }.join}
+    C
+  end
+
   def needs_no_nvcc = File.exist?("/usr/local/cuda/bin/nvcc") && skip("this machine has nvcc where the gem looks")
 
   def on_loader_path(*names) = { "LD_LIBRARY_PATH" => names.map { |name| "#{folder}/#{name}" }.join(":") }
@@ -266,7 +275,7 @@ RSpec.describe "Finding NVIDIA's libraries" do
         target, wheel = ARGV.drop_while { |argument| argument != "--target" }.drop(1)
         exit unless target
         abort "Could not find an activated virtualenv (required)." if ENV["PIP_REQUIRE_VIRTUALENV"] == "true"
-        FileUtils.cp_r("#{folder}/wheels/\#{wheel[/(nvrtc|cublas|curand|nvcc)(-cu12)?/]}/nvidia", target)
+        FileUtils.cp_r("#{folder}/wheels/\#{wheel[/(nvrtc|cublas|curand|nvcc|nccl)(-cu12)?/]}/nvidia", target)
         exit #{status}
       RUBY
     end
@@ -288,6 +297,18 @@ RSpec.describe "Finding NVIDIA's libraries" do
       expect(setup).to have_attributes(out: /\AInstalling nvidia-cuda-nvrtc[^\n]*\n\z/, status: be_success)
       expect(setup("--cublas").out).to match(/\ANVRTC is already installed.\nInstalling nvidia-cublas/)
       expect(setup("--cublas").out).to eq("NVRTC is already installed.\ncuBLAS is already installed.\n")
+    end
+
+    it "installs NCCL once, in place of one that is too old, and doctor shows it" do
+      pip
+      env = { "CUDA_HOME" => "#{folder}/toolkit" }
+      install_nccl("toolkit/lib/libnccl.so.2", 22_105)
+      install_nccl("wheels/nccl/nvidia/nccl/lib/libnccl.so.2", 22_809)
+      skip "this machine has NCCL where the gem looks" unless doctor(env).match?(/^NCCL +not found.*setup --nccl/)
+
+      expect(Array.new(2) { setup("--nccl", env:).out })
+        .to match([/\nInstalling nvidia-nccl-cu13/, /\nNCCL is already installed.\n\z/])
+      expect(doctor(env)).to match(%r{^NCCL +2\.28\.9, .*/cuda_graph/nvidia/nccl/lib/libnccl\.so\.2$})
     end
 
     it "installs nvcc and cuRAND, each once, and says that nvcc needs g++" do

@@ -19,6 +19,7 @@ use crate::capture::{self, OwnedGraph};
 use crate::command::{Command, dependencies};
 use crate::context::Context;
 use crate::inspect::LaunchAttributes;
+use crate::nccl;
 use crate::queue::run_host_block;
 
 /// The driver nodes that a step's dependents wait for.
@@ -56,7 +57,7 @@ pub enum Lowered {
     Command(Handle, Discriminant<Command>),
     /// A host or event node.
     Node(Handle),
-    /// The child graph of a gemm or of foreign work.
+    /// The child graph of a gemm, a collective or foreign work, with its attributes if it can be replaced.
     Child(Handle, Option<Box<LaunchAttributes>>),
     /// The id of foreign work that allocates, which cannot be replaced.
     Allocating(u64),
@@ -172,6 +173,11 @@ impl DriverGraph {
         let (node, lowered) = match &step.action {
             Action::Work(Work::Gemm(gemm)) if step.is_active() => {
                 add_child(graph, &after, context.blas.capture(gemm)?.raw())?
+            }
+            // NCCL ties what it has prepared to the graph that it captured, so the node is never changed.
+            Action::Work(Work::Collective(collective)) if step.is_active() => {
+                let (node, _) = add_child(graph, &after, nccl::capture(collective)?.raw())?;
+                (node, Lowered::Child(node as Handle, None))
             }
             Action::Work(Work::Foreign(foreign)) if foreign.kinds().is_empty() => {
                 return Ok((gather(graph, after)?, Lowered::Fixed));

@@ -42,7 +42,7 @@ pub fn begin(stream: Handle, mode: CaptureMode) -> Result<()> {
 }
 
 /// The context must be current.
-pub fn end(stream: Handle) -> Result<OwnedGraph> {
+fn end(stream: Handle) -> Result<OwnedGraph> {
     let mut graph = null_mut();
     // SAFETY: live handles, and a pointer to a local.
     let status = unsafe { driver_status!(cuStreamEndCapture(stream as _, &mut graph)) };
@@ -56,6 +56,12 @@ pub fn end(stream: Handle) -> Result<OwnedGraph> {
         _ => return crate::status::check(status, "cuStreamEndCapture").map(|()| OwnedGraph(graph as Handle)),
     };
     bail!(Capture, "the work that another library queued in this capture is lost: {cause}")
+}
+
+/// What `queue` puts on `stream`, which is private to the caller. The context must be current.
+pub fn of_calls(stream: Handle, queue: impl FnOnce() -> Result<()>) -> Result<OwnedGraph> {
+    begin(stream, CaptureMode::Relaxed)?;
+    queue().and(end(stream))
 }
 
 impl Current {

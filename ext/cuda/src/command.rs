@@ -18,6 +18,7 @@ pub struct Builtins {
     copy_rows: Handle,
     set_condition: Handle,
     add_clock: Handle,
+    increment: Handle,
     sink: u64,
 }
 
@@ -42,6 +43,7 @@ impl Builtins {
             copy_rows: find("copy_rows")?,
             set_condition: find("set_condition")?,
             add_clock: find("add_clock")?,
+            increment: find("increment")?,
             sink: module::variable(module, "sink")?.0,
         })
     }
@@ -52,6 +54,11 @@ impl Builtins {
 
     pub fn add_clock(&self, total: &Buffer) -> Command {
         builtin(self.add_clock, 1, &[total.address()])
+    }
+
+    /// Adds 1 to `counter`, and stores `value` in `note`.
+    pub fn count(&self, counter: u64, note: u64, value: u64) -> Command {
+        builtin(self.increment, 1, &[counter, note, value])
     }
 
     /// Stands in for a disabled memset. The driver can disable one, but then does not keep the order around it.
@@ -69,10 +76,10 @@ impl Builtins {
     }
 
     fn copy(&self, copy: &Memcpy) -> Command {
-        let (to, from, direction) = (copy.to.span(), copy.from.span(), copy.direction());
-        if copy.to.is_contiguous() && copy.from.is_contiguous() && direction != Direction::HostToHost {
-            return Command::Copy(copy_params(to.address(), from.address(), to.bytesize(), direction));
+        if !copy.is_kernel() {
+            return Command::Copy(copy_params(copy));
         }
+        let (to, from) = (copy.to.span(), copy.from.span());
         let [to_pitch, from_pitch] = [&copy.to, &copy.from].map(pitch_bytes);
         let [count, unit, row_units] = units(&copy.to, from.address() | from_pitch);
         builtin(self.copy_rows, count, &[to.address(), from.address(), count, unit, row_units, to_pitch, from_pitch])
@@ -124,6 +131,7 @@ impl Command {
         unsafe {
             match self {
                 Self::Kernel(kernel) => kernel.call().enqueue(stream),
+                Self::Copy(copy) if copy.Height > 1 => driver!(cuMemcpy3DAsync_v2(copy, stream)),
                 Self::Copy(copy) => driver!(cuMemcpyAsync(copy.dstDevice, copy.srcDevice, copy.WidthInBytes, stream)),
                 Self::Fill(fill) => match fill.elementSize {
                     1 => driver!(cuMemsetD8Async(fill.dst, fill.value as u8, fill.width, stream)),
@@ -165,7 +173,11 @@ pub fn dependencies(nodes: &[CUgraphNode]) -> (*const CUgraphNode, usize) {
     (if nodes.is_empty() { null() } else { nodes.as_ptr() }, nodes.len())
 }
 
-fn copy_params(to: u64, from: u64, bytes: usize, direction: Direction) -> sys::CUDA_MEMCPY3D {
+fn copy_params(copy: &Memcpy) -> sys::CUDA_MEMCPY3D {
+    let (to, from, direction) = (copy.to.buffer.address(), copy.from.buffer.address(), copy.direction());
+    let rows = if copy.to.is_contiguous() && copy.from.is_contiguous() { 1 } else { copy.to.strides.rows };
+    let pitch = |view| if rows > 1 { pitch_bytes(view) as usize } else { 0 };
+    let height = if rows > 1 { rows } else { 0 };
     let memory = |is_host| if is_host { CUmemorytype::CU_MEMORYTYPE_HOST } else { CUmemorytype::CU_MEMORYTYPE_DEVICE };
     sys::CUDA_MEMCPY3D {
         srcXInBytes: 0,
@@ -177,8 +189,8 @@ fn copy_params(to: u64, from: u64, bytes: usize, direction: Direction) -> sys::C
         srcDevice: from,
         srcArray: null_mut(),
         reserved0: null_mut(),
-        srcPitch: 0,
-        srcHeight: 0,
+        srcPitch: pitch(&copy.from),
+        srcHeight: height,
         dstXInBytes: 0,
         dstY: 0,
         dstZ: 0,
@@ -188,10 +200,10 @@ fn copy_params(to: u64, from: u64, bytes: usize, direction: Direction) -> sys::C
         dstDevice: to,
         dstArray: null_mut(),
         reserved1: null_mut(),
-        dstPitch: 0,
-        dstHeight: 0,
-        WidthInBytes: bytes,
-        Height: 1,
+        dstPitch: pitch(&copy.to),
+        dstHeight: height,
+        WidthInBytes: copy.to.bytesize() / rows,
+        Height: rows,
         Depth: 1,
     }
 }

@@ -10,6 +10,8 @@
 
 #[macro_use]
 mod driver;
+#[macro_use]
+mod library;
 
 mod blas;
 mod builder;
@@ -22,6 +24,7 @@ mod instance;
 mod mapping;
 mod memory;
 mod module;
+pub mod nccl;
 mod probe;
 mod queue;
 mod scheduling;
@@ -31,7 +34,10 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use context::{Context, Current};
-use engine::backend::{CaptureMode, Card, EventOptions, Function, Handle, Image, Instance, Object, Resource, Segment};
+use engine::backend::{
+    CaptureMode, Card, EventOptions, Function, Handle, Image, Instance, Object, Resource, Segment, Transport,
+};
+use engine::communicator::UniqueId;
 use engine::op::{LaunchRef, Work};
 use engine::plan::Plan;
 use engine::{Backend, DType, Device, Placement, Result};
@@ -171,6 +177,7 @@ impl Backend for Cuda {
     fn enqueue(&self, device: Device, stream: Handle, work: &Work) -> Result<()> {
         match work {
             Work::Gemm(gemm) => self.enter_relaxed(device)?.context.blas.enqueue(stream, gemm),
+            Work::Collective(it) => self.enter_relaxed(device).and_then(|_current| nccl::enqueue(stream, it)),
             _ => self.enter(device)?.enqueue(stream, work),
         }
     }
@@ -214,6 +221,10 @@ impl Backend for Cuda {
     /// What NVIDIA recommends.
     fn workspace_bytes(&self, device: Device) -> usize {
         if device.card().major >= 9 { 32 << 20 } else { 4 << 20 }
+    }
+
+    fn transport(&'static self, id: &UniqueId, size: u32) -> Result<Box<dyn Transport>> {
+        Ok(Box::new(nccl::Group::new(self, id, size)?))
     }
 
     fn create_event(&self, device: Device, options: EventOptions) -> Result<Handle> {

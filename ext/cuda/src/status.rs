@@ -8,6 +8,8 @@ use engine::{Error, Result};
 use crate::driver::Symbol;
 use crate::scheduling;
 
+/// The code for another library's error, since its own codes are not the driver's.
+pub const UNKNOWN: u32 = 999;
 const OUT_OF_MEMORY: u32 = 2;
 const NOT_READY: u32 = 600;
 /// After any of these the context is unusable, and every call returns the same code.

@@ -59,6 +59,7 @@ fn exception(ruby: &Ruby, error: Error) -> std::result::Result<Exception, magnus
         Error::Forked => own("ForkError")?,
         Error::Format(_) => own("FormatError")?,
         Error::Hazard(_) => own("HazardError")?,
+        Error::Communicator(_) => own("CommunicatorError")?,
         Error::OutOfMemory(_) => own("MemoryError")?,
         Error::NoDevice(_) => own("NoDeviceError")?,
         Error::LibraryNotFound(_) => own("LibraryNotFoundError")?,

@@ -9,11 +9,13 @@
 //! - A back end may refuse any [`Instance::change`]. The engine then instantiates again, so what the
 //!   driver cannot update is slower but never visible.
 
+use std::any::Any;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::communicator::UniqueId;
 use crate::occupancy::{KernelResources, Multiprocessor};
-use crate::op::{GraphShape, LaunchRef, Work};
+use crate::op::{GraphShape, LaunchRef, Verb, Work};
 use crate::plan::{Plan, Step, StepId};
 use crate::{DType, Device, Kernel, Placement, Result};
 
@@ -116,7 +118,7 @@ pub enum Resource {
 /// What the program has waited for.
 #[derive(Clone, Copy)]
 pub enum Awaited {
-    Stream(Handle),
+    Stream(Device, Handle),
     Event(Handle),
     /// The work that was given the allocation at `start`. Any host block may have been given pinned memory.
     Users {
@@ -222,6 +224,13 @@ pub trait Backend: Send + Sync {
     /// The memory that one call to a library, such as a gemm, needs for itself while it runs.
     fn workspace_bytes(&self, device: Device) -> usize;
 
+    /// For this process's ranks among the `size` that have `id`.
+    fn transport(&'static self, id: &UniqueId, size: u32) -> Result<Box<dyn Transport>>;
+    /// Whether it can tell that a collective is waiting for a rank, and that nothing will run until more is queued.
+    fn is_stalled(&self) -> bool {
+        false
+    }
+
     fn create_event(&self, device: Device, options: EventOptions) -> Result<Handle>;
     /// Whether the event's last record completed within `limit`.
     fn wait_for_event(&self, device: Device, event: Handle, limit: Duration) -> Result<bool>;
@@ -229,7 +238,7 @@ pub trait Backend: Send + Sync {
     /// that polling has seen finish reaches the back end in no other way.
     fn note_wait(&self, _: Awaited) {}
     /// The same for a stream, whose next work comes after what has finished on `earlier`.
-    fn note_order(&self, _earlier: Handle, _later: Handle) {}
+    fn note_order(&self, _: Device, _earlier: Handle, _later: Handle) {}
     fn milliseconds_between(&self, device: Device, start: Handle, stop: Handle) -> Result<f64>;
 
     /// Builds the back end's own graph, for other libraries to look at.
@@ -243,6 +252,44 @@ pub trait Backend: Send + Sync {
     }
 
     fn release(&self, device: Device, resource: Resource);
+}
+
+/// What a rank is waiting for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Wait {
+    Join,
+    Connection,
+    Collective(Verb),
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Progress {
+    /// How many of a rank's collectives have ended.
+    pub ended: u64,
+    pub wait: Option<Wait>,
+}
+
+/// What carries the collectives of this process's ranks of one id. Only `connect`, `abort` and `close` may wait.
+pub trait Transport: Any + Send + Sync {
+    /// Begins to; [`Self::progress`] says when it has.
+    fn join(&self, rank: u32, device: Device) -> Result<()>;
+    /// An error means that the rank cannot go on.
+    fn progress(&self, rank: u32) -> Result<Progress>;
+    fn is_connected(&self, _rank: u32, _peers: &[u32]) -> bool {
+        true
+    }
+    /// Makes it possible to exchange with `peers`. It waits only for those in other processes.
+    fn connect(&self, _rank: u32, _peers: &[u32]) -> Result<()> {
+        Ok(())
+    }
+    /// What it knows of where the ranks are, as lines to end a message with.
+    fn describe_ranks(&self) -> String {
+        String::new()
+    }
+    /// Ends every wait, now and from now on.
+    fn abort(&self);
+    /// For ranks that have no work left.
+    fn close(&self);
 }
 
 /// Something that a back end releases by dropping it.

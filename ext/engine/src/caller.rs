@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{Error, Result, host, runtime};
+use crate::{Error, Result, communicator, host, runtime};
 
 /// How long a wait goes between looks for an interrupt.
 const SLICE: Duration = Duration::from_millis(20);
@@ -14,13 +14,15 @@ pub trait Caller {
     /// Whether no other thread is in the engine, where it could hold a lock or be blocked in the driver.
     fn is_alone(&self) -> bool;
     fn is_in_host_block(&self) -> bool;
+    /// Whether the program has no other thread, and no scheduled Fiber, that could queue work while this one waits.
+    fn is_only_thread(&self) -> Result<bool, Self::Error>;
     /// For a back-end call that may take a while. It cannot be interrupted, but other threads run.
     fn without_gvl<T>(&self, call: impl FnOnce() -> Result<T> + Send) -> Result<T, Self::Error>;
     /// For a call that may take long. An interrupt abandons the wait, and of the work stops only nvcc.
     fn on_worker<T: Send + 'static>(&self, call: impl FnOnce() -> Result<T> + Send + 'static)
     -> Result<T, Self::Error>;
     fn check_interrupts(&self) -> Result<(), Self::Error>;
-    /// Calls [`crate::failures::act_for`], so that a host block's exception finds the thread that queued it.
+    /// Calls [`crate::failures::act_for`], so that the failure of a host block or a collective finds who queued it.
     fn identify(&self) -> Result<(), Self::Error>;
     /// Call before queueing a host block. The GVL must be free for the block from then on.
     fn start_dispatcher(&self) -> Result<(), Self::Error>;
@@ -30,7 +32,7 @@ pub trait Caller {
 
     /// Whether nothing can hold up a back-end call.
     fn cannot_block(&self) -> bool {
-        self.is_alone() && !host::is_pending() && !runtime::is_forked()
+        self.is_alone() && !host::is_pending() && !communicator::is_any_alive() && !runtime::is_forked()
     }
 
     /// For a back-end call that returns at once unless something holds it up.

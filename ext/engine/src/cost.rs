@@ -38,6 +38,10 @@ const PRODUCTS: f64 = 150.0;
 const PRODUCT_START: f64 = 6000.0;
 const PRODUCT_TERM: f64 = 4.0;
 
+/// The least that a collective takes, and the bytes that it moves in a nanosecond. These two are guesses.
+const COLLECTIVE_START: f64 = 10_000.0;
+const LINK_BANDWIDTH: f64 = 100.0;
+
 /// Branches that each touch more than this would push one another's data out of the cache.
 const LARGE_BYTES: f64 = (4 << 20) as f64;
 /// Memsets of this size gain from branches, and those of 1 KB do not.
@@ -56,6 +60,11 @@ pub(crate) struct Cost {
 impl Cost {
     pub fn total(self) -> f64 {
         self.latency + self.busy
+    }
+
+    /// It mostly waits for other cards, and leaves this one free.
+    pub fn of_collective(bytes: usize) -> Self {
+        Self { latency: COLLECTIVE_START + bytes as f64 / LINK_BANDWIDTH, ..Self::default() }
     }
 
     pub fn of_kernel(card: &Card, shape: Shape, work: &Workload, resources: KernelResources) -> Self {

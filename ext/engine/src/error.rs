@@ -43,6 +43,7 @@ pub enum Error {
         message: String,
     },
     Hazard(String),
+    Communicator(String),
     OutOfMemory(String),
     NoDevice(String),
     LibraryNotFound(String),

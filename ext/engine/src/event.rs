@@ -7,7 +7,7 @@ use std::time::Duration;
 use crate::backend::{Awaited, EventOptions, Handle, Resource};
 use crate::release::Owned;
 use crate::runtime::unique_id;
-use crate::{Caller, Device, Result, failures};
+use crate::{Caller, Device, Result, communicator, failures};
 
 const NEVER_RECORDED: u64 = u64::MAX;
 
@@ -57,7 +57,7 @@ impl Event {
     }
 
     pub fn synchronize<C: Caller>(&self, caller: &C) -> Result<(), C::Error> {
-        caller.wait_until(|limit| self.wait(limit))?;
+        communicator::wait_for_device(caller, |limit| self.wait(limit))?;
         self.end_wait(caller)
     }
 

@@ -114,8 +114,8 @@ pub fn has_fault(sender: Sender) -> bool {
     is_any_waiting() && FAILURES.lock().iter().any(stops)
 }
 
-/// As on a GPU, a fault concerns everyone, and so does a hazard. A host block's exception concerns
-/// the thread that queued the block, and whoever waits for its stream.
+/// As on a GPU, a fault concerns everyone, and so does a hazard. A host block's exception and a collective's
+/// failure concern the thread that queued it, and whoever waits for its stream.
 fn take_failure(waited_for: impl Fn(Handle) -> bool) -> Result<()> {
     if !is_any_waiting() {
         return Ok(());
@@ -129,7 +129,21 @@ fn take_failure(waited_for: impl Fn(Handle) -> bool) -> Result<()> {
     let Some(index) = failures.iter().position(concerns) else { return Ok(()) };
     let error = failures.remove(index).error;
     ANY.store(!failures.is_empty(), Ordering::Release);
+    drop(failures);
+    if let Error::Communicator(cause) = &error {
+        forget_communicator_failure(cause);
+    }
     Err(error)
+}
+
+/// This thread has been told `cause`, and need not hear it again for each rank and stream that it drives.
+pub(crate) fn forget_communicator_failure(cause: &str) {
+    let is_told = |Failure { sender, error, .. }: &Failure| {
+        sender.thread == CALLER.get() && matches!(error, Error::Communicator(other) if other == cause)
+    };
+    let mut failures = FAILURES.lock();
+    failures.retain(|failure| !is_told(failure));
+    ANY.store(!failures.is_empty(), Ordering::Release);
 }
 
 /// Prints the warnings, and returns the oldest failure that concerns `caller`, who has just waited for the streams that

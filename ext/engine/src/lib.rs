@@ -2,8 +2,8 @@
 //!
 //! A [`Graph`] is plain data. Instantiating lowers it to a [`plan::Plan`], which a [`Backend`] runs.
 //!
-//! Each folder imports only those before it: `host`, `memory`, `program`, `op`, `graph`, `plan`, `analysis`, `passes`,
-//! `queue`, `executable`, `archive`. All may call the back end, whose trait names their types.
+//! Each folder imports only those before it: `host`, `communicator`, `memory`, `program`, `op`, `graph`, `plan`,
+//! `analysis`, `passes`, `queue`, `executable`, `archive`. All may call the back end, whose trait names their types.
 //!
 //! A function that may block takes the [`Caller`], and blocks only through it. The locks of graphs and captures are
 //! never held across a back-end call, so editing and recording cannot block.
@@ -18,6 +18,7 @@ pub mod architecture;
 pub mod archive;
 pub mod backend;
 mod caller;
+pub mod communicator;
 mod cost;
 mod dtype;
 mod event;
@@ -40,6 +41,7 @@ pub mod warnings;
 
 pub use backend::Backend;
 pub use caller::Caller;
+pub use communicator::Communicator;
 pub use dtype::dtype_named;
 pub use error::{Error, Refusal, Result};
 pub use event::Event;

@@ -11,6 +11,8 @@ use libloading::Library;
 
 use crate::loader;
 
+const CUDA_MAJORS: [u32; 2] = [13, 12];
+
 /// A place that may hold a library.
 enum Place {
     Folder(PathBuf),
@@ -29,10 +31,12 @@ pub struct Found {
 pub struct Wanted<'a> {
     /// `nvrtc` for `libnvrtc.so.13`.
     pub name: &'a str,
-    /// The folder under `nvidia/` in CUDA 12's wheel. CUDA 13's wheels all share `cu13`.
+    /// The folder under `nvidia/` in its wheel. Those of CUDA 13's toolkit all share `cu13` instead.
     pub wheel: &'a str,
     /// The prefix of a library beside it that it needs, but that the loader may not find.
-    pub companion: &'a str,
+    pub companion: Option<&'a str>,
+    /// The numbers that its soname may end in, best first. For the toolkit's libraries they are CUDA's major versions.
+    pub majors: &'a [u32],
     /// Any function that it exports.
     pub symbol: &'a CStr,
     /// The newest CUDA major version that the driver can use.
@@ -44,14 +48,26 @@ impl Wanted<'static> {
         Self {
             name: "nvrtc",
             wheel: "cuda_nvrtc",
-            companion: "libnvrtc-builtins",
+            companion: Some("libnvrtc-builtins"),
+            majors: &CUDA_MAJORS,
             symbol: c"nvrtcVersion",
             newest_major,
         }
     }
 
     pub fn cublas(newest_major: u32) -> Self {
-        Self { name: "cublas", wheel: "cublas", companion: "libcublasLt", symbol: c"cublasCreate_v2", newest_major }
+        Self {
+            name: "cublas",
+            wheel: "cublas",
+            companion: Some("libcublasLt"),
+            majors: &CUDA_MAJORS,
+            symbol: c"cublasCreate_v2",
+            newest_major,
+        }
+    }
+
+    pub fn nccl() -> Self {
+        Self { name: "nccl", wheel: "nccl", companion: None, majors: &[2], symbol: c"ncclGetVersion", newest_major: 2 }
     }
 }
 
@@ -62,14 +78,14 @@ pub fn open(wanted: &Wanted) -> Result<Found, String> {
 
 /// The first match that `accept` takes, and a sentence on each that was passed over. `accept` refuses with the end of
 /// such a sentence, and so unloads the library.
-pub(crate) fn first<T>(
+pub fn first<T>(
     wanted: &Wanted,
     mut accept: impl FnMut(Found) -> Result<T, String>,
 ) -> Result<(T, Vec<String>), String> {
     let (mut tried, mut passed_over, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
     for place in places(wanted.wheel) {
         let mut line = format!("  {place}");
-        for major in [13, 12] {
+        for &major in wanted.majors {
             let soname = format!("lib{}.so.{major}", wanted.name);
             for candidate in place.candidates(&soname, wanted.symbol) {
                 let file = candidate.canonicalize().unwrap_or_else(|_| candidate.clone());
@@ -193,7 +209,8 @@ fn load(path: &Path, wanted: &Wanted, major: u32) -> Result<Found, String> {
         return Err("is a stub, which is only for linking".to_owned());
     }
     let open_companions = |file: &Path| {
-        for companion in children(&file.with_file_name(""), &format!("{}.so.{major}", wanted.companion)) {
+        let Some(prefix) = wanted.companion else { return };
+        for companion in children(&file.with_file_name(""), &format!("{prefix}.so.{major}")) {
             // It has to stay loaded for as long as the library that uses it, which is for ever.
             std::mem::forget(loader::open(&companion));
         }

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use engine::Result;
 use engine::backend::{Handle, Instance, Object};
 use engine::plan::{Plan, Step, StepId};
 use engine::runtime::unique_id;
+use engine::{Device, Result};
 use parking_lot::Mutex;
 
 use crate::scheduler::Scheduler;
@@ -13,14 +13,15 @@ use crate::script::Script;
 
 pub struct Replay {
     handle: Handle,
+    device: Device,
     scheduler: &'static Scheduler,
     /// What the next launch runs. Queued launches share it, so a change copies it first and leaves them alone.
     script: Mutex<Arc<Script>>,
 }
 
 impl Replay {
-    pub fn new(scheduler: &'static Scheduler, plan: &Plan) -> Self {
-        Self { handle: unique_id(), scheduler, script: Mutex::new(Arc::new(Script::new(plan))) }
+    pub fn new(scheduler: &'static Scheduler, device: Device, plan: &Plan) -> Self {
+        Self { handle: unique_id(), device, scheduler, script: Mutex::new(Arc::new(Script::new(plan))) }
     }
 }
 
@@ -32,7 +33,7 @@ impl Object for Replay {
 
 impl Instance for Replay {
     fn launch(&self, stream: Handle, times: u64) -> Result<u64> {
-        (0..times).for_each(|_| self.scheduler.queue(stream, self.script.lock().clone()));
+        (0..times).for_each(|_| self.scheduler.queue(self.device, stream, self.script.lock().clone()));
         Ok(times)
     }
 

@@ -11,6 +11,7 @@ use engine::plan::{Action, StepId};
 use engine::{Error, Result};
 use interpreter::Footprint;
 
+use crate::collectives::{Arrival, Group};
 use crate::fused::{self, Snapshot};
 use crate::hazards::{Actor, Clock, Tracker};
 use crate::machine::Machine;
@@ -53,20 +54,23 @@ impl Frame {
 pub struct Queueing {
     pub scheduler: &'static Scheduler,
     pub stream: Handle,
-    pub is_blocking: bool,
+    /// The null stream, if it takes turns with that.
+    pub null: Option<Handle>,
     /// It starts when all these have been raised.
     pub gates: Vec<Signal>,
     /// What comes before its next step.
     pub clock: Clock,
+    /// What each record step raises, and what each wait step waits for.
+    pub signals: HashMap<StepId, Signal>,
+    /// The place of each collective among those of its rank.
+    pub tickets: HashMap<StepId, u64>,
 }
 
 pub struct Job {
     script: Arc<Script>,
-    /// `None` in a check for races, which runs no host block.
+    /// `None` in a check for races, which runs no host block and waits for no other rank.
     queueing: Option<Queueing>,
     has_started: bool,
-    /// What each record step raises, and what each wait step waits for.
-    signals: HashMap<StepId, Signal>,
     stack: Vec<Frame>,
     /// The step at the top of the stack has begun, and this remains of it.
     activity: Option<Activity>,
@@ -90,7 +94,7 @@ enum Activity {
 }
 
 impl Job {
-    pub fn new(script: Arc<Script>, queueing: Option<Queueing>, signals: HashMap<StepId, Signal>) -> Self {
+    pub fn new(script: Arc<Script>, queueing: Option<Queueing>) -> Self {
         let sanitize = Sanitize::current();
         let processor = Processor::new(&script, queueing.is_some(), sanitize != Sanitize::Off || queueing.is_none());
         let (stack, tracker) =
@@ -99,7 +103,6 @@ impl Job {
             script,
             queueing,
             has_started: false,
-            signals,
             stack,
             activity: None,
             processor,
@@ -122,18 +125,18 @@ impl Job {
     pub fn into_records(self) -> (Vec<Signal>, Clock) {
         let is_record =
             |id: &StepId| matches!(self.script.step(*id).action, Action::Work(Work::Event(EventOp::Record(_))));
-        let records = self.signals.into_iter().filter(|(id, _)| is_record(id)).map(|(_, signal)| signal).collect();
-        (records, self.queueing.map(|queueing| queueing.clock).unwrap_or_default())
+        let Some(Queueing { signals, clock, .. }) = self.queueing else { return Default::default() };
+        (signals.into_iter().filter(|(id, _)| is_record(id)).map(|(_, signal)| signal).collect(), clock)
     }
 
     /// An error is reported before the next step, which may be a record that someone is waiting for.
     pub fn advance(&mut self, machine: &Machine, report: &mut dyn FnMut(Error)) -> Progress {
         let (script, turn_ends) = (self.script.clone(), self.processor.executed() + TURN);
-        if let Some(Queueing { scheduler, stream, is_blocking, gates, clock }) = &mut self.queueing
+        if let Some(Queueing { scheduler, stream, null, gates, clock, .. }) = &mut self.queueing
             && !std::mem::replace(&mut self.has_started, true)
         {
             gates.clear();
-            scheduler.history.lock().start_job(*stream, *is_blocking, clock);
+            scheduler.history.lock().start_job(*stream, *null, clock);
         }
         while let Some(frame) = self.stack.last() {
             if self.blocked_on().is_some() {
@@ -153,8 +156,8 @@ impl Job {
             }
             self.errors.drain(..).for_each(&mut *report);
         }
-        if let Some(Queueing { scheduler, stream, is_blocking, clock, .. }) = &self.queueing {
-            scheduler.history.lock().finish_job(*stream, *is_blocking, &script, clock);
+        if let Some(Queueing { scheduler, stream, null, clock, .. }) = &self.queueing {
+            scheduler.history.lock().finish_job(*stream, *null, &script, clock);
         }
         Progress::Finished
     }
@@ -225,20 +228,35 @@ impl Job {
                 let outcome = self.processor.resume(running, machine);
                 self.settle(id, outcome, machine)?;
             }
-            (Some(Activity::Await(signal)), _) => {
+            (Some(Activity::Await(signal)), action) => {
                 if let (Some(queueing), Some((_, clock))) = (&mut self.queueing, signal.get()) {
                     queueing.clock.join(clock);
+                }
+                if let Action::Work(work @ Work::Collective(collective)) = action {
+                    self.has_failed |= collective.communicator.has_failed();
+                    if !self.has_failed {
+                        self.run(work, script, id, machine)?;
+                    }
                 }
             }
             (None, Action::Child(subplan)) => nested = Some(*subplan),
             // A lone record is raised by the scheduler, once the job is off its stream.
             (None, Action::Work(Work::Event(EventOp::Record(_)))) if script.is_graph => {
-                if let (Some(queueing), Some(signal)) = (&self.queueing, self.signals.get(&id)) {
-                    queueing.scheduler.raise(signal, &queueing.clock);
+                if let Some(Queueing { scheduler, signals, clock, .. }) = &self.queueing {
+                    signals.get(&id).into_iter().for_each(|signal| scheduler.raise(signal, clock));
                 }
             }
             (None, Action::Work(Work::Event(EventOp::Wait(_)))) => {
-                self.activity = self.signals.get(&id).cloned().map(Activity::Await)
+                self.activity = self.queueing.as_ref().and_then(|it| it.signals.get(&id)).cloned().map(Activity::Await)
+            }
+            (None, Action::Work(Work::Collective(collective)))
+                if self.queueing.as_ref().is_some_and(|it| it.tickets.contains_key(&id)) =>
+            {
+                let arrive = |it: &Queueing| {
+                    let place = script.is_graph.then(|| script.describe(id));
+                    Group::arrive(Arrival::new(collective.clone(), place, it.clock.clone()), it.tickets[&id], machine)
+                };
+                self.activity = self.queueing.as_ref().map(arrive).map(Activity::Await)
             }
             (None, Action::Work(Work::Host(call))) if self.has_failed => host::cancel(call.id),
             (None, Action::Work(Work::Host(call))) => {
@@ -246,12 +264,7 @@ impl Job {
                 self.activity = self.queueing.as_ref().map(request).map(Activity::Await)
             }
             _ if self.has_failed || !step.is_active() => {}
-            (None, Action::Work(work)) => {
-                let snapshot = script.originals(id).map(|_| Snapshot::take(script, id, machine)).transpose()?;
-                self.snapshot = snapshot.map(|snapshot| (snapshot, self.processor.executed()));
-                let outcome = self.processor.start(work, script, machine);
-                self.settle(id, outcome, machine)?;
-            }
+            (None, Action::Work(work)) => self.run(work, script, id, machine)?,
             (None, Action::Branch { kind, predicate, bodies }) => {
                 let (arm, footprint) = self.processor.choose(*kind, predicate, machine)?;
                 self.settle(id, Ok(Outcome::Done(footprint)), machine)?;
@@ -270,6 +283,13 @@ impl Job {
             None => {}
         }
         Ok(())
+    }
+
+    fn run(&mut self, work: &Work, script: &Script, id: StepId, machine: &Machine) -> Result<()> {
+        let snapshot = script.originals(id).map(|_| Snapshot::take(script, id, machine)).transpose()?;
+        self.snapshot = snapshot.map(|snapshot| (snapshot, self.processor.executed()));
+        let outcome = self.processor.start(work, script, machine);
+        self.settle(id, outcome, machine)
     }
 
     fn settle(&mut self, id: StepId, outcome: Result<Outcome>, machine: &Machine) -> Result<()> {

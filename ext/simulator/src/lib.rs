@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 mod cards;
+mod collectives;
 mod fused;
 mod gemm;
 mod hazards;
@@ -22,12 +23,14 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use engine::backend::{
-    Awaited, Card, EventOptions, Function, Handle, Image, Instance, Object, PER_THREAD_STREAM, Resource,
+    Awaited, Card, EventOptions, Function, Handle, Image, Instance, Object, PER_THREAD_STREAM, Resource, Transport,
 };
+use engine::communicator::UniqueId;
 use engine::op::Work;
 use engine::plan::Plan;
 use engine::runtime::unique_id;
 use engine::{Backend, DType, Device, Error, Kernel, Placement, Result, bail};
+use hazards::stream_key;
 use instance::Replay;
 use job::{Job, Progress};
 use machine::Machine;
@@ -48,6 +51,7 @@ pub fn set_budget(instructions: u64) {
 }
 
 pub use cards::parse as parse_cards;
+pub use collectives::unique_id as communicator_id;
 pub use sanitizer::Sanitize;
 
 pub struct Simulator {
@@ -87,8 +91,9 @@ impl Backend for Simulator {
         self.machine.charge(device, bytes, Placement::Device).map(|()| bytes)
     }
 
-    fn bytes_from(&self, _: Device, address: u64) -> Result<Option<usize>> {
+    fn bytes_from(&self, device: Device, address: u64) -> Result<Option<usize>> {
         let allocation = self.machine.memory.lock().allocation_at(address);
+        let allocation = allocation.filter(|(start, ..)| self.machine.card_of(*start).is_none_or(|it| it == device));
         Ok(allocation.map(|(start, bytes, _)| bytes - (address - start) as usize))
     }
 
@@ -140,10 +145,10 @@ impl Backend for Simulator {
         self.machine.variable(module, symbol)
     }
 
-    fn create_stream(&self, _: Device, non_blocking: bool, _: i32) -> Result<Handle> {
+    fn create_stream(&self, device: Device, non_blocking: bool, _: i32) -> Result<Handle> {
         let stream = PER_THREAD_STREAM + unique_id();
         if !non_blocking {
-            self.scheduler.add_blocking_stream(stream);
+            self.scheduler.add_blocking_stream(device, stream);
         }
         Ok(stream)
     }
@@ -155,20 +160,29 @@ impl Backend for Simulator {
         Ok(())
     }
 
-    fn is_stream_idle(&self, _: Device, stream: Handle) -> Result<bool> {
-        Ok(self.scheduler.is_idle(stream))
+    fn is_stream_idle(&self, device: Device, stream: Handle) -> Result<bool> {
+        Ok(self.scheduler.is_idle(stream_key(device, stream)))
     }
 
     fn is_stream_capturing(&self, _: Device, _: Handle) -> bool {
         false
     }
 
-    fn enqueue(&self, _: Device, stream: Handle, work: &Work) -> Result<()> {
+    fn enqueue(&self, device: Device, stream: Handle, work: &Work) -> Result<()> {
         if let Work::Launch(launch) = work {
             machine::check_runnable(launch.kernel())?;
         }
-        self.scheduler.queue(stream, Script::single(work).into());
+        self.scheduler.queue(device, stream, Script::single(work).into());
         Ok(())
+    }
+
+    fn transport(&self, id: &UniqueId, size: u32) -> Result<Box<dyn Transport>> {
+        collectives::claim_id(id)?;
+        Ok(Box::new(collectives::Group::new(self.scheduler, size)))
+    }
+
+    fn is_stalled(&self) -> bool {
+        self.scheduler.is_stalled()
     }
 
     fn create_event(&self, _: Device, _: EventOptions) -> Result<Handle> {
@@ -183,8 +197,8 @@ impl Backend for Simulator {
         self.scheduler.note_wait(awaited);
     }
 
-    fn note_order(&self, earlier: Handle, later: Handle) {
-        self.scheduler.history.lock().order(earlier, later);
+    fn note_order(&self, device: Device, earlier: Handle, later: Handle) {
+        self.scheduler.history.lock().order(stream_key(device, earlier), stream_key(device, later));
     }
 
     fn milliseconds_between(&self, _: Device, start: Handle, stop: Handle) -> Result<f64> {
@@ -194,12 +208,12 @@ impl Backend for Simulator {
         }
     }
 
-    fn export(&self, _: Device, plan: &Plan) -> Result<Box<dyn Object>> {
-        Ok(Box::new(Replay::new(self.scheduler, plan)))
+    fn export(&self, device: Device, plan: &Plan) -> Result<Box<dyn Object>> {
+        Ok(Box::new(Replay::new(self.scheduler, device, plan)))
     }
 
-    fn instantiate(&self, _: Device, plan: &Plan, _: u64) -> Result<Box<dyn Instance>> {
-        Ok(Box::new(Replay::new(self.scheduler, plan)))
+    fn instantiate(&self, device: Device, plan: &Plan, _: u64) -> Result<Box<dyn Instance>> {
+        Ok(Box::new(Replay::new(self.scheduler, device, plan)))
     }
 
     fn suballocate(&self, bytes: usize, dtype: DType) -> Result<Option<u64>> {
@@ -208,7 +222,7 @@ impl Backend for Simulator {
 
     fn check_races(&self, plan: &Plan) -> Result<Option<String>> {
         let (machine, mut job, mut errors) =
-            (self.machine.copy(), Job::new(Script::new(plan).into(), None, Default::default()), Vec::new());
+            (self.machine.copy(), Job::new(Script::new(plan).into(), None), Vec::new());
         while errors.is_empty() && !matches!(job.advance(&machine, &mut |error| errors.push(error)), Progress::Finished)
         {
         }

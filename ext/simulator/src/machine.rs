@@ -30,11 +30,18 @@ pub struct Machine {
     modules: Mutex<HashMap<Handle, Arc<Module>>>,
     /// Bytes in use, by device and placement.
     used: Mutex<Vec<[u64; 2]>>,
+    /// The card of each buffer in device memory, by its address.
+    cards: Mutex<HashMap<u64, Device>>,
 }
 
 impl Machine {
     pub fn new(devices: usize) -> Self {
-        Self { memory: Mutex::default(), modules: Mutex::default(), used: Mutex::new(vec![[0; 2]; devices]) }
+        let (memory, modules, cards) = Default::default();
+        Self { memory, modules, used: Mutex::new(vec![[0; 2]; devices]), cards }
+    }
+
+    pub fn card_of(&self, allocation: u64) -> Option<Device> {
+        self.cards.lock().get(&allocation).copied()
     }
 
     pub fn free_memory(&self, device: Device, placement: Placement) -> u64 {
@@ -44,7 +51,9 @@ impl Machine {
     pub fn allocate(&self, device: Device, bytes: usize, placement: Placement, dtype: DType) -> Result<u64> {
         self.charge(device, bytes, placement)?;
         let address = reserve(&mut self.memory.lock(), bytes, Memory::allocate, &format!("{dtype} buffer"));
-        address.inspect_err(|_| self.refund(device, bytes, placement))
+        let address = address.inspect_err(|_| self.refund(device, bytes, placement))?;
+        self.cards.lock().extend((placement == Placement::Device).then_some((address, device)));
+        Ok(address)
     }
 
     /// Counts `bytes` against the card, if it has room.
@@ -75,7 +84,7 @@ impl Machine {
     pub fn copy(&self) -> Self {
         let (memory, modules, used) =
             (self.memory.lock().clone(), self.modules.lock().clone(), self.used.lock().clone());
-        Self { memory: memory.into(), modules: modules.into(), used: used.into() }
+        Self { memory: memory.into(), modules: modules.into(), used: used.into(), cards: Mutex::default() }
     }
 
     pub fn add_clock(&self, total: &Buffer) -> Result<()> {
@@ -88,6 +97,7 @@ impl Machine {
     }
 
     pub fn free(&self, device: Device, address: u64, bytes: usize, placement: Placement) {
+        self.cards.lock().remove(&address);
         self.memory.lock().free(address);
         self.refund(device, bytes, placement);
     }

@@ -168,6 +168,13 @@ impl Processor {
                 let written = workspace.iter().chain([c]).map(|view| (Access::Write, view));
                 Ok(Outcome::Done(footprint(written.chain(bias.iter().chain([a, b]).map(|view| (Access::Read, view))))))
             }
+            // Its ranks have moved the data together.
+            Work::Collective(collective) => {
+                let [input, output] =
+                    [collective.input(), collective.output()].map(|it| it.cloned().map(StridedView::whole));
+                let read = input.iter().map(|view| (Access::Read, view));
+                Ok(Outcome::Done(footprint(read.chain(output.iter().map(|view| (Access::Write, view))))))
+            }
             // The job handles these, and they touch no memory.
             Work::Host(_) | Work::Event(_) | Work::Foreign(_) => Ok(Outcome::Done(Footprint::default())),
         }

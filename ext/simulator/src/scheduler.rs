@@ -3,7 +3,7 @@
 //! Of the jobs at the heads of the streams, the oldest that can run goes first. Work therefore runs in
 //! the order in which it was queued, except that a job that is blocked, or very long, lets others by.
 
-use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -11,11 +11,11 @@ use engine::backend::{Awaited, Handle};
 use engine::failures::{self, Sender};
 use engine::host;
 use engine::op::{EventOp, Work};
-use engine::plan::Action;
-use engine::{Error, Result};
+use engine::{Device, Error, Result};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use crate::hazards::{Clock, History, NULL_STREAM};
+use crate::collectives::Group;
+use crate::hazards::{Clock, History, NULL_STREAM, is_null_stream, stream_key};
 use crate::job::{Job, Progress, Queueing};
 use crate::machine::Machine;
 use crate::script::Script;
@@ -42,11 +42,15 @@ struct State {
     blocked: HashMap<usize, Vec<(Handle, Queued)>>,
     /// The latest record of each event.
     events: HashMap<Handle, Signal>,
-    /// The streams that take turns with the null stream.
-    blocking: HashSet<Handle>,
+    /// The blocking streams, each with the null stream that it takes turns with.
+    blocking: HashMap<Handle, Handle>,
     /// For each stream with work, the end of its last job.
     tails: HashMap<Handle, Signal>,
     turns: u64,
+    /// Whether the worker has taken a job.
+    is_working: bool,
+    /// Those that a job is waiting for.
+    host_blocks: usize,
 }
 
 struct Queued {
@@ -66,26 +70,44 @@ impl Scheduler {
     }
 
     /// As on a GPU, a wait is for the event's latest record at the time when the wait is queued.
-    pub fn queue(&'static self, stream: Handle, script: Arc<Script>) {
-        let mut state = self.state.lock();
-        let signals = script.event_steps.iter().filter_map(|id| match &script.step(*id).action {
-            Action::Work(Work::Event(EventOp::Record(event))) => {
-                Some((*id, state.events.entry(event.handle()).insert_entry(Signal::default()).get().clone()))
+    pub fn queue(&'static self, device: Device, handle: Handle, script: Arc<Script>) {
+        let (mut state, stream) = (self.state.lock(), stream_key(device, handle));
+        let (mut signals, mut tickets) = (HashMap::new(), HashMap::new());
+        for (id, step) in script.tied_steps.iter().map(|id| (*id, script.step(*id))) {
+            match step.action.work() {
+                Some(Work::Event(EventOp::Record(event))) => {
+                    signals
+                        .insert(id, state.events.entry(event.handle()).insert_entry(Signal::default()).get().clone());
+                }
+                Some(Work::Event(EventOp::Wait(event))) => {
+                    signals.extend(state.events.get(&event.handle()).map(|signal| (id, signal.clone())));
+                }
+                Some(Work::Collective(it)) if step.is_active() => {
+                    _ = tickets.insert(id, Group::take_ticket(&it.communicator))
+                }
+                _ => {}
             }
-            Action::Work(Work::Event(EventOp::Wait(event))) => Some((*id, state.events.get(&event.handle())?.clone())),
-            _ => None,
-        });
-        let signals = signals.collect();
-        let (is_blocking, clock) = (state.blocking.contains(&stream), self.history.lock().program());
-        let queueing = Queueing { scheduler: self, stream, is_blocking, gates: state.gates(stream), clock };
-        let job = Job::new(script, Some(queueing), signals);
-        let turn = state.next_turn();
-        state.push(stream, Queued { job, finished: Signal::default(), sender: Sender::here(stream), turn });
+        }
+        let (null, clock) = (state.blocking.get(&stream).copied(), self.history.lock().program());
+        let queueing = Queueing { scheduler: self, stream, null, gates: state.gates(stream), clock, signals, tickets };
+        let (job, turn) = (Job::new(script, Some(queueing)), state.next_turn());
+        state.push(stream, Queued { job, finished: Signal::default(), sender: Sender::here(handle), turn });
         self.work_arrived.notify_one();
     }
 
-    pub fn add_blocking_stream(&self, stream: Handle) {
-        self.state.lock().blocking.insert(stream);
+    pub fn add_blocking_stream(&self, device: Device, stream: Handle) {
+        self.state.lock().blocking.insert(stream, stream_key(device, NULL_STREAM));
+    }
+
+    /// Whether any job is running, or could.
+    pub fn can_run(&self) -> bool {
+        self.state.lock().can_run()
+    }
+
+    /// Whether there is work, and all of it waits for something that only more work can bring.
+    pub fn is_stalled(&self) -> bool {
+        let state = self.state.lock();
+        !state.can_run() && !state.blocked.is_empty() && state.host_blocks == 0
     }
 
     pub fn forget_stream(&self, stream: Handle) {
@@ -97,7 +119,7 @@ impl Scheduler {
         let state = self.state.lock();
         let mut history = self.history.lock();
         match awaited {
-            Awaited::Stream(stream) => history.await_stream(stream),
+            Awaited::Stream(device, stream) => history.await_stream(stream_key(device, stream)),
             Awaited::Users { start, placement } => history.await_users(start, placement),
             Awaited::Event(event) => match state.events.get(&event).map(|signal| signal.get()) {
                 Some(Some((_, clock))) => history.await_clock(clock),
@@ -137,7 +159,9 @@ impl Scheduler {
         let finish = move || {
             let clock = self.history.lock().program();
             self.raise(&finished, &clock);
+            self.state.lock().host_blocks -= 1;
         };
+        self.state.lock().host_blocks += 1;
         host::request(call, Box::new(finish));
         signal
     }
@@ -154,7 +178,10 @@ impl Scheduler {
                 self.work_arrived.wait(&mut state);
                 continue;
             };
-            match MutexGuard::unlocked(&mut state, || queued.advance(machine)) {
+            state.is_working = true;
+            let progress = MutexGuard::unlocked(&mut state, || queued.advance(machine));
+            state.is_working = false;
+            match progress {
                 Progress::Finished => {
                     state.finish(stream);
                     // Raised last, so that whoever waited for one finds the stream idle.
@@ -181,6 +208,10 @@ impl Queued {
 }
 
 impl State {
+    fn can_run(&self) -> bool {
+        self.is_working || !self.heads.is_empty()
+    }
+
     fn next_turn(&mut self) -> u64 {
         self.turns += 1;
         self.turns
@@ -188,10 +219,11 @@ impl State {
 
     /// The work on other streams that a job must let finish first.
     fn gates(&self, stream: Handle) -> Vec<Signal> {
-        if stream == NULL_STREAM {
-            self.tails.iter().filter(|(other, _)| self.blocking.contains(other)).map(|(_, tail)| tail.clone()).collect()
+        if is_null_stream(stream) {
+            let blocking = self.tails.iter().filter(|(other, _)| self.blocking.get(other) == Some(&stream));
+            blocking.map(|(_, tail)| tail.clone()).collect()
         } else {
-            self.tails.get(&NULL_STREAM).filter(|_| self.blocking.contains(&stream)).cloned().into_iter().collect()
+            self.blocking.get(&stream).and_then(|null| self.tails.get(null)).cloned().into_iter().collect()
         }
     }
 

@@ -13,8 +13,8 @@ pub const FIRST_CONDITION: u64 = 0xC0DE << 48;
 #[derive(Clone, Default)]
 pub struct Script {
     pub subplans: Vec<Subplan>,
-    /// The record and wait steps, in the order in which they run.
-    pub event_steps: Vec<StepId>,
+    /// The records, waits and collectives, in the order in which they run. Each is tied to other work as it is queued.
+    pub tied_steps: Vec<StepId>,
     pub condition_defaults: Vec<u32>,
     pub condition_handles: Vec<u64>,
     pub is_graph: bool,
@@ -26,7 +26,7 @@ impl Script {
     pub fn new(plan: &Plan) -> Self {
         let condition_handles = (FIRST_CONDITION..).take(plan.condition_defaults.len()).collect();
         let (subplans, condition_defaults) = (plan.subplans.clone(), plan.condition_defaults.clone());
-        Self { subplans, condition_defaults, condition_handles, is_graph: true, ..Self::default() }.with_events(0)
+        Self { subplans, condition_defaults, condition_handles, is_graph: true, ..Self::default() }.with_ties(0)
     }
 
     pub fn single(work: &Work) -> Self {
@@ -34,15 +34,15 @@ impl Script {
         let mut subplan = Subplan::default();
         subplan.steps.push(Step { action, after, is_enabled: true, node: 0, kind: work.kind(), meta });
         subplan.order.push(0);
-        Self { subplans: vec![subplan], ..Self::default() }.with_events(0)
+        Self { subplans: vec![subplan], ..Self::default() }.with_ties(0)
     }
 
-    fn with_events(mut self, subplan: u32) -> Self {
+    fn with_ties(mut self, subplan: u32) -> Self {
         for position in 0..self.subplans[subplan as usize].order.len() {
             let id = StepId { subplan, index: self.subplans[subplan as usize].order[position] };
             match self.step(id).action {
-                Action::Work(Work::Event(_)) => self.event_steps.push(id),
-                Action::Child(child) => self = self.with_events(child),
+                Action::Work(Work::Event(_) | Work::Collective(_)) => self.tied_steps.push(id),
+                Action::Child(child) => self = self.with_ties(child),
                 _ => {}
             }
         }

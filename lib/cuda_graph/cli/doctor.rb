@@ -7,7 +7,7 @@ module CudaGraph
     # Reports on each thing that the gem needs, and goes on past those that fail.
     class Doctor
       TOPICS = { "cuda_graph" => :gem, "driver" => :driver, "back end" => :backend, "cards" => :cards,
-                 "NVRTC" => :nvrtc, "headers" => :headers, "cuBLAS" => :cublas, "cuRAND" => :curand,
+                 "NVRTC" => :nvrtc, "headers" => :headers, "cuBLAS" => :cublas, "NCCL" => :nccl, "cuRAND" => :curand,
                  "nvcc" => :nvcc, "cache" => :cache, "replay" => :replay }.freeze
       MARGIN = 12
       KERNEL = "__global__ void doctor(int* x) { x[threadIdx.x] += threadIdx.x + 1; }"
@@ -90,10 +90,14 @@ module CudaGraph
         "not looked for, without NVRTC"
       end
 
-      def cublas
-        Libraries.cublas(targets)
+      def cublas = only_for("gemm", "--cublas") { Libraries.cublas(targets) }
+
+      def nccl = only_for("a Communicator", "--nccl") { Native.find_nccl.reverse.join(", ") }
+
+      def only_for(user, option)
+        yield
       rescue LibraryNotFoundError => e
-        advice = "not found; only gemm on a GPU needs it, and `cuda_graph setup --cublas` fetches it"
+        advice = "not found; only #{user} on a GPU needs it, and `cuda_graph setup #{option}` fetches it"
         CudaGraph.backend == :cuda ? "#{advice}. Looked in:\n#{e.message}" : advice
       end
 

@@ -16,11 +16,12 @@ module CudaGraph
                  nvidia-cuda-cccl-cu12==12.8.90]
       }.freeze
       CUBLAS = { 13 => %w[nvidia-cublas==13.1.0.3], 12 => %w[nvidia-cublas-cu12==12.8.4.1] }.freeze
+      NCCL = { 13 => %w[nvidia-nccl-cu13==2.28.9], 12 => %w[nvidia-nccl-cu12==2.28.9] }.freeze
       CURAND = { 13 => %w[nvidia-curand==10.4.0.35], 12 => %w[nvidia-curand-cu12==10.3.9.90] }.freeze
       # CUDA 12's wheel of that name holds only the assembler.
       NVCC = ["nvidia-cuda-nvcc==13.0.88", "nvidia-nvvm==13.0.88", *NVRTC[13].drop(1)].freeze
       # What the gem looks for, to tell that a package is installed.
-      LANDMARK = %r{/lib(nvrtc|cublas)\.so|/bin/nvcc\z|/curand_kernel\.h\z}
+      LANDMARK = %r{/lib(nvrtc|cublas|nccl)\.so|/bin/nvcc\z|/curand_kernel\.h\z}
       PIP = %w[python3 -m pip].freeze
       # The user's rules for where Python packages go do not apply: these go into no Python environment.
       PIP_SETTINGS = { "PIP_ROOT_USER_ACTION" => "ignore", "PIP_USER" => "0", "PIP_REQUIRE_VIRTUALENV" => "0",
@@ -46,7 +47,7 @@ module CudaGraph
       def parser
         OptionParser.new do |parser|
           parser.on("--arch LIST") { |list| @targets |= Arguments.architectures(list) }
-          %w[cublas curand nvcc].each { |extra| parser.on("--#{extra}") { @extras |= [extra] } }
+          %w[cublas curand nccl nvcc].each { |extra| parser.on("--#{extra}") { @extras |= [extra] } }
         end
       end
 
@@ -62,6 +63,8 @@ module CudaGraph
       def provide_cublas(targets)
         provide("cuBLAS", CUBLAS.fetch(Libraries.cuda_major(targets))) { Libraries.cublas(targets) }
       end
+
+      def provide_nccl(targets) = provide("NCCL", NCCL.fetch(Libraries.cuda_major(targets))) { Native.find_nccl }
 
       def provide_curand(targets)
         targets.uniq { |target| Libraries.nvrtc(target).file }.each do |target|

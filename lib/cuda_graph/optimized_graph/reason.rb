@@ -9,7 +9,7 @@ module CudaGraph
       # @return [Node]
       attr_reader :from, :to
 
-      # @return [Symbol] `:memory`, `:scratch`, `:may_alias`, `:opaque`, `:fixed`, `:large`, `:no_gain`,
+      # @return [Symbol] `:memory`, `:scratch`, `:may_alias`, `:collective`, `:opaque`, `:fixed`, `:large`, `:no_gain`,
       #   `:shared_branch`, `:join` or `:window`
       attr_reader :kind
 

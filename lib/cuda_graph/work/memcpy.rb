@@ -3,7 +3,7 @@
 # Copies: the verb, its `add_*` method, and how a node of this type is read and drawn.
 module CudaGraph
   class Stream # :nodoc:
-    # Copies between buffers of one dtype: all their elements, or a rectangle of `rows` by `width`.
+    # Copies between buffers of one dtype, on any cards: all their elements, or a rectangle of `rows` by `width`.
     # @param from [Buffer, Array, String] host data is copied as it is at this call
     # @param from_pitch [Integer, nil] elements from one row to the next; by default `width`, as is `to_pitch`
     # @return [Node, self]
@@ -23,10 +23,10 @@ module CudaGraph
   end
 
   class Node # :nodoc:
-    # @return [Buffer, nil] for host data, its snapshot
+    # @return [Buffer, Integer, nil] for host data, its snapshot; for an exchange, a rank
     def from = setting(:from)
 
-    # @return [Buffer, nil]
+    # @return [Buffer, Integer, nil] for an exchange, a rank
     def to = setting(:to)
 
     # @return [:host_to_device, :device_to_host, :device_to_device, :host_to_host, nil]

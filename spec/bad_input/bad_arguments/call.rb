@@ -17,7 +17,8 @@ module BadArguments
     }.freeze
 
     class << self
-      def all = types(CudaGraph).flat_map { |type| of(type) }
+      # With arguments, Node#send is Ruby's own.
+      def all = types(CudaGraph).flat_map { |type| of(type) }.reject { |call| call.to_s == "Node#send" }
 
       private
 

@@ -13,7 +13,7 @@ module BadArguments
       [:enormous, -(10**30)..-(2**64)], [:fraction, 1.1..1.9]
     ].freeze
     PARTS = %i[buffer stream event graph graph_executable program kernel node param condition device
-               scratch_pool].freeze
+               scratch_pool communicator].freeze
 
     def initialize(random)
       @random = random

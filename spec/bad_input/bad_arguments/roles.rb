@@ -104,6 +104,17 @@ module BadArguments
     role(:event, :start, :stop) { event }
     role(:stream, fine: :nil) { stream }
 
+    role(:communicator) { communicator }
+    role(:op) { :max }
+    role(:root, :rank, "exchange to", "exchange from", "add_exchange to", "add_exchange from") { 0 }
+    role("all_reduce to", "add_all_reduce to", fine: :nil) { other_buffer }
+    role(:send) { buffer }
+    role(:receive) { other_buffer }
+    role(:id) { unique_id }
+    role(:size) { 1 }
+    role(:timeout, fine: %i[huge enormous fraction]) { 30 }
+    role(:devices, fine: :other_device) { [device] }
+
     role(:graph) { other_graph }
     role("GraphExecutable.new graph", "update graph", fine: :other_device) { other_graph }
     role(:node, "add_edge from", "remove_edge from", "reason from", "ordered? from") { :first }

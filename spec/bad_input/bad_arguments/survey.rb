@@ -14,7 +14,7 @@ module BadArguments
     # What the contract lets a destroyed object still answer.
     AFTER_DESTROY = %i[destroy! destroyed? inspect to_s == eql? hash handle name length size bytesize dtype device
                        device_id device_id= captured captured? launch_count source_graph default? capturing?
-                       stats].freeze
+                       stats rank].freeze
 
     def initialize(seed)
       @random = Random.new(seed)

@@ -42,6 +42,8 @@ module BadArguments
       source_location: -> { node.source_location },
       cache: -> { CudaGraph::Cache.new { nil } },
       scratch_pool: -> { CudaGraph::ScratchPool.new },
+      communicator: -> { World.communicator(device) },
+      unique_id: -> { CudaGraph::Communicator.unique_id },
       simulator: -> { CudaGraph.simulator }
     }.freeze
 
@@ -60,6 +62,12 @@ module BadArguments
     PARTS.each { |name, make| define_method(name) { @parts[name] ||= instance_exec(&make) } }
 
     def self.part_for(type) = type.name.split("::").last.gsub(/(?<=.)(?=[A-Z])/, "_").downcase.to_sym
+
+    # NCCL takes most of a second to make one, so each world gets another object for the same rank.
+    def self.communicator(device)
+      (@collectives ||= {})[device] ||= CudaGraph::Graph.new.add_exchange(*CudaGraph::Communicator.for_devices([device]))
+      @collectives[device].communicator
+    end
 
     def initialize(index = 0)
       @index = index

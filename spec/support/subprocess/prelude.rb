@@ -9,7 +9,9 @@ $stdout.sync = true
 
 # The scripts' own small vocabulary.
 module Prelude
-  def self.program = @program ||= CudaGraph.load(File.expand_path("../kernels.cu", __dir__))
+  @programs = {}
+
+  def self.program = @programs[CudaGraph::Device.current] ||= CudaGraph.load(File.expand_path("../kernels.cu", __dir__))
 
   def kernel(name) = Prelude.program[name]
 

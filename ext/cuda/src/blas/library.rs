@@ -6,11 +6,11 @@ use std::sync::OnceLock;
 use engine::{Error, Result};
 use nvrtc::search::{self, Wanted};
 
+use crate::status::UNKNOWN;
+
 const ALLOC_FAILED: c_int = 3;
 const ARCH_MISMATCH: c_int = 8;
 const NOT_SUPPORTED: c_int = 15;
-/// The driver's code for an unknown error, since cuBLAS's own codes are not the driver's.
-const UNKNOWN: u32 = 999;
 
 pub type Pointer = *mut c_void;
 pub type Input = *const c_void;
@@ -20,79 +20,44 @@ pub type Heuristic = [u64; 12];
 
 pub static LIBRARY: OnceLock<Library> = OnceLock::new();
 
-/// Declares each function as `cublas_api.h` and `cublasLt.h` do, the same in CUDA 12 and 13. Each returns a status.
-macro_rules! functions {
-    ($($field:ident: $symbol:literal($($parameter:ty),*);)*) => {
-        pub struct Library {
-            $(pub $field: Function<unsafe extern "C" fn($($parameter),*) -> c_int>,)*
-            status_name: unsafe extern "C" fn(c_int) -> *const c_char,
-            _loaded: libloading::Library,
-        }
-
-        impl Library {
-            fn new(loaded: libloading::Library) -> Result<Self> {
-                // SAFETY: each field's type is the function's declaration, and the library is kept beside them.
-                unsafe {
-                    Ok(Self {
-                        $($field: Function { name: $symbol, call: find(&loaded, $symbol)? },)*
-                        status_name: find(&loaded, "cublasGetStatusName")?,
-                        _loaded: loaded,
-                    })
-                }
-            }
-        }
-    };
-}
-
-// A matrix is a pointer, a `cudaDataType`, a leading dimension and, in a batch, a stride.
-functions! {
-    create: "cublasCreate_v2"(*mut Pointer);
-    set_math_mode: "cublasSetMathMode"(Pointer, c_int);
-    set_stream: "cublasSetStream_v2"(Pointer, Pointer);
-    set_workspace: "cublasSetWorkspace_v2"(Pointer, Pointer, usize);
+// As `cublas_api.h` and `cublasLt.h` declare them, the same in CUDA 12 and 13. A matrix is a pointer, a
+// `cudaDataType`, a leading dimension and, in a batch, a stride.
+library! {
+    "cuBLAS";
+    status_name: "cublasGetStatusName"(c_int) -> *const c_char;
+    create: "cublasCreate_v2"(*mut Pointer) -> c_int;
+    set_math_mode: "cublasSetMathMode"(Pointer, c_int) -> c_int;
+    set_stream: "cublasSetStream_v2"(Pointer, Pointer) -> c_int;
+    set_workspace: "cublasSetWorkspace_v2"(Pointer, Pointer, usize) -> c_int;
     gemm: "cublasGemmEx"(
         Pointer, c_int, c_int, c_int, c_int, c_int,
         Input, Pointer, c_int, c_int, Pointer, c_int, c_int,
         Input, Pointer, c_int, c_int,
         c_int, c_int
-    );
+    ) -> c_int;
     gemm_batched: "cublasGemmStridedBatchedEx"(
         Pointer, c_int, c_int, c_int, c_int, c_int,
         Input, Pointer, c_int, c_int, i64, Pointer, c_int, c_int, i64,
         Input, Pointer, c_int, c_int, i64,
         c_int, c_int, c_int
-    );
-    create_operation: "cublasLtMatmulDescCreate"(*mut Pointer, c_int, c_int);
-    set_operation: "cublasLtMatmulDescSetAttribute"(Pointer, c_int, Input, usize);
-    destroy_operation: "cublasLtMatmulDescDestroy"(Pointer);
-    create_layout: "cublasLtMatrixLayoutCreate"(*mut Pointer, c_int, u64, u64, i64);
-    set_layout: "cublasLtMatrixLayoutSetAttribute"(Pointer, c_int, Input, usize);
-    destroy_layout: "cublasLtMatrixLayoutDestroy"(Pointer);
-    create_preference: "cublasLtMatmulPreferenceCreate"(*mut Pointer);
-    set_preference: "cublasLtMatmulPreferenceSetAttribute"(Pointer, c_int, Input, usize);
-    destroy_preference: "cublasLtMatmulPreferenceDestroy"(Pointer);
+    ) -> c_int;
+    create_operation: "cublasLtMatmulDescCreate"(*mut Pointer, c_int, c_int) -> c_int;
+    set_operation: "cublasLtMatmulDescSetAttribute"(Pointer, c_int, Input, usize) -> c_int;
+    destroy_operation: "cublasLtMatmulDescDestroy"(Pointer) -> c_int;
+    create_layout: "cublasLtMatrixLayoutCreate"(*mut Pointer, c_int, u64, u64, i64) -> c_int;
+    set_layout: "cublasLtMatrixLayoutSetAttribute"(Pointer, c_int, Input, usize) -> c_int;
+    destroy_layout: "cublasLtMatrixLayoutDestroy"(Pointer) -> c_int;
+    create_preference: "cublasLtMatmulPreferenceCreate"(*mut Pointer) -> c_int;
+    set_preference: "cublasLtMatmulPreferenceSetAttribute"(Pointer, c_int, Input, usize) -> c_int;
+    destroy_preference: "cublasLtMatmulPreferenceDestroy"(Pointer) -> c_int;
     heuristic: "cublasLtMatmulAlgoGetHeuristic"(
         Pointer, Pointer, Pointer, Pointer, Pointer, Pointer, Pointer, c_int, *mut Heuristic, *mut c_int
-    );
+    ) -> c_int;
     matmul: "cublasLtMatmul"(
         Pointer, Pointer, Input, Pointer, Pointer, Pointer, Pointer, Input, Pointer, Pointer, Pointer, Pointer,
         *const Heuristic, Pointer, usize, Pointer
-    );
+    ) -> c_int;
 }
-
-#[derive(Clone, Copy)]
-pub struct Function<F> {
-    pub name: &'static str,
-    pub call: F,
-}
-
-/// Calls a [`Function`] of a [`Library`] and checks its status. It must stand in an `unsafe` block.
-macro_rules! cublas {
-    ($library:expr, $function:expr, $($argument:expr),* $(,)?) => {
-        $library.check(($function.call)($($argument),*), $function.name)
-    };
-}
-pub(super) use cublas;
 
 /// Finds a cuBLAS that a driver for CUDA `newest_major` can run.
 pub fn load(newest_major: u32) -> Result<()> {
@@ -111,21 +76,13 @@ pub fn load(newest_major: u32) -> Result<()> {
     Ok(())
 }
 
-/// # Safety
-/// `F` must be the function's real type, and must not be called once `library` is dropped.
-unsafe fn find<F: Copy>(library: &libloading::Library, name: &str) -> Result<F> {
-    // SAFETY: the caller's promise.
-    let symbol = unsafe { library.get::<F>(name.as_bytes()) };
-    symbol.map(|symbol| *symbol).map_err(|_| Error::LibraryNotFound(format!("this cuBLAS has no {name}")))
-}
-
 impl Library {
     pub fn check(&self, status: c_int, function: &str) -> Result<()> {
         if status == 0 {
             return Ok(());
         }
         // SAFETY: it returns a static C string for any status.
-        let name = unsafe { CStr::from_ptr((self.status_name)(status)) }.to_string_lossy();
+        let name = unsafe { CStr::from_ptr((self.status_name.call)(status)) }.to_string_lossy();
         let message = format!("{function} failed: {name}");
         Err(match status {
             ALLOC_FAILED => Error::OutOfMemory(message),

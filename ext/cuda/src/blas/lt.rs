@@ -6,7 +6,8 @@ use std::ptr::{from_ref, null_mut};
 use engine::{Result, bail};
 
 use super::call::{Call, Operand, alignment};
-use super::library::{Function, Heuristic, Input, Library, Pointer, cublas};
+use super::library::{Heuristic, Input, Library, Pointer};
+use crate::library::Function;
 
 /// Attributes of a `cublasLtMatmulDesc_t`.
 const TRANSPOSE_A: c_int = 3;
@@ -37,7 +38,7 @@ impl Descriptor {
     fn operation(library: &'static Library, call: &Call, bias: u64) -> Result<Self> {
         let mut new = Self { library, raw: null_mut(), set: library.set_operation, destroy: library.destroy_operation };
         // SAFETY: the pointer is to a local.
-        unsafe { cublas!(library, library.create_operation, &mut new.raw, call.compute_type, call.scale_type)? };
+        unsafe { checked!(library, library.create_operation, &mut new.raw, call.compute_type, call.scale_type)? };
         new.set(TRANSPOSE_A, call.operands[0].operation)?;
         new.set(TRANSPOSE_B, call.operands[1].operation)?;
         new.set(EPILOGUE, EPILOGUE_BIAS)?;
@@ -48,7 +49,7 @@ impl Descriptor {
         let mut new = Self { library, raw: null_mut(), set: library.set_layout, destroy: library.destroy_layout };
         let Operand { data_type, shape: [rows, columns], leading, stride, .. } = operand;
         // SAFETY: the pointer is to a local.
-        unsafe { cublas!(library, library.create_layout, &mut new.raw, data_type, rows, columns, leading.into())? };
+        unsafe { checked!(library, library.create_layout, &mut new.raw, data_type, rows, columns, leading.into())? };
         new.set(BATCH_COUNT, batch)?;
         new.set(BATCH_STRIDE, stride).map(|()| new)
     }
@@ -58,7 +59,7 @@ impl Descriptor {
         let mut new =
             Self { library, raw: null_mut(), set: library.set_preference, destroy: library.destroy_preference };
         // SAFETY: the pointer is to a local.
-        unsafe { cublas!(library, library.create_preference, &mut new.raw)? };
+        unsafe { checked!(library, library.create_preference, &mut new.raw)? };
         let [a, b, c] = call.operands.map(|operand| operand.alignment);
         let result = c.min(alignment(bias));
         ALIGNMENTS
@@ -71,7 +72,7 @@ impl Descriptor {
 
     fn set<T>(&self, attribute: c_int, value: T) -> Result<()> {
         // SAFETY: the descriptor is live, and the library copies the value, whose size it checks.
-        unsafe { cublas!(self.library, self.set, self.raw, attribute, from_ref(&value).cast(), size_of::<T>()) }
+        unsafe { checked!(self.library, self.set, self.raw, attribute, from_ref(&value).cast(), size_of::<T>()) }
     }
 }
 
@@ -95,14 +96,14 @@ pub fn multiply(library: &'static Library, handle: Pointer, stream: Pointer, cal
     // SAFETY: live handles and descriptors, pointers to locals with room for one result, and matrices that the engine
     // checked to hold these sizes. The factors have the operation's scale type, and are read during the call.
     unsafe {
-        cublas!(
+        checked!(
             library, library.heuristic, handle, operation.raw, a_layout.raw, b_layout.raw, c_layout.raw, c_layout.raw,
             preference.raw, 1, &mut best, &mut found,
         )?;
         if found == 0 {
             bail!(Unsupported, "cuBLASLt has no kernel for this gemm with a bias");
         }
-        cublas!(
+        checked!(
             library, library.matmul, handle, operation.raw, alpha, a.pointer, a_layout.raw, b.pointer, b_layout.raw,
             beta, c.pointer, c_layout.raw, c.pointer, c_layout.raw, &best, workspace, bytes, stream,
         )

@@ -8,11 +8,11 @@ use std::ffi::c_int;
 use std::ptr::null_mut;
 
 use call::Call;
-use engine::backend::{CaptureMode, Handle};
+use engine::backend::Handle;
 use engine::op::Gemm;
 use engine::{Result, bail};
 pub use library::load;
-use library::{LIBRARY, Library, Pointer, cublas};
+use library::{LIBRARY, Library, Pointer};
 use parking_lot::Mutex;
 
 use crate::capture::{self, OwnedGraph};
@@ -44,9 +44,8 @@ impl Blas {
     /// The nodes that cuBLAS makes of a gemm. With a workspace, none of them allocates.
     pub fn capture(&self, gemm: &Gemm) -> Result<OwnedGraph> {
         self.with_session(|session| {
-            capture::begin(session.capture_stream, CaptureMode::Relaxed)?;
-            let multiplied = session.multiply(session.capture_stream, gemm);
-            multiplied.and(capture::end(session.capture_stream))
+            let stream = session.capture_stream;
+            capture::of_calls(stream, || session.multiply(stream, gemm))
         })
     }
 
@@ -64,8 +63,8 @@ impl Session {
         let mut handle = null_mut();
         // SAFETY: the pointer is to a local, and the handle is used only once it has been made.
         unsafe {
-            cublas!(library, library.create, &mut handle)?;
-            cublas!(library, library.set_math_mode, handle, FULL_PRECISION)?;
+            checked!(library, library.create, &mut handle)?;
+            checked!(library, library.set_math_mode, handle, FULL_PRECISION)?;
         }
         Ok(Self { library, handle: handle as Handle, capture_stream: queue::create_stream(true, 0)?, target: None })
     }
@@ -77,8 +76,8 @@ impl Session {
             // SAFETY: live handles, and the session's lock keeps this one to one thread.
             unsafe {
                 // Setting the stream resets the workspace, so it comes first.
-                cublas!(library, library.set_stream, handle, stream as Pointer)?;
-                cublas!(library, library.set_workspace, handle, workspace, bytes)?;
+                checked!(library, library.set_stream, handle, stream as Pointer)?;
+                checked!(library, library.set_workspace, handle, workspace, bytes)?;
             }
         }
         self.target = Some(target);
@@ -98,14 +97,14 @@ impl Session {
         // that `compute_type` asks for, and are read during the call. The session's lock keeps the handle to one thread.
         unsafe {
             if batch == 1 {
-                cublas!(
+                checked!(
                     library, library.gemm, handle, a.operation, b.operation, m, n, k,
                     alpha, a.pointer, a.data_type, a.leading, b.pointer, b.data_type, b.leading,
                     beta, c.pointer, c.data_type, c.leading,
                     compute_type, DEFAULT_ALGORITHM,
                 )
             } else {
-                cublas!(
+                checked!(
                     library, library.gemm_batched, handle, a.operation, b.operation, m, n, k,
                     alpha, a.pointer, a.data_type, a.leading, a.stride, b.pointer, b.data_type, b.leading, b.stride,
                     beta, c.pointer, c.data_type, c.leading, c.stride,

@@ -15,7 +15,7 @@ use crate::error::Result;
 pub fn init(modules: Modules) -> Defined {
     functions!(modules;
         driver_release(), newest_cuda_major(target), find_nvrtc(newest_major), find_nvrtc_for(newest_major, target),
-        find_nvcc_for(newest_major, target), host_compiler(), find_cublas(newest_major),
+        find_nvcc_for(newest_major, target), host_compiler(), find_cublas(newest_major), find_nccl(),
         library_folder(), cache_folder(),
     )
 }
@@ -74,6 +74,12 @@ fn describe(ruby: &Ruby, nvrtc: Compiler, output: Option<Target>) -> Value {
 fn find_cublas(_: &Ruby, newest_major: u32) -> Result<String> {
     let wanted = Wanted::cublas(newest_major);
     Ok(shown(&search::open(&wanted).map_err(Error::LibraryNotFound)?.file))
+}
+
+/// Its file and its version. The error lists the places tried.
+fn find_nccl(_: &Ruby) -> Result<(String, String)> {
+    let (file, version) = cuda::nccl::find().map_err(Error::LibraryNotFound)?;
+    Ok((shown(&file), version))
 }
 
 fn library_folder(_: &Ruby) -> Result<Option<PathBuf>> {

@@ -3,6 +3,7 @@
 mod buffer;
 mod capture;
 mod checks;
+mod communicator;
 mod device;
 mod event;
 mod executable;
@@ -30,6 +31,7 @@ pub fn init(modules: Modules) -> Defined {
         buffer::init,
         capture::init,
         checks::init,
+        communicator::init,
         device::init,
         event::init,
         executable::init,

@@ -3,7 +3,7 @@
 use engine::graph::{Label, NodePatch};
 use engine::host::Block;
 use engine::op::{Condition, Extent, Keyword, Kind, Predicate, Setting, Settings, Type};
-use engine::{Buffer, Event, Kernel, Number, Placement, bail};
+use engine::{Buffer, Communicator, Event, Kernel, Number, Placement, bail};
 use magnus::prelude::*;
 use magnus::{IntoValue, RArray, Ruby, Symbol, Value};
 
@@ -101,6 +101,8 @@ pub(super) fn add_setting(settings: &mut Settings, keyword: &Keyword, value: Val
         }
         Type::Kernel => Setting::Kernel(InUse::<Kernel>::expect(value, what)?.clone()),
         Type::Event => Setting::Event(InUse::<Event>::expect(value, what)?.clone()),
+        Type::Communicator => Setting::Communicator(InUse::<Communicator>::expect(value, what)?.clone()),
+        Type::OneOf(names) => Setting::Symbol(one_of(names, value, what)?),
         Type::Arguments => Setting::Arguments(arguments(value)?.into()),
         Type::Predicate => Setting::Predicate(predicate(value)?),
     };
@@ -117,10 +119,17 @@ pub fn from_setting(ruby: &Ruby, setting: Setting) -> Result<Value> {
         Setting::Predicate(Predicate::Condition(condition)) => condition.into_ruby(ruby),
         Setting::Kernel(kernel) => kernel.into_ruby(ruby),
         Setting::Event(event) => event.into_ruby(ruby),
+        Setting::Communicator(communicator) => communicator.into_ruby(ruby),
         Setting::Arguments(args) => array(ruby, *args, |arg| from_argument(ruby, arg))?.as_value(),
         Setting::Symbol(name) => ruby.to_symbol(name).into_value_with(ruby),
         Setting::List(items) => array(ruby, items, |item| from_setting(ruby, item))?.as_value(),
     })
+}
+
+fn one_of(names: &[&'static str], value: Value, what: &str) -> Result<&'static str> {
+    let given = name(value, what)?.as_str();
+    let known = names.iter().copied().find(|known| *known == given);
+    known.map_or_else(|| bail!(Argument, "{what} must be one of :{}, not :{given:.200}", names.join(", :")), Ok)
 }
 
 fn extent(value: Value, what: &str) -> Result<Extent> {

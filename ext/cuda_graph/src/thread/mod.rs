@@ -67,6 +67,10 @@ impl Caller for RubyThread {
         dispatcher::is_current_thread()
     }
 
+    fn is_only_thread(&self) -> Result<bool> {
+        Ok(gem_constant::<RModule>(self, "OtherThreads")?.funcall("none?", ())?)
+    }
+
     fn without_gvl<T>(&self, call: impl FnOnce() -> engine::Result<T> + Send) -> Result<T> {
         runtime::check_process()?;
         self.check_not_in_host_block()?;

@@ -91,8 +91,9 @@ fn spawn() -> engine::Result<Sender<Job>> {
     }
 }
 
-/// The compiler and the driver destroy their globals at exit, which would crash a call that is still inside
-/// them. So if there is one, the process ends before those destructors run: this handler, being the newest, is first.
+/// The compiler, the driver and NCCL destroy their globals at exit, which would crash a call that is still inside
+/// them. So if there may be one, the process ends before those destructors run: this handler, being the newest,
+/// is first.
 unsafe extern "C" fn before_exit(_: *mut rb_sys::ruby_vm_t) {
     unsafe extern "C" {
         fn on_exit(handler: unsafe extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
@@ -106,7 +107,7 @@ unsafe extern "C" fn before_exit(_: *mut rb_sys::ruby_vm_t) {
         }
     }
 
-    if RUNNING.load(Ordering::SeqCst) != 0 {
+    if RUNNING.load(Ordering::SeqCst) != 0 || !engine::queue::close_communicators() {
         // SAFETY: the handler has the type that glibc expects, and ignores its argument.
         unsafe { on_exit(leave, std::ptr::null_mut()) };
     }

@@ -14,6 +14,8 @@ pub(crate) enum Region {
     Arena(usize),
     /// Memory that has other names, so it may be part of any region.
     Borrowed,
+    /// What every collective writes, so that they keep their order.
+    Ranks,
 }
 
 /// The region of each scratch allocation of a plan, by its id.

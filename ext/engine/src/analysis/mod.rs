@@ -72,7 +72,8 @@ impl AccessAnalysis {
     /// What it reads and writes, even if it is large enough to be a barrier.
     pub fn of_work(&self, work: &Work) -> Result<StepAccess, Barrier> {
         let effects = work.op().effects()?;
-        let regions = effects.accesses.iter().map(|(buffer, is_written)| (self.region(buffer), *is_written)).collect();
+        let memory = effects.accesses.iter().map(|(buffer, is_written)| (self.region(buffer), *is_written));
+        let regions = memory.chain(matches!(work, Work::Collective(_)).then_some((Region::Ranks, true))).collect();
         Ok(StepAccess { footprint: Footprint { regions, is_barrier: false }, cost: effects.cost, barrier: None })
     }
 

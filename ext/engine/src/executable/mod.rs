@@ -29,7 +29,7 @@ use crate::passes::{Report, Schedule};
 use crate::plan::{Action, Plan};
 use crate::queue::{PlanResources, SharedScratch, drain_releases, retry_after_gc};
 use crate::release::Deferred;
-use crate::{Caller, Device, Fence, Graph, Name, Number, Result, ScratchPool, Stream};
+use crate::{Caller, Device, Fence, Graph, Name, Number, Result, ScratchPool, Stream, communicator};
 
 /// Launches queued between looks for an interrupt.
 const BATCH: u64 = 256;
@@ -216,6 +216,9 @@ impl Executable {
                 caller.start_dispatcher()?;
                 caller.without_gvl(|| self.launch_batch(stream, times.min(1), params))?
             } else {
+                if communicator::is_any_alive() {
+                    caller.identify()?;
+                }
                 caller.without_gvl_if_blocking(|| self.launch_batch(stream, times.min(BATCH), params))?
             };
             if times == 0 {

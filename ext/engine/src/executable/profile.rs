@@ -62,6 +62,7 @@ impl Executable {
             if !resources.calls.is_empty() {
                 caller.start_dispatcher()?;
             }
+            caller.identify()?;
             stream.wait_for_room(caller)?;
             caller.without_gvl(|| {
                 let mut state = self.state.lock();

@@ -6,7 +6,7 @@ use super::update_node::{Steps, check_replaceable};
 use super::{Executable, State};
 use crate::op::{Foreign, Op, Rewrite};
 use crate::plan::Step;
-use crate::{Buffer, Caller, Device, Error, Result};
+use crate::{Buffer, Caller, Error, Result};
 
 impl Executable {
     pub fn rebind<C: Caller>(&self, caller: &C, pairs: &[(Buffer, Buffer)]) -> Result<(), C::Error> {
@@ -16,7 +16,7 @@ impl Executable {
 
 impl State {
     fn rebind(&mut self, pairs: &[(Buffer, Buffer)]) -> Result<()> {
-        let mut rebind = Rebind::new(pairs, self.device)?;
+        let mut rebind = Rebind::new(pairs)?;
         let mut steps = Steps::new();
         for id in self.users().of(pairs.iter().map(|(old, _)| old)) {
             let step = &self.plan[id];
@@ -74,11 +74,11 @@ struct Rebind<'a> {
 }
 
 impl<'a> Rebind<'a> {
-    fn new(pairs: &'a [(Buffer, Buffer)], device: Device) -> Result<Self> {
+    fn new(pairs: &'a [(Buffer, Buffer)]) -> Result<Self> {
         let exposed = pairs.iter().map(|(old, _)| old).find(|old| old.is_exposed());
         let mut rebind = Self { pairs, by_position: BTreeMap::new(), exposed, is_used: vec![false; pairs.len()] };
         for (index, (old, new)) in pairs.iter().enumerate() {
-            device.expect("the executable", new.device(), "the replacement")?;
+            old.device().expect("the buffer", new.device(), "the replacement")?;
             if old.is_scratch() || new.is_scratch() {
                 bail!(Argument, "scratch memory belongs to the executable, so it cannot be rebound");
             }

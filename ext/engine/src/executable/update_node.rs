@@ -54,7 +54,9 @@ impl Executable {
 
             state.params.note_replaced(&state.plan, &steps);
             let (id, old) = &steps[0];
-            let brings_more = patch.settings.values().any(|it| matches!(it, Setting::Kernel(_) | Setting::Event(_)));
+            let is_kept =
+                |it: &Setting| matches!(it, Setting::Kernel(_) | Setting::Event(_) | Setting::Communicator(_));
+            let brings_more = patch.settings.values().any(is_kept);
             if brings_more || patch.block.is_some() || old.action.buffers() != state.plan[*id].action.buffers() {
                 state.outdate_resources(steps.len());
             }

@@ -30,6 +30,10 @@ impl NewNode {
         }
     }
 
+    pub(crate) fn is_between_devices(&self) -> bool {
+        matches!(self, Self::Operation(operation) if operation.default_device().is_some())
+    }
+
     /// For a stream that is not capturing.
     pub fn into_work(self) -> Result<Work> {
         match self {
@@ -82,6 +86,7 @@ impl Graph {
     pub fn update(&self, id: NodeId, patch: NodePatch) -> Result<()> {
         let old = self.peek(|dag| dag.node(id).map(|node| node.operation.clone()))?;
         let new = old.patched(&patch)?;
+        self.check_fit_for_body(&new)?;
         if new.condition() != old.condition() {
             self.check_condition(&new)?;
         }
@@ -152,15 +157,23 @@ impl Graph {
         if self.0.depth + below > MAX_DEPTH {
             bail!(InvalidOperation, "bodies and child graphs nest at most {MAX_DEPTH} deep");
         }
-        if let Some(what) = operation.unfit_for_body().filter(|_| self.0.depth > 0) {
+        self.check_fit_for_body(&operation)?;
+        self.check_condition(&operation)?;
+        Ok(operation)
+    }
+
+    fn check_fit_for_body(&self, operation: &Operation) -> Result<()> {
+        if self.0.depth > 0
+            && let Some(what) = operation.unfit_for_body()
+        {
             let how = if matches!(operation, Operation::Child(_)) { ", and this child graph has one" } else { "" };
             bail!(
                 Capture,
-                "a conditional's body runs on the device alone, so it cannot hold {what}{how}; put it before or after the conditional"
+                "a conditional's body runs on the device alone, so it cannot hold {what}{how}; put it before or after \
+                 the conditional"
             );
         }
-        self.check_condition(&operation)?;
-        Ok(operation)
+        Ok(())
     }
 
     fn check_condition(&self, operation: &Operation) -> Result<()> {
@@ -226,10 +239,12 @@ impl Graph {
     /// Ties the family to the operation's device, and returns it still locked.
     fn adopt(&self, operation: &Operation) -> Result<MutexGuard<'_, Family>> {
         let device = operation.device();
+        let default = if device.is_none() { operation.default_device() } else { None };
         let mut family = self.0.family.lock();
         if let Some(device) = device {
             family.device.get_or_insert(device).expect("the rest of the graph", device, "this node")?;
         }
+        family.default_device = family.default_device.or(default);
         family.revision += 1;
         Ok(family)
     }

@@ -72,6 +72,8 @@ struct Family {
     revision: u64,
     instantiated_revision: Option<u64>,
     device: Option<Device>,
+    /// For as long as no work has tied it to one.
+    default_device: Option<Device>,
     sections: OpenSections,
 }
 
@@ -105,7 +107,13 @@ impl Graph {
     }
 
     pub fn device(&self) -> Option<Device> {
-        self.0.family.lock().device
+        let family = self.0.family.lock();
+        family.device.or(family.default_device)
+    }
+
+    /// Puts it on `device` until work ties it to one.
+    pub(crate) fn default_to(&self, device: Device) {
+        self.0.family.lock().default_device.get_or_insert(device);
     }
 
     /// Rises with every edit to the family.

@@ -101,9 +101,18 @@ impl Operation {
         match self {
             Self::Work(work) => work.op().device(),
             Self::Empty => None,
-            Self::Child(child) => child.graph.device(),
+            Self::Child(child) => child.graph.0.family.lock().device,
             Self::Conditional(conditional) => conditional.predicate.buffer().map(Buffer::device),
             Self::Alloc(buffer) | Self::Free(buffer) => Some(buffer.device()),
+        }
+    }
+
+    /// See `Op::default_device`.
+    pub(super) fn default_device(&self) -> Option<Device> {
+        match self {
+            Self::Work(work) => work.op().default_device(),
+            Self::Child(child) => child.graph.device(),
+            _ => None,
         }
     }
 

@@ -63,7 +63,7 @@ impl Graph {
             // Other parts of a body's family may have changed meanwhile.
             if self.0.depth == 0 {
                 let mut family = self.0.family.lock();
-                family.device = saved.family.device;
+                (family.device, family.default_device) = (saved.family.device, saved.family.default_device);
                 let was_instantiated = saved.family.instantiated_revision == Some(saved.family.revision);
                 family.instantiated_revision = was_instantiated.then_some(family.revision);
             }

@@ -75,7 +75,7 @@ impl StridedView {
     }
 
     /// The bytes that it covers, without the gaps.
-    pub(crate) fn bytesize(&self) -> usize {
+    pub fn bytesize(&self) -> usize {
         let Strides { width, rows, .. } = self.strides;
         [width, rows, self.strides.distinct()].into_iter().fold(self.buffer.dtype().size(), usize::saturating_mul)
     }

@@ -34,6 +34,10 @@ impl Op for EventOp {
     }
 
     fn device(&self) -> Option<Device> {
+        if let Self::Record(event) = self { Some(event.device()) } else { None }
+    }
+
+    fn default_device(&self) -> Option<Device> {
         Some(self.event().device())
     }
 

@@ -1,4 +1,4 @@
-//! Copies, of whole buffers or of rectangles.
+//! Copies, of whole buffers or of rectangles, within a card or between two.
 
 use smallvec::smallvec;
 
@@ -32,6 +32,10 @@ pub enum Direction {
     HostToHost,
 }
 
+#[derive(PartialEq, derive_more::Display)]
+#[display("{_0}{_1}")]
+struct Route(Direction, &'static str);
+
 pub struct Memcpy {
     pub from: StridedView,
     pub to: StridedView,
@@ -43,7 +47,6 @@ pub struct Memcpy {
 impl Memcpy {
     fn build(mut settings: Settings) -> Result<Work> {
         let (from, to) = (settings.buffer("from")?, settings.buffer("to")?);
-        to.device().expect("to:", from.device(), "memcpy from:")?;
         if from.dtype() != to.dtype() {
             bail!(Type, "memcpy does not convert, but from: is {from} and to: is {to}");
         }
@@ -63,6 +66,11 @@ impl Memcpy {
         Ok(Work::Memcpy(Self { from, to, rectangle, pitches }.into()))
     }
 
+    /// Only the driver's copies reach another card's memory; a kernel does not.
+    pub fn is_between_cards(&self) -> bool {
+        self.from.buffer.device() != self.to.buffer.device()
+    }
+
     pub fn direction(&self) -> Direction {
         match (self.from.buffer.placement(), self.to.buffer.placement()) {
             (Placement::Pinned, Placement::Device) => Direction::HostToDevice,
@@ -70,6 +78,16 @@ impl Memcpy {
             (Placement::Device, Placement::Device) => Direction::DeviceToDevice,
             (Placement::Pinned, Placement::Pinned) => Direction::HostToHost,
         }
+    }
+
+    /// What an executable's copy must keep.
+    fn route(&self) -> Route {
+        Route(self.direction(), if self.is_between_cards() { " between cards" } else { "" })
+    }
+
+    pub fn is_kernel(&self) -> bool {
+        let has_gaps = !self.from.is_contiguous() || !self.to.is_contiguous();
+        self.direction() == Direction::HostToHost || (has_gaps && !self.is_between_cards())
     }
 }
 
@@ -79,7 +97,15 @@ impl Op for Memcpy {
     }
 
     fn device(&self) -> Option<Device> {
+        self.default_device().filter(|_| !self.is_between_cards())
+    }
+
+    fn default_device(&self) -> Option<Device> {
         Some(self.to.buffer.device())
+    }
+
+    fn unfit_for_body(&self) -> Option<&'static str> {
+        self.is_between_cards().then_some("a copy between cards")
     }
 
     fn settings(&self) -> Settings {
@@ -113,14 +139,14 @@ impl Op for Memcpy {
 
     fn difference(&self, new: &Work) -> Option<Difference> {
         let Work::Memcpy(new) = new else { return None };
-        let (was, is) = (self.direction(), new.direction());
+        let (was, is) = (self.route(), new.route());
         (was != is).then(|| (Reason::CopyDirection, format!("copies {was}"), format!("copies {is}")))
     }
 
     fn check_replacement(&self, new: &Work) -> Result<()> {
         match new {
-            Work::Memcpy(new) if self.direction() != new.direction() => {
-                let (was, is) = (self.direction(), new.direction());
+            Work::Memcpy(new) if self.route() != new.route() => {
+                let (was, is) = (self.route(), new.route());
                 bail!(Argument, "an executable's copy cannot change from {was} to {is}; use recapture")
             }
             _ => Ok(()),
@@ -128,7 +154,8 @@ impl Op for Memcpy {
     }
 
     fn effects(&self) -> Result<Effects<'_>, Barrier> {
-        let crosses_the_bus = matches!(self.direction(), Direction::HostToDevice | Direction::DeviceToHost);
+        let crosses_the_bus =
+            self.is_between_cards() || matches!(self.direction(), Direction::HostToDevice | Direction::DeviceToHost);
         let cost = Cost::of_copy(self.to.buffer.device().card(), self.to.bytesize().saturating_mul(2));
         Ok(Effects {
             accesses: smallvec![(&self.from.buffer, false), (&self.to.buffer, true)],
@@ -138,12 +165,12 @@ impl Op for Memcpy {
 
     fn call(&self) -> Result<Call, Apart> {
         let (from, to) = (self.from.span(), self.to.span());
-        let is_plain = self.direction() == Direction::DeviceToDevice && !self.is_kernel();
+        let is_plain = self.direction() == Direction::DeviceToDevice && !self.is_kernel() && !self.is_between_cards();
         let code = Code::copy(to.dtype().size()).filter(|_| is_plain && from.dtype().size() == to.dtype().size());
         Call::element_wise(code, to, Leaf::Buffer(from)).ok_or(Apart::Layout)
     }
 
     fn is_kernel(&self) -> bool {
-        !self.from.is_contiguous() || !self.to.is_contiguous() || self.direction() == Direction::HostToHost
+        Self::is_kernel(self)
     }
 }

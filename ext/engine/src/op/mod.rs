@@ -4,6 +4,7 @@
 //! keywords only as [`Settings`].
 
 mod call;
+mod collective;
 mod effects;
 mod event;
 mod foreign;
@@ -17,6 +18,7 @@ mod rectangle;
 mod settings;
 
 pub(crate) use call::Call;
+pub use collective::{Collective, Message, Reduction, Transfer, Verb};
 pub(crate) use effects::{Apart, Barrier, Effects};
 pub use event::EventOp;
 pub use foreign::{Foreign, GraphShape};
@@ -33,7 +35,7 @@ use triomphe::Arc;
 
 use crate::{Buffer, Caller, Device, Name, Number, Result};
 
-/// The kinds that a verb makes from its keywords alone.
+/// The kinds that a verb makes from its keywords alone, besides those of the collectives.
 static KINDS: [&Kind; 5] = [&memcpy::KIND, &memset::KIND, &gemm::KIND, &event::RECORD, &event::WAIT];
 
 #[derive(Clone, derive_more::From)]
@@ -42,6 +44,7 @@ pub enum Work {
     Memcpy(Arc<Memcpy>),
     Memset(Arc<Memset>),
     Gemm(Arc<Gemm>),
+    Collective(Arc<Collective>),
     Host(crate::host::Call),
     #[from(Foreign)]
     Foreign(Arc<Foreign>),
@@ -50,7 +53,7 @@ pub enum Work {
 
 pub(crate) type Buffers<'a> = SmallVec<[&'a Buffer; 4]>;
 pub(crate) type Scalars = SmallVec<[Scalar; 4]>;
-/// Loads a library, which can take long.
+/// Loads a library or connects to a rank, which can take long.
 type Setup = Box<dyn FnOnce() -> Result<()> + Send>;
 
 /// Why an executable cannot take on other work in place.
@@ -71,6 +74,11 @@ pub(crate) trait Op {
     fn kind(&self) -> &'static Kind;
     /// The device that it ties its graph or stream to, if any.
     fn device(&self) -> Option<Device>;
+
+    /// For work between devices, which ties its graph to none: the one that the graph is on until other work does.
+    fn default_device(&self) -> Option<Device> {
+        None
+    }
 
     /// What its verb was given.
     fn settings(&self) -> Settings {
@@ -176,6 +184,7 @@ impl Work {
             Self::Memcpy(memcpy) => &**memcpy,
             Self::Memset(memset) => &**memset,
             Self::Gemm(gemm) => &**gemm,
+            Self::Collective(collective) => &**collective,
             Self::Host(call) => call,
             Self::Foreign(foreign) => &**foreign,
             Self::Event(event) => event,

@@ -1,12 +1,15 @@
 //! The keywords of a verb, and their values.
 
+use std::str::FromStr;
+
 use smallvec::SmallVec;
 
-use super::{Argument, Arguments, Condition, KINDS, Leaf, Predicate, Scalar, Work};
-use crate::{Buffer, Error, Event, Kernel, Number, Result};
+use super::{Argument, Arguments, Condition, KINDS, Leaf, Predicate, Scalar, Verb, Work, collective};
+use crate::{Buffer, Communicator, Error, Event, Kernel, Number, Result};
 
-/// What `Node#type` names. There is one static value of each.
+/// There is one static value for each verb.
 pub struct Kind {
+    /// What `Node#type` gives.
     pub name: &'static str,
     /// What an update of such a node takes, besides `label`. Its verb gives their values in this order.
     pub keywords: &'static [Keyword],
@@ -52,6 +55,9 @@ pub enum Type {
     Arguments,
     Event,
     Predicate,
+    Communicator,
+    /// One of these Symbols.
+    OneOf(&'static [&'static str]),
 }
 
 /// One to three dimensions; none if the keyword was not given.
@@ -69,8 +75,9 @@ pub enum Setting {
     Arguments(Box<Arguments>),
     Event(Event),
     Predicate(Predicate),
-    /// This and the next are only ever reported.
+    Communicator(Communicator),
     Symbol(&'static str),
+    /// It is only ever reported.
     List(Vec<Setting>),
 }
 
@@ -100,13 +107,14 @@ impl Kind {
         Self { name, keywords, is_plain: false, build: |_| bail!(Argument, "such a node is not made from keywords") }
     }
 
-    /// The names that [`Self::named`] knows.
+    /// The names of those that [`Self::named`] gives.
     pub fn names() -> impl Iterator<Item = &'static str> {
-        KINDS.into_iter().map(|kind| kind.name)
+        KINDS.into_iter().map(|kind| kind.name).chain([collective::NAME])
     }
 
-    pub fn named(name: &str) -> Result<&'static Self> {
-        KINDS.into_iter().find(|kind| kind.name == name).map_or_else(|| bail!(Argument, "unknown type :{name}"), Ok)
+    pub fn named(verb: &str) -> Result<&'static Self> {
+        let kind = KINDS.into_iter().find(|kind| kind.name == verb).or_else(|| verb.parse().ok().map(Verb::kind));
+        kind.map_or_else(|| bail!(Argument, "unknown verb :{verb}"), Ok)
     }
 
     pub fn keyword(&self, name: &str) -> Result<&'static Keyword> {
@@ -130,7 +138,7 @@ impl Setting {
 
 impl PartialEq for Kind {
     fn eq(&self, other: &Self) -> bool {
-        std::ptr::eq(self, other)
+        self.name == other.name
     }
 }
 
@@ -164,6 +172,15 @@ impl<'a> Given<'a> {
     /// For [`Type::Count`] and [`Type::OptionalCount`], whose ranges were checked when the setting was made.
     pub fn count(self) -> Result<usize, Missing> {
         if let Number::Signed(count) = self.scalar()?.number { Ok(count as usize) } else { Err(Missing(self.0)) }
+    }
+
+    pub fn communicator(self) -> Result<&'a Communicator, Missing> {
+        if let Some(Setting::Communicator(communicator)) = self.1 { Ok(communicator) } else { Err(Missing(self.0)) }
+    }
+
+    /// For [`Type::OneOf`].
+    pub fn parsed<T: FromStr>(self) -> Result<T, Missing> {
+        if let Some(Setting::Symbol(name)) = self.1 { name.parse().ok() } else { None }.ok_or(Missing(self.0))
     }
 
     pub fn flag(self) -> Result<bool, Missing> {

@@ -136,6 +136,7 @@ fn describe_conflict(
         [Region::Borrowed, _] | [_, Region::Borrowed] => {
             ("may_alias", format!("{second} {does} {subject}, which may be {what} that {first} {did}: one is wrapped"))
         }
+        [Region::Ranks, _] => ("collective", "every rank must run its collectives in the same order".to_owned()),
         _ if are_apart => ("scratch", format!("{second} reuses the scratch memory of {first}")),
         _ if are_slices => ("memory", format!("{second} {does} one slice of a buffer, and {first} {did} another")),
         _ => ("memory", format!("{second} {does} {subject} that {first} {did}")),

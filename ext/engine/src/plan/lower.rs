@@ -3,16 +3,19 @@
 use super::lifetimes::{Lifetime, match_frees};
 use super::{Action, Plan, Resolver, Step, StepId, Subplan, scratch};
 use crate::graph::{Node, NodeIds, Operation};
-use crate::op::Predicate;
+use crate::op::{Predicate, Work};
 use crate::{Buffer, DType, Device, Graph, Name, Number, Result};
 
 impl Plan {
     /// Touches no device. Scratch has no memory until `Plan::allocate_scratch`.
     pub fn lower(graph: &Graph) -> Result<Self> {
         let plan = Self { device: graph.device(), revision: graph.revision(), ..Self::default() };
-        let mut lowering = Lowering { plan, lifetimes: Vec::new() };
+        let mut lowering = Lowering { plan, lifetimes: Vec::new(), has_collectives: false };
         lowering.subplan(graph, None, 0)?;
-        let Lowering { mut plan, lifetimes, .. } = lowering;
+        let Lowering { mut plan, lifetimes, has_collectives } = lowering;
+        if has_collectives {
+            plan.order_collectives();
+        }
         // Only now, since a kernel may come before the node whose Condition it sets.
         plan.resolve()?;
         scratch::lay_out(&mut plan, lifetimes)?;
@@ -50,6 +53,7 @@ impl Plan {
 struct Lowering {
     plan: Plan,
     lifetimes: Vec<Lifetime>,
+    has_collectives: bool,
 }
 
 impl Lowering {
@@ -92,6 +96,7 @@ impl Lowering {
         Ok(match &node.operation {
             Operation::Work(work) => {
                 let device = if work.op().needs_workspace() { work.op().device() } else { None };
+                self.has_collectives |= matches!(work, Work::Collective(_));
                 let mut work = work.clone();
                 work.prepare(device.map(|device| self.workspace(device, at)).transpose()?);
                 Action::Work(work)

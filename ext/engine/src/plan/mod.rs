@@ -4,6 +4,7 @@
 //! [`Subplan`], so a graph embedded twice gets two sets of steps, scratch and conditions.
 
 mod checks;
+mod collectives;
 mod diff;
 mod lifetimes;
 mod lower;
@@ -23,7 +24,7 @@ use crate::graph::reachability::Topology;
 use crate::graph::{NodeId, NodeMeta};
 use crate::memory::GrowingMemory;
 use crate::op::{Buffers, ConditionalKind, Foreign, Kind, Launch, Predicate, Rewrite, Work};
-use crate::{Buffer, DType, Device, Name, Number, Placement, Result};
+use crate::{Buffer, Communicator, DType, Device, Name, Number, Placement, Result};
 
 #[derive(Clone, Default)]
 pub struct Plan {
@@ -135,6 +136,10 @@ impl Action {
 
     pub fn launch(&self) -> Option<&Launch> {
         if let Self::Work(Work::Launch(launch)) = self { Some(launch) } else { None }
+    }
+
+    pub(crate) fn communicator(&self) -> Option<&Communicator> {
+        if let Self::Work(Work::Collective(collective)) = self { Some(&collective.communicator) } else { None }
     }
 
     pub(crate) fn foreign(&self) -> Option<&Foreign> {

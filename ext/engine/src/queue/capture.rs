@@ -41,7 +41,10 @@ impl StreamCapture {
 
     /// Call [`Self::flush`] first.
     pub fn record(&self, new: NewNode, meta: NodeMeta) -> Result<NodeId> {
-        self.check_device(new.device(), "the work")?;
+        match (self.device, new.device()) {
+            (Some(own), None) if new.is_between_devices() => _ = self.cursor.while_open(|graph| graph.default_to(own)),
+            (_, theirs) => self.check_device(theirs, "the work")?,
+        }
         self.cursor.record(new, meta)
     }
 

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use smallvec::SmallVec;
 
+use super::timeline::Timeline;
 use super::{Stream, drain_releases};
 use crate::backend::Awaited;
-use crate::{Buffer, Caller, Device, Result, failures, runtime};
+use crate::{Buffer, Caller, Device, Result, communicator, failures, runtime};
 
 /// A wait keeps the GVL for this long, since taking it back would delay the caller after small work.
 const BRIEF: Duration = Duration::from_micros(20);
@@ -24,7 +25,7 @@ impl Fence {
     pub fn wait_for<C: Caller>(caller: &C, make: impl FnOnce() -> Result<Self> + Send) -> Result<(), C::Error> {
         let fence = caller.without_gvl_if_blocking(make)?;
         if !(fence.points.is_empty() || caller.cannot_block() && fence.wait(BRIEF)?) {
-            caller.wait_until(|limit| fence.wait(limit))?;
+            communicator::wait_for_device(caller, |limit| fence.wait(limit))?;
         }
         if let (Some(awaited), Some(backend)) = (fence.awaited, runtime::started()) {
             backend.note_wait(awaited);
@@ -38,7 +39,7 @@ impl Fence {
     }
 
     pub(crate) fn at(stream: &Stream, number: u64) -> Self {
-        Self::new(Awaited::Stream(stream.handle()), [(stream.clone(), number)])
+        Self::new(Awaited::Stream(stream.device(), stream.handle()), [(stream.clone(), number)])
     }
 
     /// All that is queued on the stream, by anyone.
@@ -69,14 +70,18 @@ impl Fence {
         Ok(Self::new(Awaited::Everything, ends))
     }
 
-    /// The work that may use `buffer`. Any may, once its address is known outside the gem.
+    /// The work that may use `buffer`. Once its address is known outside the gem, that is any on its card, and any copy
+    /// between cards.
     pub(super) fn for_users_of(buffer: &Buffer) -> Result<Self> {
         if buffer.is_exposed() {
-            return Self::for_device(buffer.device());
+            let mut fence = Self::for_device(buffer.device())?;
+            if Device::count() > 1 {
+                fence.points.extend(in_busy_streams(Timeline::last_copy_between_cards));
+            }
+            return Ok(fence);
         }
-        let last_use = |stream: Stream| Some((stream.with_timeline(|it| it.last_use(&buffer.allocation))?, stream));
         let users = Awaited::Users { start: buffer.allocation_address(), placement: buffer.placement() };
-        Ok(Self::new(users, Stream::busy().into_iter().filter_map(last_use).map(|(number, stream)| (stream, number))))
+        Ok(Self::new(users, in_busy_streams(|timeline| timeline.last_use(&buffer.allocation))))
     }
 
     /// Waits for about `limit` at most, and says whether the fence has been passed.
@@ -91,6 +96,11 @@ impl Fence {
         }
         Ok(true)
     }
+}
+
+fn in_busy_streams(find: impl Fn(&Timeline) -> Option<u64>) -> impl Iterator<Item = (Stream, u64)> {
+    let point = move |stream: Stream| stream.with_timeline(|timeline| find(timeline)).map(|number| (stream, number));
+    Stream::busy().into_iter().filter_map(point)
 }
 
 /// Others' work has no numbers. Taking a new one forces a new marker, which comes after that work.

@@ -13,7 +13,7 @@ mod transfer;
 pub use capture::StreamCapture;
 pub use fence::Fence;
 pub(crate) use reclaim::{beside_queued_work, retry_after_gc};
-pub use reclaim::{drain_releases, release_finished_work};
+pub use reclaim::{close_communicators, drain_releases, release_finished_work};
 pub(crate) use resources::PlanResources;
 pub use scratch_pool::ScratchPool;
 pub(crate) use scratch_pool::SharedScratch;

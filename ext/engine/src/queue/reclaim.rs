@@ -4,9 +4,10 @@ use std::time::{Duration, Instant};
 
 use super::stream::retire_finished_work;
 use super::{Fence, foreign_capture};
-use crate::{Caller, Result, host, release, runtime};
+use crate::{Caller, Result, communicator, host, release, runtime};
 
-/// How long one host block may run before a release stops waiting for it: for memory that is needed now, and otherwise.
+/// How long one host block or collective may take before a release stops waiting for it: for memory that is needed now,
+/// and otherwise.
 const PATIENCE_IN_NEED: Duration = Duration::from_secs(2);
 const PATIENCE: Duration = Duration::from_millis(100);
 
@@ -46,8 +47,8 @@ pub(crate) fn beside_queued_work<C: Caller, T: Send + 'static>(
 }
 
 /// Freeing memory waits for the whole device, so that is put off while the device is busy, unless `is_urgent` or too
-/// much has piled up. Even then it gives up on a host block that runs on and on, since the block may be waiting for
-/// this very thread.
+/// much has piled up. Even then it gives up on a host block or a collective that goes on and on, since that may be
+/// waiting for this very thread.
 fn reclaim<C: Caller>(caller: &C, is_urgent: bool) -> Result<(), C::Error> {
     if runtime::is_forked() || caller.is_in_host_block() {
         return Ok(());
@@ -59,7 +60,8 @@ fn reclaim<C: Caller>(caller: &C, is_urgent: bool) -> Result<(), C::Error> {
         let start = Instant::now();
         caller.wait_until(|limit| {
             // A block that has run for long may be about to end, so an urgent release waits for the full time.
-            let is_stuck = host::running_for() > patience && (!is_urgent || start.elapsed() > patience);
+            let stuck_for = host::running_for().max(communicator::longest_wait());
+            let is_stuck = stuck_for > patience && (!is_urgent || start.elapsed() > patience);
             // A fault ends the wait too. It is left for a wait that the user asked for to report.
             has_waited = !is_stuck && fence.wait(limit).unwrap_or(true);
             Ok(has_waited || is_stuck)
@@ -69,16 +71,39 @@ fn reclaim<C: Caller>(caller: &C, is_urgent: bool) -> Result<(), C::Error> {
         let is_idle = retire_finished_work() && !foreign_capture::is_any_open();
         release::drain_quick();
         if is_idle {
-            release::drain(is_urgent);
+            drain(is_urgent);
         }
         Ok(is_idle)
     })?;
     if has_waited && !is_idle {
         // Other threads have queued more since, and may never leave the device idle.
         caller.on_worker(move || {
-            release::drain(is_urgent);
+            drain(is_urgent);
             Ok(())
         })?;
     }
     Ok(())
+}
+
+fn drain(needs_memory: bool) {
+    communicator::between_collectives(|| release::drain(needs_memory));
+}
+
+/// For the end of the process, when Ruby has dropped every object. Unless work is unfinished, it gives the
+/// communicators a moment to send what they still hold. Returns whether none is left.
+pub fn close_communicators() -> bool {
+    if !communicator::is_any_alive() || runtime::is_forked() {
+        return true;
+    }
+    let (sender, is_idle) = std::sync::mpsc::channel();
+    let release = move || {
+        let is_idle = retire_finished_work();
+        if sender.send(is_idle).is_ok() && is_idle {
+            release::drain(true);
+        }
+    };
+    // The driver's calls cannot be given up, but a thread can.
+    std::thread::Builder::new().spawn(release).is_ok()
+        && is_idle.recv_timeout(PATIENCE) == Ok(true)
+        && communicator::wait_until_closed(PATIENCE_IN_NEED)
 }

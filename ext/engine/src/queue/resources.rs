@@ -5,22 +5,31 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 
-use crate::op::{EventOp, Work};
+use crate::op::{EventOp, Op, Work};
 use crate::plan::{Action, Plan};
-use crate::{Buffer, Event, host};
+use crate::{Buffer, Communicator, Event, host};
 
 /// The slots in the driver's queue, of about 1,020, that one replay takes; a plain one takes 1.
 const SLOTS_WITH_HOST_BLOCK: u64 = 40;
 const SLOTS_WITH_CONDITIONAL: u64 = 2;
+const SLOTS_WITH_COLLECTIVE: u64 = 8;
 
 pub(crate) struct PlanResources {
     pub allocations: FxHashSet<u64>,
     pub recorded: Vec<Event>,
     pub calls: Vec<host::Call>,
+    /// One for each collective that a replay runs.
+    pub communicators: Vec<Communicator>,
+    pub copies_between_cards: bool,
     /// How much of a stream's backlog one replay counts as.
     pub slots: u64,
     _kept: (Vec<Action>, Option<Buffer>),
     _built: Option<Arc<dyn Any + Send + Sync>>,
+}
+
+/// NCCL reaches the ranks of other processes through host functions.
+pub(super) fn slots_with(communicator: &Communicator) -> u64 {
+    if communicator.is_local() { SLOTS_WITH_COLLECTIVE } else { SLOTS_WITH_HOST_BLOCK }
 }
 
 impl PlanResources {
@@ -28,17 +37,22 @@ impl PlanResources {
         let mut actions = Vec::with_capacity(plan.step_count());
         plan.subplans.iter().for_each(|it| actions.extend(it.steps.iter().map(|step| step.action.clone())));
         let (mut allocations, mut recorded, mut calls, mut slots) = (FxHashSet::default(), Vec::new(), Vec::new(), 1);
+        let (mut communicators, mut copies_between_cards) = (Vec::new(), false);
         for action in &actions {
             action.buffers().iter().for_each(|buffer| _ = allocations.insert(buffer.allocation.id));
             match action {
                 Action::Work(Work::Host(call)) => calls.push(*call),
                 Action::Work(Work::Event(EventOp::Record(event))) => recorded.push(event.clone()),
+                Action::Work(Work::Collective(it)) if !it.is_empty() => communicators.push(it.communicator.clone()),
+                Action::Work(Work::Memcpy(copy)) => copies_between_cards |= copy.is_between_cards(),
                 Action::Branch { .. } => slots = SLOTS_WITH_CONDITIONAL,
                 _ => {}
             }
         }
+        let slots = communicators.iter().map(slots_with).fold(slots, u64::max);
         let slots = if calls.is_empty() { slots } else { SLOTS_WITH_HOST_BLOCK };
-        Self { allocations, recorded, calls, slots, _kept: (actions, plan.arena.clone()), _built: None }
+        let _kept = (actions, plan.arena.clone());
+        Self { allocations, recorded, calls, communicators, copies_between_cards, slots, _kept, _built: None }
     }
 
     /// `built` is what the back end made of the plan.

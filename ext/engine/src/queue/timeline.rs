@@ -11,6 +11,7 @@ use std::time::Duration;
 use smallvec::SmallVec;
 
 use super::PlanResources;
+use super::resources::slots_with;
 use crate::backend::{EventOptions, Handle};
 use crate::memory::Allocation;
 use crate::op::{EventOp, LaunchRef, Work};
@@ -40,6 +41,14 @@ impl KeepAlive {
             }
         }
     }
+
+    fn copies_between_cards(&self) -> bool {
+        match self {
+            Self::Work(Work::Memcpy(copy)) => copy.is_between_cards(),
+            Self::Plan(resources) => resources.copies_between_cards,
+            _ => false,
+        }
+    }
 }
 
 pub(super) struct Timeline {
@@ -63,7 +72,8 @@ impl Timeline {
     }
 
     pub fn hold_work(&mut self, work: Work) {
-        self.submitted += 1;
+        self.submitted +=
+            if let Work::Collective(collective) = &work { slots_with(&collective.communicator) } else { 1 };
         self.held.push_back((self.submitted, KeepAlive::Work(work)));
     }
 
@@ -91,7 +101,15 @@ impl Timeline {
     }
 
     pub fn last_use(&self, allocation: &Allocation) -> Option<u64> {
-        self.held.iter().rev().find(|(_, held)| held.may_use(allocation)).map(|(number, _)| *number)
+        self.last(|held| held.may_use(allocation))
+    }
+
+    pub fn last_copy_between_cards(&self) -> Option<u64> {
+        self.last(KeepAlive::copies_between_cards)
+    }
+
+    fn last(&self, is_wanted: impl Fn(&KeepAlive) -> bool) -> Option<u64> {
+        self.held.iter().rev().find(|(_, held)| is_wanted(held)).map(|(number, _)| *number)
     }
 
     /// The number at which the next marker is due.

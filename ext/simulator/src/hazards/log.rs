@@ -9,7 +9,7 @@ use engine::graph::{NodeId, NodeMeta};
 use engine::plan::StepId;
 use interpreter::{Access, FirstAccess};
 
-use super::NULL_STREAM;
+use super::is_null_stream;
 use crate::script::Script;
 
 /// One run of one step. It outlasts the step, so it holds no buffer or program.
@@ -38,7 +38,7 @@ impl Actor {
 
     pub(super) fn describe(&self, access: Access, address: u64) -> String {
         let stream = match self.stream {
-            NULL_STREAM => "the null stream".to_owned(),
+            handle if is_null_stream(handle) => "the null stream".to_owned(),
             handle => format!("stream {handle}"),
         };
         let node = self.node.as_ref().map(|(id, meta)| format!(", {}", meta.describe(*id))).unwrap_or_default();

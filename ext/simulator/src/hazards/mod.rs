@@ -16,7 +16,7 @@ use engine::plan::{Step, StepId};
 use interpreter::{Access, Footprint};
 pub use log::Actor;
 use shadow::{Conflict, Effort, Shadow, Visit};
-pub use streams::{History, NULL_STREAM};
+pub use streams::{History, NULL_STREAM, is_null_stream, stream_key};
 
 use crate::job::Frame;
 use crate::machine::Machine;

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use engine::backend::Handle;
 use engine::op::Work;
-use engine::{Error, Placement};
+use engine::{Device, Error, Placement};
 use interpreter::{Access, Footprint};
 
 use super::log::Log;
@@ -19,9 +19,20 @@ use crate::sanitizer::Finding;
 use crate::script::{FIRST_CONDITION, Script};
 
 pub const NULL_STREAM: Handle = 0;
+/// Handles count up from 0, and never come this far.
+const CARD_STRIDE: Handle = 1 << 48;
 /// Past either limit, the stream that has been quiet longest is forgotten. That can hide a race, but not invent one.
 const MAX_STREAMS: usize = 256;
 const MAX_RANGES: usize = 1 << 17;
+
+/// Each card has a null stream of its own, though all have one handle.
+pub fn stream_key(device: Device, stream: Handle) -> Handle {
+    if stream == NULL_STREAM { device.index() as Handle * CARD_STRIDE } else { stream }
+}
+
+pub fn is_null_stream(key: Handle) -> bool {
+    key.is_multiple_of(CARD_STRIDE)
+}
 
 #[derive(Default)]
 pub struct History {
@@ -33,8 +44,8 @@ pub struct History {
     program: Clock,
     /// After the finished jobs of each stream.
     streams: BTreeMap<Handle, Clock>,
-    /// After those of all blocking streams.
-    blocking: Clock,
+    /// After those of all the blocking streams that take turns with each null stream.
+    blocking: BTreeMap<Handle, Clock>,
     /// After those that were given each allocation, by its address.
     users: BTreeMap<u64, Clock>,
     /// After those with a host block.
@@ -47,18 +58,17 @@ impl History {
         self.program.clone()
     }
 
-    /// The null stream and the blocking streams take turns.
-    pub fn start_job(&self, stream: Handle, is_blocking: bool, clock: &mut Clock) {
-        let null = self.streams.get(&NULL_STREAM).filter(|_| is_blocking);
-        let blocking = (stream == NULL_STREAM).then_some(&self.blocking);
+    /// `null` is the null stream that a blocking stream takes turns with.
+    pub fn start_job(&self, stream: Handle, null: Option<Handle>, clock: &mut Clock) {
+        let (null, blocking) = (null.and_then(|null| self.streams.get(&null)), self.blocking.get(&stream));
         [self.streams.get(&stream), null, blocking].into_iter().flatten().for_each(|earlier| clock.join(earlier));
     }
 
-    pub fn finish_job(&mut self, stream: Handle, is_blocking: bool, script: &Script, clock: &Clock) {
+    pub fn finish_job(&mut self, stream: Handle, null: Option<Handle>, script: &Script, clock: &Clock) {
         let logs = &self.logs;
         merge(self.streams.entry(stream).or_default(), clock, logs);
-        if is_blocking {
-            merge(&mut self.blocking, clock, logs);
+        if let Some(null) = null {
+            merge(self.blocking.entry(null).or_default(), clock, logs);
         }
         for step in script.subplans.iter().flat_map(|subplan| &subplan.steps) {
             if matches!(step.action.work(), Some(Work::Host(_))) {

@@ -175,9 +175,11 @@ impl Draft {
                 }
                 ("has an address in an Integer or a packed String", "pass the Buffer itself, in a Hash for a struct")
             }
+            Work::Memcpy(copy) if copy.is_between_cards() => ("is a copy between cards", "add it after loading"),
             Work::Memcpy(_) => return keywords(work.op().settings()).map(schema::Operation::Memcpy),
             Work::Memset(_) => return keywords(work.op().settings()).map(schema::Operation::Memset),
             Work::Gemm(_) => return keywords(work.op().settings()).map(schema::Operation::Gemm),
+            Work::Collective(_) => ("is a collective", "add it after loading"),
             Work::Host(_) => ("is a host block", "add it after loading"),
             Work::Foreign(_) => ("is foreign work", "capture it after loading"),
             Work::Event(_) => ("is an external event", "add it after loading"),

@@ -73,7 +73,7 @@ pub(super) fn binding(buffer: &Buffer, regions: &Regions) -> Binding {
     let region = match regions.of(buffer) {
         analysis::Region::Allocation(id) => Region::Own(id << 2),
         analysis::Region::Arena(offset) => Region::Own((offset as u64) << 2 | 1),
-        analysis::Region::Borrowed => Region::Borrowed,
+        analysis::Region::Borrowed | analysis::Region::Ranks => Region::Borrowed,
     };
     Binding { region, address: buffer.address(), bytes: buffer.bytesize() as u64 }
 }

@@ -138,7 +138,7 @@ impl Stream {
     pub fn is_completed<C: Caller>(&self, caller: &C) -> Result<bool, C::Error> {
         let is_idle = caller.without_gvl_if_blocking(|| self.is_idle())?;
         if is_idle {
-            self.device().backend().note_wait(Awaited::Stream(self.handle()));
+            self.device().backend().note_wait(Awaited::Stream(self.device(), self.handle()));
             failures::deliver_to(caller, |handle| handle == self.handle())?;
         }
         Ok(is_idle)

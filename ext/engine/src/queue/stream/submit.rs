@@ -8,7 +8,7 @@ use crate::failures::Sender;
 use crate::op::{EventOp, LaunchRef, Work};
 use crate::queue::timeline::Timeline;
 use crate::queue::{Fence, PlanResources, retry_after_gc};
-use crate::{Buffer, Caller, DType, Placement, Result, host};
+use crate::{Buffer, Caller, DType, Placement, Result, communicator, host};
 
 impl Stream {
     /// Waits here, where it can be interrupted, for the room that the driver would otherwise wait for.
@@ -22,7 +22,7 @@ impl Stream {
     #[cold]
     fn wait_for_backlog<C: Caller>(&self, caller: &C) -> Result<(), C::Error> {
         let fence = caller.without_gvl_if_blocking(|| Ok(Fence::for_room(self)))?;
-        caller.wait_until(|limit| fence.wait(limit))
+        communicator::wait_for_device(caller, |limit| fence.wait(limit))
     }
 
     pub fn enqueue<C: Caller>(&self, caller: &C, mut work: Work) -> Result<(), C::Error> {
@@ -30,6 +30,9 @@ impl Stream {
         if matches!(work, Work::Host(_)) {
             caller.start_dispatcher()?;
             caller.without_gvl(|| self.submit(&mut work))
+        } else if matches!(work, Work::Collective(_)) {
+            caller.identify()?;
+            caller.without_gvl(|| communicator::while_queueing(|| self.submit(&mut work)))
         } else if work.op().needs_workspace() {
             retry_after_gc(caller, || caller.without_gvl(|| self.submit(&mut work)))
         } else {
@@ -48,6 +51,9 @@ impl Stream {
         work.prepare(op.needs_workspace().then(|| self.workspace()).transpose()?);
         let call = if let Work::Host(call) = &work { Some(*call) } else { None };
         let queue = |timeline: &mut Timeline| {
+            if let Work::Collective(collective) = &work {
+                collective.communicator.expect(1, Sender::here(self.handle()))?;
+            }
             self.device().backend().enqueue(self.device(), self.handle(), work)?;
             if let Work::Event(EventOp::Record(event)) = &work {
                 event.note_recorded(self.handle());
@@ -91,15 +97,19 @@ impl Stream {
         times: u64,
     ) -> Result<(u64, u64)> {
         let mut queued = 0;
-        let number = self.sequence(&resources.calls, |timeline| {
+        let queue = |timeline: &mut Timeline| {
             let room = || timeline.limit().saturating_sub(timeline.submitted).div_ceil(resources.slots);
             let times = if times > 1 && resources.calls.is_empty() { room().clamp(1, times) } else { 1 };
+            resources.communicators.iter().try_for_each(|it| it.expect(times, Sender::here(self.handle())))?;
             queued = instance.launch(self.handle(), times)?;
             resources.recorded.iter().for_each(|event| event.note_recorded(self.handle()));
             timeline.hold_plan(resources, queued);
             Ok(())
-        })?;
-        Ok((number, queued))
+        };
+        let sequence = || self.sequence(&resources.calls, queue);
+        let number =
+            if resources.communicators.is_empty() { sequence() } else { communicator::while_queueing(sequence) };
+        Ok((number?, queued))
     }
 
     /// Returns the submission's number.
@@ -127,7 +137,7 @@ impl Stream {
         match other.with_timeline(|timeline| timeline.marker(number))? {
             Some((_, event)) => self.submit(&mut Work::Event(EventOp::Wait(event))),
             None => {
-                self.device().backend().note_order(other.handle(), self.handle());
+                self.device().backend().note_order(self.device(), other.handle(), self.handle());
                 Ok(())
             }
         }

@@ -1,0 +1,222 @@
+//! The ranks that this process has of one id. They fail together, and close when the last is dropped.
+
+use std::ops::Deref;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use parking_lot::{Condvar, Mutex, RwLock};
+
+use super::{UniqueId, shared_card, watchdog};
+use crate::backend::{Progress, Transport};
+use crate::failures::{self, Sender};
+use crate::{Device, Error, Result};
+
+/// Each is here until its watchdog has ended. This is locked before a group's state.
+static GROUPS: Mutex<Vec<Arc<Group>>> = Mutex::new(Vec::new());
+static IS_ANY_ALIVE: AtomicBool = AtomicBool::new(false);
+/// Read while a collective is queued, and written while none may be. It is locked before a stream.
+static QUEUEING: RwLock<()> = RwLock::new(());
+
+pub(super) struct Group {
+    id: UniqueId,
+    pub size: u32,
+    pub transport: Box<dyn Transport>,
+    /// It is set under the lock of `state`.
+    failure: OnceLock<String>,
+    pub state: Mutex<State>,
+    /// Wakes the watchdog.
+    pub changed: Condvar,
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    pub ranks: Vec<Rank>,
+    leases: usize,
+}
+
+pub(super) struct Rank {
+    pub number: u32,
+    device: Device,
+    pub timeout: Duration,
+    /// What the watchdog last saw, and since when.
+    pub seen: (Progress, Instant),
+    queued: u64,
+    /// Who has queued collectives that may not have ended, each with what `queued` came to then.
+    senders: Vec<(Sender, u64)>,
+}
+
+/// Keeps a group open.
+pub(super) struct Lease(Arc<Group>);
+
+impl Rank {
+    pub fn new(number: u32, device: Device, timeout: Duration) -> Self {
+        Self { number, device, timeout, seen: (Progress::default(), Instant::now()), queued: 0, senders: Vec::new() }
+    }
+
+    pub fn observe(&mut self, progress: Progress) {
+        if progress != self.seen.0 {
+            self.seen = (progress, Instant::now());
+        }
+        // Another library may have launched some, through a graph's handle.
+        self.queued = self.queued.max(progress.ended);
+        self.senders.retain(|(_, queued)| *queued > progress.ended);
+    }
+
+    pub fn waiting_for(&self) -> Duration {
+        self.seen.0.wait.map_or(Duration::ZERO, |_| self.seen.1.elapsed())
+    }
+}
+
+impl Group {
+    /// Has `rank` begin to join.
+    pub fn admit(id: &UniqueId, size: u32, rank: Rank) -> Result<Lease> {
+        let mut groups = GROUPS.lock();
+        if let Some(group) = groups.iter().find(|group| group.id == *id) {
+            return group.add(size, rank);
+        }
+        let (transport, (failure, state, changed)) = (rank.device.backend().transport(id, size)?, Default::default());
+        let group = Arc::new(Self { id: *id, size, transport, failure, state, changed });
+        let lease = group.add(size, rank)?;
+        watchdog::start(group.clone())?;
+        groups.push(group);
+        IS_ANY_ALIVE.store(true, Ordering::Relaxed);
+        Ok(lease)
+    }
+
+    fn add(self: &Arc<Self>, size: u32, rank: Rank) -> Result<Lease> {
+        self.check()?;
+        let mut state = self.state.lock();
+        if size != self.size {
+            bail!(Argument, "size: is {size}, but another rank of this id was given {}", self.size);
+        }
+        if state.is_released() || state.ranks.iter().any(|other| other.number == rank.number) {
+            bail!(Argument, "this id has had its rank {} already; each set of ranks needs a new id", rank.number);
+        }
+        if let Some(other) = state.ranks.iter().find(|other| other.device == rank.device) {
+            return Err(shared_card([other.number, rank.number], rank.device));
+        }
+        self.transport.join(rank.number, rank.device)?;
+        state.ranks.push(rank);
+        state.leases += 1;
+        Ok(Lease(self.clone()))
+    }
+
+    pub fn all() -> Vec<Arc<Self>> {
+        GROUPS.lock().clone()
+    }
+
+    pub fn forget(self: Arc<Self>) {
+        let mut groups = GROUPS.lock();
+        groups.retain(|other| !Arc::ptr_eq(other, &self));
+        // The last reference may go here, and the back end's resources with it.
+        drop(self);
+        IS_ANY_ALIVE.store(!groups.is_empty(), Ordering::Relaxed);
+    }
+
+    pub fn local_ranks(&self) -> usize {
+        self.state.lock().ranks.len()
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.failure.get().is_some()
+    }
+
+    /// A thread that is told here is not told again at its next wait.
+    pub fn check(&self) -> Result<()> {
+        let Some(cause) = self.failure.get() else { return Ok(()) };
+        // Whoever is failing it has then reported to all.
+        drop(self.state.lock());
+        failures::forget_communicator_failure(cause);
+        Err(Error::Communicator(cause.clone()))
+    }
+
+    pub fn expect(&self, rank: u32, count: u64, sender: Sender) -> Result<()> {
+        let mut state = self.state.lock();
+        let Some(rank) = state.ranks.iter_mut().find(|it| it.number == rank).filter(|_| !self.has_failed()) else {
+            drop(state);
+            return self.check();
+        };
+        rank.queued += count;
+        rank.senders.retain(|(other, _)| *other != sender);
+        rank.senders.push((sender, rank.queued));
+        Ok(())
+    }
+
+    /// The failure is reported before the watchdog aborts, so no wait can see a collective end without seeing it.
+    pub fn fail(&self, cause: String) {
+        let mut state = self.state.lock();
+        let message = format!("{cause}\nThis communicator cannot be used again; every rank must make a new one");
+        if self.failure.set(message.clone()).is_ok() {
+            self.refresh(&mut state);
+            let senders = state.ranks.iter().flat_map(|rank| &rank.senders);
+            senders.for_each(|(sender, _)| failures::report(*sender, Error::Communicator(message.clone())));
+            self.changed.notify_all();
+        }
+    }
+
+    /// Asks how far each rank has got. Returns the first error that the back end has met since it joined.
+    pub fn refresh(&self, state: &mut State) -> Option<(u32, Error)> {
+        let observe = |rank: &mut Rank| {
+            self.transport.progress(rank.number).map(|it| rank.observe(it)).err().map(|error| (rank.number, error))
+        };
+        state.ranks.iter_mut().map(observe).fold(None, Option::or)
+    }
+
+    /// Whether a rank's device may be waiting for another thread of this process.
+    fn awaits_this_process(&self) -> bool {
+        let mut state = self.state.lock();
+        if state.ranks.len() == 1 || self.has_failed() {
+            return false;
+        }
+        self.refresh(&mut state);
+        state.ranks.iter().any(|rank| !rank.senders.is_empty())
+    }
+}
+
+impl State {
+    pub fn is_released(&self) -> bool {
+        self.leases == 0 && !self.ranks.is_empty()
+    }
+}
+
+impl Deref for Lease {
+    type Target = Group;
+
+    fn deref(&self) -> &Group {
+        &self.0
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.state.lock().leases -= 1;
+        self.changed.notify_all();
+    }
+}
+
+pub fn is_any_alive() -> bool {
+    IS_ANY_ALIVE.load(Ordering::Relaxed)
+}
+
+/// How long the rank that has waited longest for the others has done so.
+pub(crate) fn longest_wait() -> Duration {
+    let longest = |group: &Arc<Group>| group.state.lock().ranks.iter().map(Rank::waiting_for).max();
+    Group::all().iter().filter(|group| !group.has_failed()).filter_map(longest).max().unwrap_or_default()
+}
+
+pub(crate) fn while_queueing<T>(queue: impl FnOnce() -> T) -> T {
+    let _queueing = QUEUEING.read();
+    queue()
+}
+
+/// Runs `release`, which waits for a device, unless that device could then be waiting for this very thread.
+pub(crate) fn between_collectives(release: impl FnOnce()) {
+    if !Group::all().iter().any(|group| group.local_ranks() > 1) {
+        return release();
+    }
+    let _held_off = QUEUEING.write();
+    if !Group::all().iter().any(|group| group.awaits_this_process()) {
+        release();
+    }
+}
