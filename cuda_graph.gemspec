@@ -16,9 +16,9 @@ Gem::Specification.new do |spec|
   spec.metadata["rubygems_mfa_required"] = "true"
 
   spec.files = Dir.glob(%w[README.md LICENSE Cargo.{toml,lock} docs/*.{md,svg} exe/* ext/**/*.{rb,rs,toml,ptx,h}
-                           lib/**/*.{rb,ptx} sig/**/*.rbs], base: __dir__)
+                           ext/*/configure lib/**/*.{rb,ptx} sig/**/*.rbs], base: __dir__)
   spec.bindir = "exe"
   spec.executables = ["cuda_graph"]
-  # The check must come first, and RubyGems 4 sorts this list.
-  spec.extensions = %w[ext/check/extconf.rb ext/cuda_graph/Cargo.toml]
+  # These must run in this order, and RubyGems 4 sorts the list.
+  spec.extensions = %w[ext/check/extconf.rb ext/cuda_graph/Cargo.toml ext/post_build/configure]
 end

@@ -63,10 +63,29 @@ RSpec.describe "Installing", :install do
     expect(run!(RbConfig.ruby, *options, "-e", example, "-e", loaded, with:)).to eq("[20.0, 40.0, 60.0]\ntrue\n")
   end
 
+  # Builds write in the gem's ext/ and in RubyGems' extensions/.
+  def expect_no_build_files
+    files = Dir.glob("#{folder}/**/{ext,extensions}/**/*", File::FNM_DOTMATCH).select { |path| File.file?(path) }
+    made = files.reject { |path| path.include?("/ext/") && File.file?(path.sub(%r{.*(?=/ext/)}, Helpers::ROOT)) }
+
+    expect(made.map { |path| File.basename(path) }).to match_array(%w[cuda_graph.so gem.build_complete gem_make.out])
+  end
+
+  # It stands in for a build, and fills the target folder as one does.
+  def quick_cargo
+    File.join(folder, "cargo").tap { |path| File.write(path, <<~SH, perm: 0o755) }
+      #!/bin/sh
+      [ "$1" = rustc ] || exec cargo "$@"
+      while [ "$1" != --target-dir ]; do shift; done
+      mkdir -p "$2/release/deps" && cd "$2" && touch CACHEDIR.TAG release/deps/engine.rlib release/libcuda_graph.so
+    SH
+  end
+
   describe "the source gem" do
     it "runs the README's first example, and its command, outside the checkout" do
       run!(*install(source_gem))
 
+      expect_no_build_files
       expect_readme_example
       expect(run!(File.join(home, "bin", "cuda_graph"), "setup")).to include("already installed")
     end
@@ -81,7 +100,21 @@ RSpec.describe "Installing", :install do
       File.write(File.join(folder, "Gemfile"), %(gem "cuda_graph", git: "file://#{repository}"\n))
       run!(RbConfig.ruby, "-e", 'load Gem.activate_bin_path("bundler", "bundle")', "install")
 
+      expect_no_build_files
       expect_readme_example("-rbundler/setup")
+    end
+
+    it "removes its own build files after a second build in place, and keeps target/ and CARGO_TARGET_DIR" do
+      with = { "CARGO" => quick_cargo, "CARGO_TARGET_DIR" => "#{folder}/own" }
+      run!(*install(source_gem), with:)
+      kept = ["#{home}/gems/cuda_graph-#{CudaGraph::VERSION}/target", "#{folder}/own"]
+             .map { |target| "#{target}/release/cuda_graph.so" }
+      kept.each { |path| FileUtils.mkdir_p(File.dirname(path)) && FileUtils.touch(path) }
+      build = 'Gem::Ext::Builder.new(Gem::Specification.find_by_name("cuda_graph")).build_extensions'
+      run!(RbConfig.ruby, "-rrubygems/ext", "-e", build, with:)
+
+      expect_no_build_files
+      expect(kept).to all(satisfy { |path| File.file?(path) })
     end
 
     it "names all the tools that are missing, with their cures" do
