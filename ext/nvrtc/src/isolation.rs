@@ -4,12 +4,18 @@
 //! then reads a `__grid_constant__` struct through a generic address, for one. No option turns them on again. So such
 //! compilations go to a second copy of the library, which has globals of its own.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd};
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
 
 use crate::search::Found;
 use crate::{Compiler, Source, loader};
+
+/// By the original's file, since each kind of card opens a [`Compiler`] of its own. `None` if the copy did not load.
+static COPIES: Mutex<BTreeMap<PathBuf, Option<&'static Compiler>>> = Mutex::new(BTreeMap::new());
 
 impl Compiler {
     /// The copy to compile `source` with. Where none can be loaded, later code is still right, if slower.
@@ -17,7 +23,9 @@ impl Compiler {
         if !source.has_option(&["G", "device-debug", "Ofc", "Ofast-compile"]) {
             return self;
         }
-        self.copy.get_or_init(|| self.load_copy().ok().map(Box::new)).as_deref().unwrap_or(self)
+        let load = || self.load_copy().ok().map(|copy| &*Box::leak(Box::new(copy)));
+        let mut copies = COPIES.lock().unwrap_or_else(PoisonError::into_inner);
+        copies.entry(self.file.clone()).or_insert_with(load).unwrap_or(self)
     }
 
     /// The loader knows a file by its inode, so only a real copy is loaded again.

@@ -2,7 +2,6 @@
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::path::PathBuf;
-use std::sync::OnceLock;
 
 use libloading::Library;
 
@@ -41,8 +40,6 @@ pub struct Compiler {
     pub includes: Vec<PathBuf>,
     /// A sentence on each library that the search met first, and why it would not do.
     pub passed_over: Vec<String>,
-    /// See [`Self::isolated_for`].
-    pub(crate) copy: OnceLock<Option<Box<Self>>>,
     _library: Library,
 }
 
@@ -88,7 +85,6 @@ impl Compiler {
                 version,
                 architectures,
                 passed_over: Vec::new(),
-                copy: OnceLock::new(),
                 _library: library,
             })
         }
