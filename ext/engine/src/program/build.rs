@@ -92,6 +92,11 @@ impl Build {
         Self::choose(input, Code::compiled(&destination.backdate(text), cubin), destination)
     }
 
+    /// Whether a file that its source includes is known to have changed since the `earlier` build.
+    pub(super) fn has_other_includes_than(&self, earlier: &Self) -> bool {
+        self.files.zip(earlier.files).is_some_and(|(now, then)| now != then)
+    }
+
     fn choose(input: Arc<Input>, mut codes: Vec<Code>, destination: &Destination) -> Result<Self> {
         let name = input.name();
         codes.retain(|code| code.format == Format::Ptx || !cubin::is_relocatable(&code.bytes));

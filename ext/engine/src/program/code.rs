@@ -116,6 +116,6 @@ impl Kernel {
             let usual = KernelResources { registers: USUAL_REGISTERS, static_shared_bytes, ..Default::default() };
             Ok(Code::new(part, variables, self.known_resources().unwrap_or(usual)))
         };
-        program.0.code.lock().entry(self.identity().1).or_insert_with(make).clone()
+        program.0.code.lock().entry(self.index).or_insert_with(make).clone()
     }
 }

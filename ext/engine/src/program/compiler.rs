@@ -79,6 +79,17 @@ pub(super) fn carrier(fragment: &str) -> String {
     )
 }
 
+/// The [`carrier`] of `module`, with none of a user's options. Without a `target` it is for the card.
+pub(super) fn carrier_source(name: &str, module: &ptx::Module, target: Option<Target>) -> Source {
+    Source {
+        name: name.to_owned(),
+        text: carrier(&module.to_fragment()).into(),
+        options: Vec::from_iter(target.map(|target| format!("--gpu-architecture={target}").into())),
+        headers: Vec::new(),
+        frontend: Frontend::Nvrtc,
+    }
+}
+
 fn check_card<T: Tool>(compiler: &T, source: &Source, destination: &Destination) -> Result<()> {
     let (card, (major, minor)) = (destination.capability(), compiler.version());
     let Some(oldest) = toolchain::capabilities(compiler).min().filter(|oldest| *oldest > card) else { return Ok(()) };

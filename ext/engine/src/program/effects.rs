@@ -16,7 +16,7 @@ impl Kernel {
     pub(crate) fn effects(&self, pointers: Pointers) -> Effects {
         let program = self.program();
         let mut known = program.0.effects.lock();
-        let effects = known.entry((self.identity().1, pointers)).or_insert_with_key(|(_, pointers)| {
+        let effects = known.entry((self.index, pointers)).or_insert_with_key(|(_, pointers)| {
             let (module, symbol) = (&program.exact_ptx().ok_or(Opaque::NoPtx)?.module, &self.signature().symbol);
             module.effects(symbol, pointers).map(Arc::new)
         });

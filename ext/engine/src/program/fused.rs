@@ -14,14 +14,7 @@ impl Kernel {
     /// cache, or else the driver's.
     pub(crate) fn fused(device: Device, recipe: &Recipe) -> Result<Self> {
         let (module, destination) = (recipe.emit(), Destination::of(device));
-        let text = compiler::carrier(&module.to_fragment()).into();
-        let source = nvrtc::Source {
-            name: NAME.to_owned(),
-            text,
-            options: Vec::new(),
-            headers: Vec::new(),
-            frontend: nvrtc::Frontend::Nvrtc,
-        };
+        let source = compiler::carrier_source(NAME, &module, None);
         let build = match Build::new(Arc::new(Input::Source { source, instance: None }), &destination) {
             Err(Error::LibraryNotFound(_)) => {
                 let text = destination.backdate(&module.to_string()).into_owned().into();

@@ -254,13 +254,22 @@ impl Program {
             let name = ptx::demangle(symbol);
             bail!(Argument, "{name} has {bytes} bytes, which is not a whole number of {dtype} elements");
         }
-        Buffer::borrowed(self.device(), address, bytes / dtype.size(), dtype, Box::new(self.0.modules.clone()), None)
+        self.module_memory(address, bytes / dtype.size(), dtype)
+    }
+
+    /// A buffer over memory of its modules, which keeps those loaded.
+    fn module_memory(&self, address: u64, length: usize, dtype: DType) -> Result<Buffer> {
+        Buffer::borrowed(self.device(), address, length, dtype, Box::new(self.0.modules.clone()), None)
+    }
+
+    /// The symbols of this module's variables, without those that the compiler made.
+    fn own_variables(&self) -> impl Iterator<Item = &String> {
+        self.0.build.variables.iter().filter(|symbol| !templates::is_invented(symbol))
     }
 
     /// Each variable's symbol, with the module that holds it.
     fn variables(&self) -> Vec<(Program, String)> {
-        let own = self.0.build.variables.iter().filter(|symbol| !templates::is_invented(symbol));
-        own.map(|symbol| (self.clone(), symbol.clone())).chain(self.0.instances.variables()).collect()
+        self.own_variables().map(|symbol| (self.clone(), symbol.clone())).chain(self.0.instances.variables()).collect()
     }
 
     fn locate(&self, symbol: &str) -> Result<(u64, usize)> {

@@ -58,13 +58,13 @@ impl Kernel {
     /// What to launch behind a programmatic edge. A kernel that a schedule put there has one.
     pub fn pdl_function(&self) -> Option<Function> {
         let pdl = self.program().0.pdl.get()?.as_ref().ok()?;
-        pdl.kernels[self.identity().1].ok().map(|variant| variant.function)
+        pdl.kernels[self.index].ok().map(|variant| variant.function)
     }
 
     pub(crate) fn pdl_variant(&self) -> Result<PdlVariant, &str> {
         let pdl =
             self.program().0.pdl.get_or_init(|| PdlProgram::new(self.program())).as_ref().map_err(String::as_str)?;
-        pdl.kernels[self.identity().1]
+        pdl.kernels[self.index]
     }
 }
 

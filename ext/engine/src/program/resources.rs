@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::image::cubin;
 use super::{Destination, compiler};
-use crate::architecture::Suffix;
+use crate::architecture::{Suffix, Target};
 use crate::occupancy::KernelResources;
 use crate::{Error, Kernel, Program, Result};
 
@@ -45,14 +45,8 @@ impl Program {
         let mut module = ptx::Module::clone(&self.ptx().ok_or_else(unreadable)?.module);
         module.strip_debug_info();
         let suffix = self.preflight().target.map_or(Suffix::None, |target| target.suffix);
-        let target = crate::architecture::Target { suffix, ..destination.capability().target() };
-        let source = nvrtc::Source {
-            name: "assembled.cu".to_owned(),
-            text: compiler::carrier(&module.to_fragment()).into(),
-            options: vec![format!("--gpu-architecture={target}").into()],
-            headers: Vec::new(),
-            frontend: nvrtc::Frontend::Nvrtc,
-        };
+        let target = Target { suffix, ..destination.capability().target() };
+        let source = compiler::carrier_source("assembled.cu", &module, Some(target));
         let output = compiler::compile(&source, None, &destination).map_err(|error| {
             let problem = format!("{name} is only PTX, which must be assembled to learn what its kernels need");
             match error {

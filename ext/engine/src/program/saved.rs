@@ -70,7 +70,7 @@ impl Program {
             return Ok(input.clone());
         };
         let (name, own) = (self.name().to_owned(), Build::new(input.clone(), &here)?);
-        if own.files.zip(self.0.build.files).is_some_and(|(now, then)| now != then) {
+        if own.has_other_includes_than(&self.0.build) {
             bail!(
                 InvalidOperation,
                 "{name} cannot be saved, since a file that it includes has changed; compile it again"
@@ -131,14 +131,12 @@ impl Program {
     }
 
     fn placed_variables(&self) -> Result<Vec<Placed>> {
-        let own = self.0.build.variables.iter().filter(|symbol| !templates::is_invented(symbol));
-        let all_own = || own.map(|symbol| Ok((symbol.clone(), self.locate(symbol)?))).collect();
+        let all_own = || self.own_variables().map(|symbol| Ok((symbol.clone(), self.locate(symbol)?))).collect();
         self.0.saving.variables.get().cloned().map_or_else(all_own, Ok)
     }
 
     fn variable_at(&self, (symbol, (address, bytes)): Placed) -> Result<Variable> {
-        let memory =
-            Buffer::borrowed(self.device(), address, bytes, DType::U8, Box::new(self.0.modules.clone()), None)?;
+        let memory = self.module_memory(address, bytes, DType::U8)?;
         Ok(Variable { symbol, memory, addresses: Vec::new() })
     }
 
@@ -198,13 +196,7 @@ impl Program {
         };
         let mut module = ptx::Module::clone(&ptx.module);
         module.strip_debug_info();
-        let source = Source {
-            name: "saved.cu".to_owned(),
-            text: compiler::carrier(&module.to_fragment()).into(),
-            options: vec![format!("--gpu-architecture={}", self.preflight().target?).into()],
-            headers: Vec::new(),
-            frontend: nvrtc::Frontend::Nvrtc,
-        };
+        let source = compiler::carrier_source("saved.cu", &module, Some(self.preflight().target?));
         if compiler::compile(&source, None, &destination).is_ok_and(|output| is_same(&output.cubin)) {
             return Some(Assembler::Nvrtc(Source { text: Vec::new(), ..source }));
         }

@@ -77,7 +77,7 @@ impl Program {
             Err(Error::Compile { log, .. }) if is_undeclared(name, &log) => return Err(self.no_kernel(name)),
             other => other?,
         };
-        if build.files.zip(self.0.build.files).is_some_and(|(now, then)| now != then) {
+        if build.has_other_includes_than(&self.0.build) {
             bail!(
                 InvalidOperation,
                 "{name} would not match the rest of {}, since a file that it includes has changed; compile the program again",

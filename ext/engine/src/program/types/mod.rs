@@ -130,7 +130,7 @@ impl Program {
                 }
                 other => other,
             })?;
-        if build.files.zip(self.0.build.files).is_some_and(|(now, then)| now != then) {
+        if build.has_other_includes_than(&self.0.build) {
             bail!(
                 InvalidOperation,
                 "a file that {name} includes has changed, so the compiler can no longer give {wanted}; compile the \
