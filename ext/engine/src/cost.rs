@@ -58,6 +58,12 @@ impl Cost {
         self.latency + self.busy
     }
 
+    /// In whole nanoseconds, and small enough that sums of it stay within range.
+    pub fn bounded_latency(self) -> u64 {
+        const MAX_LATENCY: f64 = 1e12;
+        self.latency.min(MAX_LATENCY) as u64
+    }
+
     pub fn of_kernel(card: &Card, shape: Shape, work: &Workload, resources: KernelResources) -> Self {
         let resident = f64::from(resources.resident_blocks(card, shape.block_threads(), 0).max(1));
         let waves = (shape.blocks() as f64 / resident).ceil();

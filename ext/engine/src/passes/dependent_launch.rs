@@ -10,7 +10,6 @@ use super::Schedule;
 use crate::analysis::AccessAnalysis;
 use crate::op::{Op, Work};
 use crate::plan::{Plan, StepId};
-use crate::program::FIRST_PDL_MAJOR;
 
 /// Why an edge is an ordinary one.
 #[derive(derive_more::Display)]
@@ -75,7 +74,7 @@ impl Schedule {
             return Some(Ordinary::NotKernels);
         };
         let is_large = || analysis.access(to).is_some_and(|access| access.cost.is_large);
-        Some(if second.kernel().program().device().card().major < FIRST_PDL_MAJOR {
+        Some(if !second.kernel().program().device().card().has_pdl() {
             Ordinary::Card
         } else if self.restrictions.is_refused || analysis.is_frozen {
             Ordinary::Refused

@@ -6,9 +6,6 @@ use super::{Restrictions, launch_order};
 use crate::analysis::AccessAnalysis;
 use crate::plan::{Plan, StepId, Subplan};
 
-/// In nanoseconds. It keeps sums of estimates within range.
-pub(super) const MAX_LATENCY: f64 = 1e12;
-
 #[derive(Clone, Default, PartialEq)]
 pub(super) struct Edges {
     /// By subplan and index. `None` for a step that is left out.
@@ -124,8 +121,7 @@ fn places(subplan: &Subplan, id: u32, analysis: &AccessAnalysis) -> Vec<Option<P
         positions[index as usize] = if access.is_none() && after.len() < 2 {
             after.first().copied()
         } else {
-            let (footprint, cost) =
-                access.map(|access| (&access.footprint, access.cost.latency.min(MAX_LATENCY) as u64)).unzip();
+            let (footprint, cost) = access.map(|access| (&access.footprint, access.cost.bounded_latency())).unzip();
             tasks.push(Task { after, footprint, cost: cost.unwrap_or(0) });
             indices.push(index);
             Some(tasks.len() as u32 - 1)

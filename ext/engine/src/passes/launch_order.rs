@@ -8,7 +8,6 @@ use super::{Place, Restrictions};
 use crate::analysis::AccessAnalysis;
 use crate::op::Work;
 use crate::plan::{Plan, Step, StepId};
-use crate::program::FIRST_PDL_MAJOR;
 
 /// Beyond this many, branches are faster.
 const MOST: usize = 8;
@@ -39,7 +38,7 @@ pub(super) fn places(
             || !is_free
             || launch.configured.scheduling.priority.is_some()
             || launch.kernel_effects().ok()?.has_loop
-            || launch.kernel().program().device().card().major < FIRST_PDL_MAJOR
+            || !launch.kernel().program().device().card().has_pdl()
         {
             return None;
         }

@@ -22,7 +22,6 @@ use std::sync::{Arc, OnceLock};
 pub use build::{Build, Input};
 pub(crate) use code::Code;
 use parking_lot::Mutex;
-pub(crate) use pdl::FIRST_PDL_MAJOR;
 pub use preflight::{Destination, Preflight};
 use ptx::Signature;
 use rustc_hash::{FxHashMap, FxHashSet};

@@ -5,11 +5,8 @@ use ptx::passes::{NoPdlVariant, ReadOnlyLoads};
 use rustc_hash::FxHashMap;
 
 use super::NO_ASSEMBLER;
-use crate::backend::Function;
+use crate::backend::{Card, Function};
 use crate::{Kernel, Program};
-
-/// The first compute capability that has programmatic dependent launch.
-pub(crate) const FIRST_PDL_MAJOR: u32 = 9;
 
 pub(crate) struct PdlProgram {
     /// For each of the original's kernels. An error ends a sentence that begins with the program's name.
@@ -26,10 +23,17 @@ pub(crate) struct PdlVariant {
     pub loads: Option<ReadOnlyLoads>,
 }
 
+impl Card {
+    /// Programmatic dependent launch came with compute capability 9.0.
+    pub(crate) fn has_pdl(&self) -> bool {
+        self.major >= 9
+    }
+}
+
 impl Program {
     /// Whether optimizing a plan that uses it may call for [`Self::load_pdl_variants`].
     pub(crate) fn lacks_pdl_variants(&self) -> bool {
-        self.device().card().major >= FIRST_PDL_MAJOR && self.0.pdl.get().is_none()
+        self.device().card().has_pdl() && self.0.pdl.get().is_none()
     }
 
     /// Compiles and loads them. That can take long, and the driver waits for all running work. A failure is kept too,

@@ -6,6 +6,7 @@ use crate::analysis::{self, Regions};
 use crate::cost::Cost;
 use crate::occupancy::KernelResources;
 use crate::op::{Apart, Call, Leaf};
+use crate::passes::Restrictions;
 use crate::plan::{Plan, StepId};
 use crate::{Buffer, Device};
 
@@ -53,6 +54,12 @@ impl Candidate {
         let (part, dynamic_shared_bytes) = (call.code.part.clone(), call.shared_bytes);
         let member = Member { part, indexing, contraction, buffers: buffers.collect(), dynamic_shared_bytes };
         Ok(Self { id, call, member, cost })
+    }
+
+    /// As [`Self::new`], but a step that has been inactive stays apart, so that it can be switched in place.
+    pub fn admitted(plan: &Plan, regions: &Regions, restrictions: &Restrictions, id: StepId) -> Result<Self, Apart> {
+        let candidate = Self::new(plan, regions, id)?;
+        if restrictions.have_been_inactive.contains(&id) { Err(Apart::Inactive) } else { Ok(candidate) }
     }
 
     /// Whether all that was proved of `self` holds of `call`.

@@ -11,7 +11,6 @@ use super::chains::playing_cost;
 use crate::analysis::Regions;
 use crate::op::{Call, Launch, Leaf, Work};
 use crate::plan::{Action, Plan, StepId};
-use crate::program::FIRST_PDL_MAJOR;
 use crate::{Buffer, Device, Kernel, Result};
 
 /// Stages that one block plays are given up once a change has made them this much slower than they would be apart.
@@ -63,7 +62,7 @@ impl Group {
                 .members()
                 .any(|it| it.part.needs_read_only_loads || (is_large && it.part.has_read_only_loads()))
         };
-        let may_wait = device.card().major >= FIRST_PDL_MAJOR && self.holder.is_none();
+        let may_wait = device.card().has_pdl() && self.holder.is_none();
         Strategy { serial: self.serial, waits: may_wait && !self.stages.iter().any(needs_loads) }
     }
 

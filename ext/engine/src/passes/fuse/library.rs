@@ -17,8 +17,10 @@ pub(in crate::passes) struct Library {
     kernels: FxHashMap<Arc<Recipe>, Result<Kernel, Arc<str>>>,
     /// For the barrier of a loop's grid, by the loop and its blocks.
     counters: FxHashMap<(StepId, u32), Buffer>,
-    /// What has been put on the list of jobs: recipes, and the addresses of code to probe.
-    wanted: (FxHashSet<Arc<Recipe>>, FxHashSet<usize>),
+    /// What has been put on the list of jobs.
+    wanted_recipes: FxHashSet<Arc<Recipe>>,
+    /// The same for code to probe, by its address.
+    wanted_probes: FxHashSet<usize>,
 }
 
 /// A compilation, which can take long.
@@ -73,12 +75,12 @@ impl Library {
         let fused = group.fuse(plan, group.strategy(device), &analysis.regions).ok_or(Unfused::Full)?;
         let mut is_probed = true;
         for call in group.candidates().map(|it| &it.call).filter(|call| call.code.contraction().is_none()) {
-            let program = call.kernel.as_ref().filter(|_| self.wanted.1.insert(Arc::as_ptr(&call.code).addr()));
+            let program = call.kernel.as_ref().filter(|_| self.wanted_probes.insert(Arc::as_ptr(&call.code).addr()));
             jobs.extend(program.map(|kernel| Job::Probe(call.code.clone(), kernel.program().clone())));
             is_probed = false;
         }
         let Some(kernel) = known.kernels.get(&fused.recipe) else {
-            jobs.extend(self.wanted.0.insert(fused.recipe.clone()).then_some(Job::Fuse(device, fused.recipe)));
+            jobs.extend(self.wanted_recipes.insert(fused.recipe.clone()).then_some(Job::Fuse(device, fused.recipe)));
             return Err(Unfused::NotCompiled);
         };
         self.kernels.insert(fused.recipe.clone(), kernel.clone());

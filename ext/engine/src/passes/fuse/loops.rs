@@ -94,7 +94,7 @@ fn ways(device: Device, stages: &[Staged]) -> impl Iterator<Item = Serial> {
 }
 
 /// `None` if `serial` cannot play them.
-pub(super) fn turn_cost(device: Device, serial: Serial, stages: &[Staged], flag: Binding) -> Option<f64> {
+fn turn_cost(device: Device, serial: Serial, stages: &[Staged], flag: Binding) -> Option<f64> {
     let all: Vec<&Stage> = stages.iter().map(|staged| &staged.stage).collect();
     (serial.capacity(all.iter().copied()) == all.len()).then_some(())?;
     let barriers = serial.barriers(&all, Some(flag)).into_iter().chain([serial.scope]);

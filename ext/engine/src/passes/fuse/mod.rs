@@ -94,7 +94,6 @@ impl Planner<'_> {
     }
 
     fn candidate(&self, id: StepId) -> Option<Candidate> {
-        let is_switched = self.restrictions.have_been_inactive.contains(&id);
-        Candidate::new(self.plan, &self.analysis.regions, id).ok().filter(|_| !is_switched)
+        Candidate::admitted(self.plan, &self.analysis.regions, self.restrictions, id).ok()
     }
 }

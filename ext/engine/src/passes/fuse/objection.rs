@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Candidate, Fusions};
 use crate::analysis::AccessAnalysis;
-use crate::op::{Apart, ConditionalKind};
+use crate::op::ConditionalKind;
 use crate::passes::Restrictions;
 use crate::passes::report::{name, name_with_kernel};
 use crate::plan::{Action, Plan, StepId};
@@ -69,9 +69,7 @@ impl Fusions {
 impl Context<'_> {
     /// Why a step is fused with no other.
     fn apart(self, id: StepId) -> Option<String> {
-        let is_switched = self.restrictions.have_been_inactive.contains(&id);
-        let apart =
-            Candidate::new(self.plan, &self.analysis.regions, id).err().or(is_switched.then_some(Apart::Inactive))?;
+        let apart = Candidate::admitted(self.plan, &self.analysis.regions, self.restrictions, id).err()?;
         Some(format!("{} {apart}", name_with_kernel(self.plan, id)))
     }
 

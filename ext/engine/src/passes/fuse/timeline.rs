@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 use super::Candidate;
 use crate::analysis::AccessAnalysis;
 use crate::cost::{BRANCH, PROGRAMMATIC_GAIN};
-use crate::passes::edges::{MAX_LATENCY, Place};
+use crate::passes::edges::Place;
 use crate::plan::StepId;
 
 /// Times are in nanoseconds, and count only what can overlap.
 pub(super) struct Timeline<'a> {
     places: &'a [Option<Place>],
-    pub dependents: Vec<Vec<u32>>,
+    dependents: Vec<Vec<u32>>,
     earliest_end: Vec<u64>,
     /// Beyond which the whole would take longer.
     latest_start: Vec<u64>,
@@ -37,9 +37,8 @@ pub(super) struct Window<'a> {
 
 impl<'a> Timeline<'a> {
     pub fn new(subplan: u32, order: &[u32], places: &'a [Option<Place>], analysis: &AccessAnalysis) -> Self {
-        let duration = |index| {
-            analysis.access(StepId { subplan, index }).map_or(0, |access| access.cost.latency.min(MAX_LATENCY) as u64)
-        };
+        let duration =
+            |index| analysis.access(StepId { subplan, index }).map_or(0, |access| access.cost.bounded_latency());
         let (mut dependents, mut earliest_end) = (vec![Vec::new(); places.len()], vec![0u64; places.len()]);
         for (&index, place) in order.iter().filter_map(|index| Some((index, places[*index as usize].as_ref()?))) {
             place.after.iter().for_each(|earlier| dependents[*earlier as usize].push(index));
