@@ -71,5 +71,10 @@ pub fn save<C: Caller>(
     if let Some(name) = shapes.keys().min() {
         bail!(Argument, "shapes: has {name:?}, but no buffer has that name");
     }
+    for entry in &entries {
+        if let Contents::Buffer(buffer) = &entry.contents {
+            buffer.wait_for_users(caller)?;
+        }
+    }
     writer::write(caller, path, None, entries)
 }

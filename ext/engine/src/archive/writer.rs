@@ -53,8 +53,8 @@ impl Contents {
     }
 }
 
-/// First waits for the work that uses the buffers. The calling thread owns the temporary file, so it is gone by the time
-/// that an interrupt or an error is raised.
+/// No queued work may be using the buffers. The calling thread owns the temporary file, so it is gone by the time that
+/// an interrupt or an error is raised.
 pub(super) fn write<C: Caller>(
     caller: &C,
     path: &Path,
@@ -64,11 +64,6 @@ pub(super) fn write<C: Caller>(
     // Wider elements first leaves each tensor aligned. Bytes that were last stay last.
     entries.sort_by_key(|entry| Reverse(entry.contents.dtype().size()));
     let header = caller.without_gvl(|| header(metadata, &entries))?;
-    for entry in &entries {
-        if let Contents::Buffer(buffer) = &entry.contents {
-            buffer.wait_for_users(caller)?;
-        }
-    }
     let (target, temporary) = caller.without_gvl(|| {
         // A link stays one, to the new file.
         let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
