@@ -14,7 +14,7 @@ use std::time::SystemTime;
 
 use blake3::{Hash, Hasher};
 
-use crate::includes::{self, Survey};
+use crate::includes::{self, IncludedFiles};
 use crate::search::variable;
 use crate::{Error, Output, Source};
 
@@ -42,7 +42,12 @@ impl Key {
     }
 
     /// `settings` is all else that decides the output. `None` if it cannot be cached.
-    pub fn of_compilation(compiler: &Path, source: &Source, files: &Survey, settings: impl Debug) -> Option<Hash> {
+    pub fn of_compilation(
+        compiler: &Path,
+        source: &Source,
+        files: &IncludedFiles,
+        settings: impl Debug,
+    ) -> Option<Hash> {
         // Line information has the absolute path of each file. That of a made-up name leads nowhere in any case.
         let needs_folder = files.has_relative_path || source.has_relative_name();
         let folder = if needs_folder { std::env::current_dir().ok()? } else { PathBuf::new() };
@@ -62,12 +67,12 @@ pub(crate) fn identity(file: &Path) -> Option<(PathBuf, u64, SystemTime)> {
     Some((file.canonicalize().ok()?, metadata.len(), metadata.modified().ok()?))
 }
 
-/// The output kept under `key`, or else that of `compile`, which is then kept. `files` is the survey of `source` with
-/// the folders `toolkit`.
+/// The output kept under `key`, or else that of `compile`, which is then kept. `files` is what `source` includes,
+/// given the folders `toolkit`.
 pub(crate) fn fetch(
     key: Option<Hash>,
     source: &Source,
-    files: &Survey,
+    files: &IncludedFiles,
     toolkit: &[PathBuf],
     compile: impl FnOnce() -> Result<Output, Error>,
 ) -> Result<Output, Error> {
@@ -77,7 +82,7 @@ pub(crate) fn fetch(
         None => {
             let output = compile()?;
             // A file that was saved meanwhile would leave this output under the key of its old text.
-            if let Some((cache, key)) = place.filter(|_| includes::survey(source, toolkit).digest == files.digest) {
+            if let Some((cache, key)) = place.filter(|_| includes::find(source, toolkit).digest == files.digest) {
                 drop(cache.write(&key, &output));
             }
             output

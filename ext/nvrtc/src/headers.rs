@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use crate::search::{children, own_folder};
 
 /// One header from each of the packages that kernels commonly need. Any of them can be installed alone.
-pub const LANDMARKS: [&str; 4] = ["cuda_fp16.h", "cooperative_groups.h", "crt/host_defines.h", "cub/version.cuh"];
+const LANDMARKS: [&str; 4] = ["cuda_fp16.h", "cooperative_groups.h", "crt/host_defines.h", "cub/version.cuh"];
 
 /// The header of cuRAND's device functions, which few kernels need.
-pub const CURAND: &str = "curand_kernel.h";
+const CURAND: &str = "curand_kernel.h";
 
 /// The folders that belong to the libraries in `folder`. If they lack a package, the installer's follow them.
 pub(crate) fn folders(folder: &Path, major: u32) -> Vec<PathBuf> {

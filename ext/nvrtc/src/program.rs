@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use crate::builtin::{self, PRELUDE};
 use crate::cache::{self, Key};
 use crate::implicit::{self, Implicit};
-use crate::includes::{self, Survey};
+use crate::includes::{self, IncludedFiles};
 use crate::library::{Compiler, Getter, Handle};
 use crate::{Error, Output, Source};
 
@@ -16,7 +16,7 @@ impl Compiler {
     /// from the cache. `instances` are templates to instantiate, such as `sum<float>`.
     pub fn compile(&self, source: &Source, architecture: &str, instances: &[&str]) -> Result<Output, Error> {
         let mut options = options(source, architecture);
-        let files = includes::survey(source, &self.includes);
+        let files = includes::find(source, &self.includes);
         if let Some(file) = files.misread {
             return Err(Error::LineEnds(file));
         }
@@ -46,7 +46,7 @@ impl Compiler {
     fn run(
         &self,
         source: &Source,
-        files: &Survey,
+        files: &IncludedFiles,
         implicit: &Implicit,
         options: Vec<OsString>,
         instances: &[&str],
@@ -81,7 +81,7 @@ struct Program<'a> {
 }
 
 impl<'a> Program<'a> {
-    fn new(compiler: &'a Compiler, source: &Source, files: &Survey, implicit: &str) -> Result<Self, Error> {
+    fn new(compiler: &'a Compiler, source: &Source, files: &IncludedFiles, implicit: &str) -> Result<Self, Error> {
         let text = CString::new(source.text.as_slice()).map_err(|_| Error::Nul("the source"))?;
         let name = CString::new(source.name.as_str()).map_err(|_| Error::Nul("the name"))?;
         let given = source.headers.iter().map(|(name, text)| (name.as_bytes(), text.as_slice()));

@@ -37,7 +37,7 @@ impl Source {
         (0..self.options.len()).filter_map(move |index| {
             let whole = option(index)?.trim_ascii_start();
             let rest = [long, short].iter().find_map(|name| whole.strip_prefix(name.as_bytes()))?;
-            rest.iter().position(|byte| !b" =".contains(byte)).map(|start| &rest[start..]).or_else(|| option(index + 1))
+            attached_value(rest).or_else(|| option(index + 1))
         })
     }
 
@@ -66,6 +66,11 @@ impl Source {
         let name = Path::new(&self.name);
         name.is_relative() && name.exists()
     }
+}
+
+/// The value in `tail`, which follows an option's name; `None` if it is in the next element.
+pub(crate) fn attached_value(tail: &[u8]) -> Option<&[u8]> {
+    tail.iter().position(|byte| !b" =".contains(byte)).map(|start| &tail[start..])
 }
 
 #[derive(Debug, Default, PartialEq)]

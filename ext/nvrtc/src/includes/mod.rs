@@ -17,7 +17,7 @@ const MAX_FILE_BYTES: u64 = 64 << 20;
 /// With these the compiler reads or writes files that no directive names.
 const SIDE_EFFECTS: [&str; 5] = ["pch", "create-pch", "use-pch", "time", "fdevice-time-trace"];
 
-pub(crate) struct Survey {
+pub(crate) struct IncludedFiles {
     /// Of the files' paths and contents; `None` if something else can change the output too.
     pub digest: Option<Hash>,
     /// Of the contents alone, so it is the same from any working directory.
@@ -35,7 +35,7 @@ pub(crate) struct Survey {
 }
 
 /// An `#include` name and its text.
-pub(crate) type StandIn = (Name, Vec<u8>);
+type StandIn = (Name, Vec<u8>);
 
 /// A name as a directive spells it.
 type Name = Vec<u8>;
@@ -58,7 +58,7 @@ struct Walk {
 /// `toolkit` is the folders of CUDA's own headers.
 ///
 /// A name counts in every folder that has it, so a new file that shadows another changes the digest too.
-pub(crate) fn survey(source: &Source, toolkit: &[PathBuf]) -> Survey {
+pub(crate) fn find(source: &Source, toolkit: &[PathBuf]) -> IncludedFiles {
     let texts = source.headers.iter().map(|(name, text)| (name, text)).chain([(&source.name, &source.text)]);
     let mut folders = vec![PathBuf::from(".")];
     folders.extend(texts.clone().map(|(name, _)| Path::new(".").join(name).with_file_name("")));
@@ -92,7 +92,7 @@ pub(crate) fn survey(source: &Source, toolkit: &[PathBuf]) -> Survey {
         walk.found.entry(name).or_default().push(path);
     }
     let (stand_ins, misread) = walk.stand_ins(source);
-    Survey {
+    IncludedFiles {
         digest: (!walk.is_open_ended).then(|| key.finish()),
         contents: (!walk.is_open_ended).then(|| blake3::hash(Vec::from_iter(contents).as_flattened())),
         has_relative_path: walk.found.values().flatten().any(|path| path.is_relative()),

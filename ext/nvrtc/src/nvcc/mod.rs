@@ -82,7 +82,7 @@ impl Nvcc {
         task: impl std::fmt::Debug,
         compile: impl FnOnce(&Workspace) -> Result<Output, Error>,
     ) -> Result<Output, Error> {
-        let files = includes::survey(source, &self.includes);
+        let files = includes::find(source, &self.includes);
         let host = Self::host_compiler().and_then(|file| cache::identity(&file));
         let key = Key::of_compilation(&self.file, source, &files, (options, task, host, ENVIRONMENT.map(env::var_os)));
         cache::fetch(key, source, &files, &self.includes, || cancel::watching(|| compile(&Workspace::new()?)))

@@ -4,6 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use crate::source::attached_value;
 use crate::{Error, Source};
 
 /// nvcc's long and short name of each option whose value may be any text. The short one is the preprocessor's too.
@@ -50,8 +51,7 @@ impl Options {
             Some((*short, [long, short].iter().find_map(|name| option.strip_prefix(name.as_bytes()))?))
         });
         if let Some((name, tail)) = known {
-            let attached = tail.iter().position(|byte| !b" =".contains(byte)).map(|start| &tail[start..]);
-            let value = attached.or_else(|| rest.next()).filter(|value| !value.is_empty());
+            let value = attached_value(tail).or_else(|| rest.next()).filter(|value| !value.is_empty());
             let value = OsStr::from_bytes(value.ok_or_else(|| Error::Unusable(format!("{name} needs a value")))?);
             match name {
                 "-include" => self.pre_includes.push(value.into()),
