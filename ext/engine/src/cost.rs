@@ -138,7 +138,8 @@ pub(crate) fn of_barrier(scope: Scope, blocks: u32) -> f64 {
     }
 }
 
-/// Where the first few loads find their data depends on where the work runs. Later ones are in loops, and may hit or miss.
+/// Where the first few loads find their data depends on where the work runs. Later ones are in loops, and may hit or
+/// miss.
 fn waiting(work: &Workload, first_loads: f64) -> f64 {
     let first = work.waits.min(4.0);
     first * first_loads + (work.waits - first) * FAR_LOAD.midpoint(NEAR_LOAD)

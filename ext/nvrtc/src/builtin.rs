@@ -58,7 +58,7 @@ pub(crate) static HEADERS: [Builtin; 23] = [
     builtin!("cub.h"),
 ];
 
-/// NVIDIA's headers that NVRTC cannot compile: the name of each, a file that lies beside it, and the text to use instead.
+/// NVIDIA's headers that NVRTC cannot compile: the name of each, a file beside it, and the text to use instead.
 pub(crate) const REPLACED: [(&str, &str, &str); 2] = [
     ("cuda.h", "cuda_runtime_api.h", "#include <cuda_graph/cuda.h>\n"),
     ("cub/cub.cuh", "block/block_load.cuh", "#include <cuda_graph/cub.h>\n"),

@@ -1,7 +1,7 @@
 //! Blaming the right node for what goes wrong in a fused kernel.
 //!
-//! Its threads, blocks and lines are not the user's. So at a fault or a finding its writes are undone, and the steps that
-//! it stands in for run in its place. They then fail just as they would have without fusing.
+//! Its threads, blocks and lines are not the user's. So at a fault or a finding its writes are undone, and the steps
+//! that it stands in for run in its place. They then fail just as they would have without fusing.
 
 use engine::plan::{Action, StepId};
 use engine::{Buffer, Error, Result};

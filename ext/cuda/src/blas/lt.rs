@@ -87,7 +87,8 @@ impl Drop for Descriptor {
 /// `handle` is cuBLAS's, which also serves as cuBLASLt's.
 #[rustfmt::skip]
 pub fn multiply(library: &'static Library, handle: Pointer, stream: Pointer, call: &Call, bias: u64) -> Result<()> {
-    let (operation, preference) = (Descriptor::operation(library, call, bias)?, Descriptor::preference(library, call, bias)?);
+    let operation = Descriptor::operation(library, call, bias)?;
+    let preference = Descriptor::preference(library, call, bias)?;
     let layout = |operand| Descriptor::layout(library, operand, call.batch);
     let ([a, b, c], [alpha, beta], (workspace, bytes)) = (call.operands, call.factors(), call.workspace);
     let (a_layout, b_layout, c_layout) = (layout(a)?, layout(b)?, layout(c)?);

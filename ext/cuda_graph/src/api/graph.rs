@@ -37,7 +37,8 @@ pub struct GraphData {
     graph: Destroyable<Graph>,
     slot: node_handle::Slot,
     export: RefCell<Option<Export>>,
-    /// Only a clone or a loaded graph has any. A graph that is built makes a Ruby object for each node, which the collector does see.
+    /// Only a clone or a loaded graph has any. A graph that is built makes a Ruby object for each node, which the
+    /// collector does see.
     pressure: MemoryPressure,
 }
 

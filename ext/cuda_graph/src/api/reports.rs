@@ -12,7 +12,9 @@ use crate::gc::InUse;
 use crate::thread::RubyThread;
 
 pub fn init(modules: Modules) -> Defined {
-    functions!(modules; executable_profile(executable, stream, runs, optimized, graph), executable_report(executable, graph))
+    functions!(modules;
+        executable_profile(executable, stream, runs, optimized, graph), executable_report(executable, graph),
+    )
 }
 
 /// Returns the total nanoseconds, and for each step the arguments of a `Profile::Step`.
@@ -35,7 +37,8 @@ fn executable_profile(
     Ok((total, rows))
 }
 
-/// For each subplan its nodes, edges, dropped edges, fusions and count of kernels; nil if the executable is not optimized.
+/// For each subplan its nodes, edges, dropped edges, fusions and count of kernels; nil if the executable is not
+/// optimized.
 fn executable_report(ruby: &RubyThread, executable: InUse<Executable>, graph: Value) -> Result<Option<RArray>> {
     executable.report(ruby)?.map(|reports| array(ruby, reports, |report| fields(ruby, graph, report))).transpose()
 }

@@ -157,7 +157,8 @@ impl fmt::Display for Preflight {
             }
             None => write!(
                 f,
-                "{name}: {format} with no readable target was not checked against {card}, of compute capability {capability}"
+                "{name}: {format} with no readable target was not checked against {card}, of compute capability \
+                 {capability}"
             ),
         }
     }

@@ -16,8 +16,8 @@ use crate::release::Owned;
 use crate::{Buffer, DType, Device, Error, Result};
 
 /// It ends a sentence that begins with a program's name.
-pub(crate) const NO_ASSEMBLER: &str = "was saved as a cubin that only the compiler that made it is sure to repeat, so a \
-                                       changed copy could round otherwise; install that release of NVRTC";
+pub(crate) const NO_ASSEMBLER: &str = "was saved as a cubin that only the compiler that made it is sure to repeat, so \
+                                       a changed copy could round otherwise; install that release of NVRTC";
 
 /// PTX, and the cubin that was made of it unless that is empty.
 #[derive(Clone, PartialEq)]

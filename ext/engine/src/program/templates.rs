@@ -80,7 +80,8 @@ impl Program {
         if build.has_other_includes_than(&self.0.build) {
             bail!(
                 InvalidOperation,
-                "{name} would not match the rest of {}, since a file that it includes has changed; compile the program again",
+                "{name} would not match the rest of {}, since a file that it includes has changed; compile the \
+                 program again",
                 self.name()
             );
         }

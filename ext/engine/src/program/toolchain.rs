@@ -1,4 +1,5 @@
-//! Which NVRTC or nvcc compiles for which card. No release knows them all: 13 begins at Turing, and Blackwell needs 12.8.
+//! Which NVRTC or nvcc compiles for which card. No release knows them all: 13 begins at Turing, and Blackwell
+//! needs 12.8.
 
 use nvrtc::{Compiler, Nvcc};
 use parking_lot::Mutex;

@@ -105,7 +105,7 @@ impl Fusion {
             == (&other.members, other.holder, &other.sizes, &other.recipe)
     }
 
-    /// Its launch now that `changed` have changed in `plan`; `None` if that would take another kernel, or no longer pays.
+    /// Its launch now that `changed` have changed in `plan`; `None` if that takes another kernel, or no longer pays.
     pub fn follow(&self, plan: &Plan, changed: &[StepId]) -> Option<Work> {
         let (proof, work) = &mut *self.proof.lock();
         let calls = changed.iter().map(|id| {

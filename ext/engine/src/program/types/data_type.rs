@@ -133,8 +133,8 @@ impl Field {
     }
 }
 
-/// A struct has elements if it is a complex number, a vector with the fields `x`, `y` and so on, or only a wrapper of an
-/// array, as `std::array` is.
+/// A struct has elements if it is a complex number, a vector with the fields `x`, `y` and so on, or only a wrapper of
+/// an array, as `std::array` is.
 fn elements(name: &str, size: usize, fields: &[Field]) -> Option<Elements> {
     let first = fields.first().filter(|first| first.offset == 0)?;
     if name.starts_with("complex<") {

@@ -216,8 +216,8 @@ impl<'a> Reader<'a> {
         for member in members.iter().filter(|member| !matches!(member.attr(gimli::DW_AT_declaration), Ok(Some(_)))) {
             let (name, ty) = (self.unit.text(member, gimli::DW_AT_name), self.type_of(member, depth + 1)?);
             let (start, width) = match (self.unit.position(member, &ty)?, end_of_bits) {
-                // A bit-field as wide as its type passes for a plain member. In a packed struct it may still begin within
-                // a byte, and is then said to lie over the one before.
+                // A bit-field as wide as its type passes for a plain member. In a packed struct it may still begin
+                // within a byte, and is then said to lie over the one before.
                 ((start, None), Some(end))
                     if (start + 1..start + 8).contains(&end) && ty.kind != ParameterKind::Struct =>
                 {
