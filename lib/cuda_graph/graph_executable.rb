@@ -50,6 +50,7 @@ module CudaGraph
     #   nodes as they were captured
     # @return [Profile]
     def profile(runs: 1, optimized: false)
+      Keywords.check_flags(optimized:)
       stream = real_stream(nil, "profiling an executable")
       graph = source_graph
       Profile.__send__(:new, runs, graph.name, *Native.executable_profile(self, stream, runs, optimized, graph))

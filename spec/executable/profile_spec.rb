@@ -74,6 +74,11 @@ RSpec.describe CudaGraph::Profile do
     end
   end
 
+  it "refuses an optimized: that is neither true nor false" do
+    expect { capture { nil }.instantiate.profile(optimized: "no") }
+      .to raise_error(TypeError, "optimized: must be true or false, not String")
+  end
+
   describe "#to_s" do
     it "leads with the kernels and the sections, and then lists the nodes" do
       expect(made_up([:a, nil, 0, 1000], [nil, nil, 1000, 4000]).to_s).to start_with(<<~TEXT)
