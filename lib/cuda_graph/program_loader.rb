@@ -12,7 +12,7 @@ module CudaGraph
       end
 
       def load_file(path, sm_count, device, **settings)
-        check_sm_count(sm_count) unless sm_count.nil?
+        Keywords.check_counts(sm_count:) unless sm_count.nil?
         check_no_settings(path, settings) unless ProgramInput.source?(path)
         input = ProgramInput.from_file(path, **settings)
         load(input, device) { |index| compare(path, sm_count, Device.new(index)) if sm_count }
@@ -32,11 +32,6 @@ module CudaGraph
       def check_no_settings(path, settings)
         given = settings.keys.find { |key| settings[key] != ProgramInput::DEFAULTS[key] }
         raise ArgumentError, "#{given}: is only for a .cu file, and #{path} is compiled already" if given
-      end
-
-      def check_sm_count(count)
-        raise TypeError, "sm_count: must be an Integer, not #{count.class}" unless count.is_a?(Integer)
-        raise ArgumentError, "sm_count: must be positive, not #{count}" unless count.positive?
       end
 
       def compare(path, expected, device)
