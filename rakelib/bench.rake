@@ -17,4 +17,7 @@ namespace :bench do
 
   desc "Show how time and memory grow from 10,000 to 100,000 nodes, in chains and in wide fans"
   task(:scaling) { benchmark("scaling/run.rb") }
+
+  desc "Time the compilation of a CUB kernel in a first process, and from the disk cache in a second"
+  task(:compile_cache) { benchmark("compile_cache.rb") }
 end
