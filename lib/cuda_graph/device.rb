@@ -64,12 +64,13 @@ module CudaGraph
       self
     end
 
-    # Makes this the current device of this Fiber during the block.
+    # Makes this the current device of this Fiber during the block. A {Stream#use} around it counts there only if the
+    # stream is on this device.
     # @return the block's value
     def use
       raise ArgumentError, "use needs a block" unless block_given?
 
-      DeviceChoice.with(index) { yield self }
+      DeviceChoice.with(index) { Scope.on_device(self) { yield self } }
     end
 
     # @return [Boolean] whether both have the same index

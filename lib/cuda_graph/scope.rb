@@ -13,6 +13,8 @@ module CudaGraph
     # The Fiber-local key of its innermost {Stream#use}. That forbids nothing, so it is not in OPEN, and slows no other
     # Fiber. The extension looks it up too.
     USED = :cuda_graph_stream
+    # The key of all its {Stream#use}s, innermost last, among which a {Device#use} chooses.
+    ALL_USED = :cuda_graph_streams
 
     @count = 0
 
@@ -24,14 +26,15 @@ module CudaGraph
         [OPEN.keys.reverse_each.find(&:here?), used].compact.max_by(&:number)&.stream || check_other_fibers
       end
 
-      def using(stream)
-        previous = Thread.current[USED]
-        begin
-          Thread.current[USED] = new(stream, nil)
-          yield
-        ensure
-          Interrupts.completing { Thread.current[USED] = previous }
-        end
+      def using(stream, &)
+        scope = new(stream, nil)
+        with_used(scope, [*Thread.current[ALL_USED], scope], &)
+      end
+
+      # Sets aside the streams in use on other devices, which could take none of this one's work.
+      def on_device(device, &)
+        all = Thread.current[ALL_USED]
+        with_used(all&.reverse_each&.find { |scope| scope.stream.device == device }, all, &)
       end
 
       def next_number = @count += 1
@@ -58,6 +61,17 @@ module CudaGraph
       end
 
       private
+
+      def with_used(scope, all)
+        previous = [Thread.current[USED], Thread.current[ALL_USED]]
+        begin
+          Thread.current[USED] = scope
+          Thread.current[ALL_USED] = all
+          yield
+        ensure
+          Interrupts.completing { Thread.current[USED], Thread.current[ALL_USED] = previous }
+        end
+      end
 
       def used
         scope = Thread.current[USED]
