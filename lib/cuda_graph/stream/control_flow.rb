@@ -33,13 +33,15 @@ module CudaGraph
 
       # Lends the block's work a buffer that belongs to each executable. It starts undefined, cannot be read
       # from Ruby, and shares memory with scratch whose lifetime cannot overlap its own.
+      # @param device [Device, Integer, nil] by default, that of the work captured so far, or else of the stream
       # @yieldparam buffer [Buffer]
       # @return [Node] the alloc node
-      def scratch(length, dtype: :uint8, label: nil)
+      def scratch(length, dtype: :uint8, label: nil, device: nil)
         cursor = @state.cursor!("scratch")
         raise ArgumentError, "scratch needs a block" unless block_given?
 
-        node = Native.add_alloc(cursor, label, length, dtype, Native.cursor_device(cursor) || @device_index)
+        index = DeviceChoice.index(device || Native.cursor_device(cursor) || @device_index)
+        node = Native.add_alloc(cursor, label, length, dtype, index)
         buffer = node.buffer
         yield buffer
         node
