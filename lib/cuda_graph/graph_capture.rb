@@ -8,7 +8,11 @@ module CudaGraph
       # @param optimize [Boolean] as {Graph#instantiate} takes it
       # @yieldparam stream [Stream]
       # @return [GraphExecutable]
-      def capture(stream: nil, optimize: false, &block) = Graph.capture(stream:, &block).instantiate(optimize:)
+      def capture(stream: nil, optimize: false, &block)
+        graph = Graph.capture(stream:, &block)
+        # A graph that names no device, such as one of host blocks, is instantiated on the current one.
+        DeviceChoice.with(DeviceChoice.index(stream&.device)) { graph.instantiate(optimize:) }
+      end
 
       # Also launches it `repeat` times, and waits.
       # @yieldparam stream [Stream]

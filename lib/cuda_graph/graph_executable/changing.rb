@@ -59,13 +59,16 @@ module CudaGraph
       # @raise [UpdateError] if it is refused
       def update!(graph) = insist(update(graph))
 
-      # Captures the block and updates in place, or instantiates again if the shape has changed.
+      # Captures the block and updates in place, or instantiates again if the shape has changed. The executable's
+      # device is current in the block.
       # @yieldparam stream [Stream]
       # @return [UpdateResult]
       def recapture(mode: :global, &block)
-        Native.executable_node_count(self)
-        stream = source_graph.__send__(:prioritized_stream)
-        insist(adopt(source_graph.class.capture(stream:, mode:, name: source_graph.name, &block), reinstantiate: true))
+        graph = DeviceChoice.with(Native.executable_device(self)) do
+          stream = source_graph.__send__(:prioritized_stream)
+          source_graph.class.capture(stream:, mode:, name: source_graph.name, &block)
+        end
+        insist(adopt(graph, reinstantiate: true))
       end
 
       private
