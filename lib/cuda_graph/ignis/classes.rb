@@ -96,12 +96,17 @@ module CudaGraph
       include FfiHandle
 
       # @see CudaGraph::GraphExecutable#launch
-      def launch(stream: nil, times: 1, params: nil)
-        super(stream: IgnisNames.stream(stream) || Stream.current, times:, params:)
-      end
+      def launch(stream: nil, times: 1, params: nil) = super(stream: stream_for(stream), times:, params:)
 
       # @see CudaGraph::GraphExecutable#upload
-      def upload(stream: nil) = super(stream: IgnisNames.stream(stream) || Stream.current)
+      def upload(stream: nil) = super(stream: stream_for(stream))
+
+      private
+
+      def stream_for(given)
+        device = Native.executable_device(self)
+        IgnisNames.stream(given, device) || Scope.stream || Stream.default(device:)
+      end
     end
 
     # As {CudaGraph::GraphCapture}, with these classes.
@@ -118,7 +123,7 @@ module CudaGraph
     def self.mode(mode) = Capture::MODES.include?(mode) ? mode : :global
 
     # A real ignis, if one is loaded, supplies its own streams.
-    def self.stream(stream) = stream && Stream.wrap(stream)
+    def self.stream(stream, device = nil) = stream && Stream.wrap(stream, device:)
   end
   private_constant :IgnisNames
 end
