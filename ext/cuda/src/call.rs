@@ -97,7 +97,7 @@ impl<'a> Call<'a> {
     }
 
     /// Gives `using` the driver's `kernelParams` and `extra`, which are valid until it returns. The parameters go as
-    /// one block in `extra`, which saves making a pointer to each, but the driver refuses that for a cooperative kernel.
+    /// one block in `extra`, which saves making a pointer to each. The driver refuses that for a cooperative kernel.
     fn with_arguments<T>(self, using: impl FnOnce(*mut *mut c_void, *mut *mut c_void) -> T) -> T {
         if let Some(configured) = self.scheduled.filter(|it| it.scheduling.is_cooperative && !self.bytes.is_empty()) {
             return using(self.each_parameter(configured).as_mut_ptr(), null_mut());
