@@ -109,9 +109,9 @@ impl Flow {
 impl Rule {
     fn of(instruction: &Instruction) -> Rule {
         use Opcode::*;
-        let has = |word: &str| instruction.modifiers.iter().any(|modifier| modifier == word);
+        let has = |word: &str| instruction.has(word);
         let ty = instruction.types().next().unwrap_or(Type::B32);
-        let is_integer = instruction.types().all(|ty| ty.is_integer() || ty.is_bits()) && !has("sat") && !has("pack");
+        let is_integer = instruction.types().all(Type::is_integer_or_bits) && !has("sat") && !has("pack");
         let (is_paired, size) = (ty.name().ends_with("x2"), ty.size().min(8));
         match &instruction.opcode {
             Mov | Cvta | And | Or | Not | Brev | Shl | Shr | Shf | Bfe | Bfi | Prmt | Selp | Slct | Szext => {

@@ -187,8 +187,7 @@ fn check_branch_targets(storage: &Storage) -> Result<(), String> {
 /// The function's instructions, in order.
 fn mark<'a>(storage: &Storage<'a>) -> Vec<Marked<'a>> {
     let function = storage.function;
-    let mut writes = Counts::with_capacity(function.registers.len());
-    function.instructions().flat_map(Instruction::written_registers).for_each(|register| writes[register] += 1);
+    let writes = function.write_counts();
     let unmarked = |instruction| Marked { instruction, is_hoisted: false, speculation: Speculation::default() };
     let mut code: Vec<_> = function.instructions().map(unmarked).collect();
     seeds::mark(&mut code);

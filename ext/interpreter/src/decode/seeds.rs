@@ -9,8 +9,7 @@ use super::Marked;
 
 pub fn mark(code: &mut [Marked]) {
     let instructions = || code.iter().map(|marked| marked.instruction);
-    let is_swap =
-        |it: &&Instruction| it.opcode == Opcode::Atom && it.modifiers.iter().any(|word| word.as_str() == "cas");
+    let is_swap = |it: &&Instruction| it.opcode == Opcode::Atom && it.has("cas");
     let mut pending: Vec<_> = instructions().filter(is_swap).flat_map(|swap| registers(swap.operands.get(2))).collect();
     // In a debug build the swap is in a function of its own, so any load may be for one.
     let has_calls = instructions().any(|instruction| instruction.opcode == Opcode::Call);

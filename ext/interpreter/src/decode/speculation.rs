@@ -128,11 +128,7 @@ impl Tracker<'_> {
     }
 
     fn address(&self, operand: &Operand) -> Option<u64> {
-        let (symbol, offset) = match operand {
-            Operand::Name(symbol) => (symbol, 0),
-            Operand::Offset(symbol, offset) => (symbol, *offset),
-            _ => return None,
-        };
+        let (symbol, offset) = operand.base_and_offset()?;
         let base = match (symbol.register(), self.storage.place(symbol)?) {
             (Some(register), _) => self.addresses[register]?,
             (_, Place::Static { address, .. }) if window(address) == SHARED_WINDOW || address >= GLOBAL_START => {

@@ -89,7 +89,7 @@ struct Integer {
 
 impl Integer {
     fn of(ty: Type) -> Decoded<Integer> {
-        let is_scalar = (ty.is_integer() || ty.is_bits()) && ty != Type::B128;
+        let is_scalar = ty.is_integer_or_bits() && ty != Type::B128;
         require(is_scalar).map(|()| Integer { bits: ty.size() as u32 * 8, is_signed: ty.is_signed() })
     }
 

@@ -5,7 +5,7 @@
 
 use cranelift_entity::SecondaryMap;
 
-use crate::{BlockId, Class, Function, Instruction, Module, Opcode, Operand, RegisterId, Symbol, Usage};
+use crate::{BlockId, Class, Function, Module, Opcode, Operand, RegisterId, Symbol, Usage};
 
 /// Whether a kernel traps unless it is launched cooperatively.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -40,8 +40,7 @@ fn is_workspace(operand: &Operand) -> bool {
 
 /// Follows only registers that are written once, so what it finds holds wherever they are read.
 fn propagate_null(kernel: &Function) -> Known {
-    let (mut writes, mut known) = (SecondaryMap::<RegisterId, u32>::new(), Known::new());
-    kernel.instructions().flat_map(Instruction::written_registers).for_each(|register| writes[register] += 1);
+    let (writes, mut known) = (kernel.write_counts(), Known::new());
     for instruction in kernel.instructions().filter(|it| it.guard.is_none()) {
         let [Operand::Name(Symbol::Register(target)), sources @ ..] = &instruction.operands[..] else { continue };
         let is_null = |operand: &Operand| {

@@ -118,6 +118,13 @@ impl Function {
         self.instructions().flat_map(Instruction::symbols).chain(listed)
     }
 
+    /// How many instructions may write each register.
+    pub fn write_counts(&self) -> SecondaryMap<RegisterId, u32> {
+        let mut counts = SecondaryMap::with_capacity(self.registers.len());
+        self.instructions().flat_map(Instruction::written_registers).for_each(|register| counts[register] += 1);
+        counts
+    }
+
     /// Replaces every mention of a symbol, in its body and in its signature.
     pub fn map_symbols(&mut self, mut replace: impl FnMut(Symbol) -> Symbol) {
         self.instructions_mut().for_each(|instruction| instruction.map_symbols(&mut replace));

@@ -77,7 +77,7 @@ impl Instruction {
     }
 
     pub(crate) fn has_address(&self) -> bool {
-        self.operands.iter().any(|operand| matches!(operand, Operand::Address(_)))
+        self.address().is_some()
     }
 
     /// How many elements a load or a store moves.
@@ -96,16 +96,18 @@ impl Instruction {
             || (self.opcode == Opcode::Bar && self.has("warp"))
     }
 
-    /// The base of its last address operand, which is the global one of an asynchronous copy.
-    pub fn address_base(&self) -> Option<&Symbol> {
-        let parts = self.operands.iter().rev().find_map(|operand| match operand {
+    /// What is inside its last address operand, which is the global one of an asynchronous copy.
+    pub(crate) fn address(&self) -> Option<&[Operand]> {
+        self.operands.iter().rev().find_map(|operand| match operand {
             Operand::Address(parts) => Some(&parts[..]),
             _ => None,
-        });
-        match parts? {
-            [Operand::Name(base) | Operand::Offset(base, _)] => Some(base),
-            _ => None,
-        }
+        })
+    }
+
+    /// The base of its last address operand.
+    pub fn address_base(&self) -> Option<&Symbol> {
+        let [address] = self.address()? else { return None };
+        address.base_and_offset().map(|(base, _)| base)
     }
 
     pub fn as_call(&self) -> Option<Call<'_>> {

@@ -85,6 +85,20 @@ impl<N> Operand<N> {
         }
     }
 
+    /// The items of a vector, or else the operand alone.
+    pub(crate) fn elements(&self) -> &[Self] {
+        if let Self::Vector(items) = self { items } else { std::slice::from_ref(self) }
+    }
+
+    /// The parts of `name` or `name+bytes`.
+    pub fn base_and_offset(&self) -> Option<(&N, i64)> {
+        match self {
+            Self::Name(base) => Some((base, 0)),
+            Self::Offset(base, offset) => Some((base, *offset)),
+            _ => None,
+        }
+    }
+
     /// The same, with each name replaced.
     pub fn map<M>(self, replace: &mut impl FnMut(N) -> M) -> Operand<M> {
         match self {

@@ -56,9 +56,9 @@ impl Type {
         self.is_signed() || matches!(self, Type::U8 | Type::U16 | Type::U32 | Type::U64)
     }
 
-    /// Whether this is one of the untyped `.bN`.
-    pub fn is_bits(self) -> bool {
-        matches!(self, Type::B8 | Type::B16 | Type::B32 | Type::B64 | Type::B128)
+    /// Whether this is a scalar integer, or one of the untyped `.bN`.
+    pub fn is_integer_or_bits(self) -> bool {
+        self.is_integer() || matches!(self, Type::B8 | Type::B16 | Type::B32 | Type::B64 | Type::B128)
     }
 
     /// Whether this is a scalar float.

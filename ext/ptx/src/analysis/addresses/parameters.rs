@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::origin::{MAX_POINTERS, Origin};
-use crate::{Function, Opaque, Opcode, Operand, RegisterId, Symbol};
+use crate::{Function, Opaque, Opcode, Operand, Symbol};
 
 const POINTER_BYTES: usize = 8;
 
@@ -40,13 +40,10 @@ impl KernelParameters {
     }
 
     fn follow_copies(&mut self, kernel: &Function) {
-        let mut definitions = FxHashMap::<RegisterId, usize>::default();
-        for register in kernel.instructions().flat_map(|instruction| instruction.written_registers()) {
-            *definitions.entry(register).or_default() += 1;
-        }
+        let writes = kernel.write_counts();
         for copy in kernel.instructions().filter(|instruction| instruction.opcode == Opcode::Mov) {
             if let [Operand::Name(target @ Symbol::Register(register)), source] = &copy.operands[..]
-                && definitions[register] == 1
+                && writes[*register] == 1
                 && let Some(place) = self.place(source)
             {
                 self.bases.insert(target.clone(), place);
@@ -61,11 +58,7 @@ impl KernelParameters {
 
     /// Where `address` points, if that is a fixed place in a parameter.
     pub fn place(&self, address: &Operand) -> Option<ParameterOffset> {
-        let (base, added) = match address {
-            Operand::Name(base) => (base, 0),
-            Operand::Offset(base, added) => (base, *added),
-            _ => return None,
-        };
+        let (base, added) = address.base_and_offset()?;
         let (index, offset) = *self.bases.get(base)?;
         Some((index, u32::try_from(added.checked_add(offset as i64)?).ok()? as usize))
     }

@@ -40,7 +40,7 @@ pub(super) fn of_load(instruction: &Instruction) -> Rule {
 pub(super) fn of_element(ty: Type, size: usize) -> Rule {
     match (ty.size(), size) {
         (..8, _) => Rule::Index,
-        (8, 8) if ty.is_integer() || ty.is_bits() => Rule::Choice,
+        (8, 8) if ty.is_integer_or_bits() => Rule::Choice,
         _ => Rule::Other,
     }
 }
@@ -83,6 +83,5 @@ fn moves_whole_words(instruction: &Instruction) -> bool {
     let is_plain = |operand: &Operand| {
         matches!(operand, Operand::Name(_) | Operand::Offset(..) | Operand::Integer(_) | Operand::Address(_))
     };
-    instruction.types().all(|ty| ty.size() == 8 && (ty.is_integer() || ty.is_bits()))
-        && instruction.operands.iter().all(is_plain)
+    instruction.types().all(|ty| ty.size() == 8 && ty.is_integer_or_bits()) && instruction.operands.iter().all(is_plain)
 }

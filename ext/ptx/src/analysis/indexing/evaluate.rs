@@ -119,15 +119,12 @@ impl<'a> Evaluator<'a> {
 
     fn load_parameter(&mut self, load: &Instruction) -> Option<()> {
         let [targets, Operand::Address(address)] = &load.operands[..] else { return None };
-        let (base, offset) = match &address[..] {
-            [Operand::Name(base)] => (base, 0),
-            [Operand::Offset(base, offset)] => (base, usize::try_from(*offset).ok()?),
-            _ => return None,
-        };
+        let [address] = &address[..] else { return None };
+        let (base, offset) = address.base_and_offset()?;
+        let offset = usize::try_from(offset).ok()?;
         let (index, ty) = (*self.parameters.get(base)?, load.types().next()?);
-        let targets = if let Operand::Vector(all) = targets { &all[..] } else { std::slice::from_ref(targets) };
         let mut values = SmallVec::<[_; 4]>::new();
-        for (target, offset) in targets.iter().zip((offset..).step_by(ty.size())) {
+        for (target, offset) in targets.elements().iter().zip((offset..).step_by(ty.size())) {
             let Operand::Name(Symbol::Register(target)) = *target else { return None };
             let bytes = self.invocation.parameters[index].get(offset..offset + ty.size()).filter(|it| it.len() <= 8)?;
             let overlaps = |at: &(usize, usize)| at.0 == index && at.1 < offset + bytes.len() && offset < at.1 + 8;
@@ -154,7 +151,7 @@ impl<'a> Evaluator<'a> {
         if ty == Type::Pred {
             return self.combine(&instruction.opcode, operands, sources);
         }
-        let is_integral = |ty: Type| (ty.is_integer() || ty.is_bits()) && ty.size() <= 8;
+        let is_integral = |ty: Type| ty.is_integer_or_bits() && ty.size() <= 8;
         if !instruction.types().all(is_integral) || ["sat", "cc", "hi", "relu"].iter().any(|it| instruction.has(it)) {
             return None;
         }

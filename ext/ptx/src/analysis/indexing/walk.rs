@@ -11,7 +11,7 @@ use super::affine::{Affine, Atom, Fact};
 use super::evaluate::Evaluator;
 use super::value::{Atoms, State, Uniform, Value};
 use super::{Basis, Invocation, Shape};
-use crate::{BlockId, ControlFlowGraph, Function, Instruction, Opcode, Operand, RegisterId, Structure, Type};
+use crate::{BlockId, ControlFlowGraph, Function, Instruction, Opcode, RegisterId, Structure, Type};
 
 /// How often the average instruction may be visited before the walk gives up.
 const MAX_VISITS: usize = 200;
@@ -183,14 +183,13 @@ impl<'a> Walk<'a> {
     }
 
     fn touch(&mut self, index: usize, instruction: &Instruction) -> Option<Touch> {
-        let (state, mut operands) = (&self.evaluator.state, instruction.operands.iter().rev());
-        let parts = operands.find_map(|it| if let Operand::Address(parts) = it { Some(parts) } else { None })?;
+        let (state, parts) = (&self.evaluator.state, instruction.address()?);
         if !super::evaluate::is_far(instruction) {
             return None;
         }
         let base = instruction.address_base().and_then(|base| state.registers.get(&base.register()?));
         self.basis |= base.map_or(0, |base| base.basis);
-        let address = if let [whole] = &parts[..] { self.evaluator.read(whole) } else { None };
+        let address = if let [whole] = parts { self.evaluator.read(whole) } else { None };
         Some(Touch { index, address, facts: state.facts.clone(), depth: base.map_or(0, |base| base.depth) })
     }
 

@@ -108,8 +108,7 @@ struct Product {
 
 /// The products that `choice` contracts.
 fn products(function: &Function, choice: Contraction) -> FxHashMap<RegisterId, Product> {
-    let (mut writes, mut all) = (SecondaryMap::<RegisterId, u32>::new(), FxHashMap::<_, Product>::default());
-    function.instructions().flat_map(Instruction::written_registers).for_each(|register| writes[register] += 1);
+    let (writes, mut all) = (function.write_counts(), FxHashMap::<_, Product>::default());
     let (mut kept, mut copies) = (FxHashSet::default(), FxHashSet::default());
     for (place, instruction) in places(function).filter(|(_, it)| it.guard.is_none() && choice != Contraction::Never) {
         let [Operand::Name(Symbol::Register(target)), sources @ ..] = &instruction.operands[..] else { continue };

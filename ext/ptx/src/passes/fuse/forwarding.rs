@@ -152,7 +152,7 @@ pub(super) fn values(access: &Instruction) -> Option<&[Operand]> {
         (Opcode::Ld, [values, Operand::Address(_)]) | (Opcode::St, [Operand::Address(_), values]) => values,
         _ => return None,
     };
-    Some(if let Operand::Vector(all) = values { all } else { std::slice::from_ref(values) })
+    Some(values.elements())
 }
 
 pub(super) fn register_type(bytes: u8) -> Type {

@@ -83,7 +83,7 @@ impl Part {
         let function = &module.functions[kernel];
         let reads_lane = |it: &Symbol| matches!(it, Symbol::Special(name) if name.starts_with("%lane"));
         let has_operand = |wanted: Operand| function.instructions().any(|it| it.operands.contains(&wanted));
-        let is_float = |ty: Type| !(ty.is_integer() || ty.is_bits() || ty == Type::Pred);
+        let is_float = |ty: Type| !(ty.is_integer_or_bits() || ty == Type::Pred);
         let has_floats = module.functions.values().flat_map(Function::instructions).any(|it| it.types().any(is_float));
         let has_warps =
             function.instructions().any(Instruction::is_warp_operation) || function.symbols().any(reads_lane);
@@ -158,7 +158,7 @@ impl Transfer {
         let is_plain = |value: &Operand| match value {
             Operand::Name(Symbol::Register(id)) => {
                 let register = &function.registers[*id];
-                let is_widened = (register.ty.is_integer() || register.ty.is_bits()) && !ty.is_float();
+                let is_widened = register.ty.is_integer_or_bits() && !ty.is_float();
                 register.vector == 1
                     && (2..=8).contains(&register.ty.size())
                     && (register.ty.size() == ty.size() || is_widened)
