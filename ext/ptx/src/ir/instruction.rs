@@ -55,6 +55,10 @@ impl Instruction {
         rests.any(|rest| rest.is_empty() || rest.starts_with("::"))
     }
 
+    pub(crate) fn remove_modifier(&mut self, modifier: &str) {
+        self.modifiers.retain(|word| word != modifier);
+    }
+
     /// The modifiers that are types, in order.
     pub fn types(&self) -> impl Iterator<Item = Type> {
         self.modifiers.iter().filter_map(|word| Type::from_name(word))

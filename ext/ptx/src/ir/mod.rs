@@ -111,6 +111,11 @@ impl Module {
         self.target.iter().rfind(|name| is_architecture(name)).map_or("", Name::as_str)
     }
 
+    /// Whether it was compiled for a debugger, as by `-G`.
+    pub fn is_debug(&self) -> bool {
+        self.target.iter().any(|option| option == "debug")
+    }
+
     /// If its name is taken, the printer gives it another.
     pub fn add_function(&mut self, function: Function) -> FunctionId {
         self.by_name.entry(function.name.clone()).or_insert(self.functions.next_key());

@@ -1,13 +1,12 @@
 //! The names of the special registers.
 
 #[rustfmt::skip]
-const NAMES: [&str; 35] = [
+const NAMES: [&str; 32] = [
     "%tid", "%ntid", "%ctaid", "%nctaid", "%laneid", "%warpid", "%nwarpid", "%smid", "%nsmid", "%gridid",
     "%clusterid", "%nclusterid", "%cluster_ctaid", "%cluster_nctaid", "%cluster_ctarank", "%cluster_nctarank",
     "%is_explicit_cluster", "%lanemask_eq", "%lanemask_le", "%lanemask_lt", "%lanemask_ge", "%lanemask_gt",
     "%clock", "%clock_hi", "%clock64", "%globaltimer", "%globaltimer_lo", "%globaltimer_hi",
     "%total_smem_size", "%aggr_smem_size", "%dynamic_smem_size", "%current_graph_exec",
-    "%reserved_smem_offset_begin", "%reserved_smem_offset_end", "%reserved_smem_offset_cap",
 ];
 
 /// Each of these begins the names of a family, such as `%envreg0` to `%envreg31`.

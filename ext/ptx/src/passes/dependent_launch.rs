@@ -52,7 +52,7 @@ pub fn dependent_launch(original: &Module) -> Result<PdlModule, NoPdlVariant> {
     let mut module = original.clone();
     module.strip_debug_info();
     for function in module.functions.values_mut() {
-        function.instructions_mut().for_each(|instruction| instruction.modifiers.retain(|modifier| modifier != "nc"));
+        function.instructions_mut().for_each(|instruction| instruction.remove_modifier("nc"));
         if function.is_kernel && function.is_defined() {
             function.prepend(vec![Instruction::new(Opcode::Griddepcontrol, &["wait"], Vec::new())]);
         }
@@ -81,7 +81,7 @@ fn check(module: &Module) -> Result<(), NoPdlVariant> {
             return Err(NoPdlVariant::FunctionAddress(demangle(&module.functions[id].name)));
         }
     }
-    if module.target.iter().any(|option| option == "debug") { Err(NoPdlVariant::Debug) } else { Ok(()) }
+    if module.is_debug() { Err(NoPdlVariant::Debug) } else { Ok(()) }
 }
 
 fn kernels_with_nc(module: &Module) -> HashMap<Name, ReadOnlyLoads> {

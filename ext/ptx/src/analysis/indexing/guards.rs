@@ -59,12 +59,16 @@ impl Walk<'_> {
                 _ => return false,
             }
         }
-        !self.evaluator.function.blocks[from].instructions.iter().any(has_effect)
+        !self.has_effects(from)
+    }
+
+    fn has_effects(&self, block: BlockId) -> bool {
+        self.evaluator.function.blocks[block].instructions.iter().any(has_effect)
     }
 
     fn is_idle(&self, block: BlockId) -> bool {
         !self.paths.structure.loop_of[block].is_some_and(|index| self.is_in_repeating_loop(index))
-            && !self.evaluator.function.blocks[block].instructions.iter().any(has_effect)
+            && !self.has_effects(block)
     }
 
     fn is_in_repeating_loop(&self, index: usize) -> bool {
@@ -100,7 +104,7 @@ impl Walk<'_> {
                 let stays = |exit: &Exit| exit.to.is_some_and(|to| held.holds(to));
                 return is_blind(block) && (block == stride.latch || visit.exits.iter().all(stays));
             }
-            !self.evaluator.function.blocks[block].instructions.iter().any(has_effect)
+            !self.has_effects(block)
                 && (visit.uniform == Uniform::Grid
                     || self.as_guard(block).is_some_and(|it| *it.1 == [in_range.clone()]))
         };

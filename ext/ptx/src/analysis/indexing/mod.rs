@@ -148,10 +148,10 @@ impl Indexing {
 
     fn of(module: &Module, addresses: &Addresses, walk: Walk) -> Self {
         let (function, invocation) = (walk.evaluator.function, walk.evaluator.invocation);
-        let visits = || walk.visits.iter().filter_map(|(block, visit)| Some((block, visit.as_ref()?)));
-        let code =
-            || visits().flat_map(|(block, _)| function.blocks[block].instructions.iter().map(move |it| (block, it)));
-        let decided = visits().filter_map(|(block, visit)| match &visit.exits[..] {
+        let code = || {
+            walk.reached().flat_map(|(block, _)| function.blocks[block].instructions.iter().map(move |it| (block, it)))
+        };
+        let decided = walk.reached().filter_map(|(block, visit)| match &visit.exits[..] {
             [only] if function.blocks[block].terminator()?.guard.is_some() => Some((block, only.is_taken)),
             _ => None,
         });
@@ -160,11 +160,13 @@ impl Indexing {
             (instruction.is_block_barrier() && (is_guarded || walk.control[*block] > Uniform::Block))
                 || (instruction.is_warp_operation() && (is_guarded || walk.control[*block] > Uniform::Warp))
         };
-        let may_spin = |(block, instruction): (BlockId, &Instruction)| {
+        let is_atomic_in_loop = |(block, instruction): (BlockId, &Instruction)| {
             instruction.opcode == Opcode::Atom && walk.paths.structure.loop_of[block].is_some()
         };
         let mut signals = addresses.accesses.iter().filter(|it| it.buffers != Some(0) && is_signal(it.instruction));
         let mut called = addresses.functions[1..].iter().flat_map(|id| module.functions[*id].instructions());
+        let divergence = code().find(is_divergent).map(|(_, instruction)| instruction.line.0);
+        let may_spin = code().any(is_atomic_in_loop) || called.any(|instruction| instruction.opcode == Opcode::Atom);
         Self {
             shape: walk.evaluator.atoms.shape,
             variable: invocation.variable & (walk.basis | SHAPE),
@@ -172,9 +174,9 @@ impl Indexing {
             accesses: accesses(addresses, &walk),
             decided: decided.collect(),
             guard: walk.guard(),
-            divergence: code().find(is_divergent).map(|(_, instruction)| instruction.line.0),
+            divergence,
             signal: signals.next().map(|access| access.instruction.line.0),
-            may_spin: code().any(may_spin) || called.any(|instruction| instruction.opcode == Opcode::Atom),
+            may_spin,
             unrolled: None,
             nests: walk.nests(module),
             unknowns: walk.evaluator.atoms.ranges,
@@ -200,7 +202,7 @@ fn accesses(addresses: &Addresses, walk: &Walk) -> Vec<Access> {
         let outer = held.parent.map(|parent| invariants[structure.loops[parent].header].clone());
         invariants[held.header] = outer.into_iter().flatten().chain(walk.invariants(index)).collect();
     }
-    for (block, visit) in walk.visits.iter().filter_map(|(block, visit)| Some((block, visit.as_ref()?))) {
+    for (block, visit) in walk.reached() {
         let place = |index: usize| std::ptr::from_ref(&function.blocks[block].instructions[index]);
         touches.extend(visit.accesses.iter().map(|touch| (place(touch.index), (block, visit, touch))));
     }

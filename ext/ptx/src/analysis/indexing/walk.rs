@@ -104,6 +104,11 @@ impl<'a> Walk<'a> {
         Some(walk)
     }
 
+    /// The blocks that some thread reaches.
+    pub fn reached(&self) -> impl Iterator<Item = (BlockId, &Visit)> {
+        self.visits.iter().filter_map(|(block, visit)| Some((block, visit.as_ref()?)))
+    }
+
     pub fn repeats(&self, index: usize) -> bool {
         self.carried[index].is_some()
     }

@@ -83,7 +83,7 @@ impl Walk<'_> {
         });
         let mut nests: Vec<_> = [Nest { turns: Some(1.0), ..Nest::default() }].into_iter().chain(loops).collect();
         let mut depths = vec![Vec::new(); nests.len()];
-        for (block, visit) in self.visits.iter().filter_map(|(block, visit)| Some((block, visit.as_ref()?))) {
+        for (block, visit) in self.reached() {
             let (nest, warps) = (self.nest_of(block), self.share(visit, WARP));
             let (instructions, work) = (&function.blocks[block].instructions, &mut nests[nest].work);
             let weight: f64 = instructions.iter().map(|instruction| weight(module, instruction)).sum();

@@ -23,7 +23,7 @@ impl fmt::Display for Module {
 }
 
 impl Module {
-    pub fn to_syntax(&self) -> syntax::Module {
+    fn to_syntax(&self) -> syntax::Module {
         let target = (!self.target.is_empty()).then(|| Item::Target(self.target.clone()));
         let header = target.into_iter().chain([Item::AddressSize(self.address_size)]);
         syntax::Module { version: self.version, items: header.chain(ModuleEmitter::new(self).items()).collect() }

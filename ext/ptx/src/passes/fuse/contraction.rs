@@ -7,7 +7,7 @@
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Part;
+use super::part::{Part, extract};
 use crate::analysis::dataflow;
 use crate::{BlockId, Class, Function, Instruction, Module, Name, Opcode, Operand, RegisterId, Symbol, Type};
 
@@ -34,9 +34,7 @@ impl Part {
     }
 
     pub fn probe(&self) -> Probe {
-        let (source, mut module) = (self.function(), Module::default());
-        let kernel = crate::Importer::new(&self.module).import(&mut module, self.kernel);
-        (module.version, module.target, module.address_size) = (self.module.version, self.module.target.clone(), 64);
+        let (mut module, kernel) = extract(&self.module, self.kernel);
         let variants = [Contraction::WithinBlocks, Contraction::Everywhere, Contraction::Never].map(|choice| {
             let mut variant = module.functions[kernel].clone();
             (variant.name, variant.statics) = (format!("cuda_graph_probe_{choice:?}").into(), Vec::new());
@@ -46,7 +44,7 @@ impl Part {
             module.add_function(variant);
             (choice, name)
         });
-        Probe { module, original: source.name.clone(), variants: variants.into() }
+        Probe { module, original: self.function().name.clone(), variants: variants.into() }
     }
 }
 

@@ -262,7 +262,9 @@ impl<'a> Emitter<'a> {
                     other => other,
                 });
                 instruction.operands.iter_mut().for_each(|operand| replace_index(operand, indices, &grid));
-                instruction.modifiers.retain(|modifier| member.keeps_read_only_loads || modifier != "nc");
+                if !member.keeps_read_only_loads {
+                    instruction.remove_modifier("nc");
+                }
                 if instruction.is_block_barrier() {
                     team.claim(&mut instruction);
                 }

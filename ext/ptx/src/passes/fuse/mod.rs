@@ -27,3 +27,5 @@ pub use stage::{Refusal, Stage};
 
 /// The name of every fused kernel.
 pub const KERNEL: &str = "cuda_graph_fused";
+
+const WARP: u32 = 32;

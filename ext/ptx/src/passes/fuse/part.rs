@@ -62,9 +62,7 @@ pub enum Unfusable {
 
 impl Part {
     pub fn new(source: &Module, symbol: &str) -> Option<Self> {
-        let mut module = Module::default();
-        (module.version, module.target, module.address_size) = (source.version, source.target.clone(), 64);
-        let kernel = Importer::new(source).import(&mut module, source.kernel(symbol)?);
+        let (mut module, kernel) = extract(source, source.kernel(symbol)?);
         module.strip_debug_info();
         let is_constant = |variable: &Variable| variable.is_module_state() && variable.space == Space::Constant;
         let has_constants = module.statics.values().any(is_constant);
@@ -77,7 +75,7 @@ impl Part {
         exits.for_each(|exit| exit.opcode = Opcode::Ret);
         // Members share the functions that they call, so those cannot keep loads that only some members may have.
         for (_, callee) in module.functions.iter_mut().filter(|(id, _)| *id != kernel) {
-            callee.instructions_mut().for_each(|instruction| instruction.modifiers.retain(|it| it != "nc"));
+            callee.instructions_mut().for_each(|instruction| instruction.remove_modifier("nc"));
         }
 
         let function = &module.functions[kernel];
@@ -177,6 +175,14 @@ pub(super) fn special(name: &str, axis: &str) -> Operand {
     Operand::Component(Symbol::Special(name.into()), axis.into())
 }
 
+/// A new module with a copy of `kernel`, and of all that it mentions.
+pub(super) fn extract(source: &Module, kernel: FunctionId) -> (Module, FunctionId) {
+    let mut module = Module::default();
+    (module.version, module.target, module.address_size) = (source.version, source.target.clone(), 64);
+    let copy = Importer::new(source).import(&mut module, kernel);
+    (module, copy)
+}
+
 /// A fused kernel is in a module of its own, and must reach the program's one copy of each variable.
 fn lift_variables(module: &mut Module, kernel: FunctionId) -> Vec<Name> {
     let (statics, function) = (&module.statics, &mut module.functions[kernel]);
@@ -195,7 +201,7 @@ fn lift_variables(module: &mut Module, kernel: FunctionId) -> Vec<Name> {
 }
 
 fn objection(module: &Module, kernel: FunctionId) -> Option<Unfusable> {
-    if module.target.iter().any(|option| option == "debug") {
+    if module.is_debug() {
         return Some(Unfusable::Debug);
     }
     if module.functions[kernel].parameter_variables().any(|(_, it)| it.align() > MAX_PARAMETER_ALIGN) {

@@ -4,14 +4,13 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{Contraction, Part};
+use super::{Contraction, Part, WARP};
 use crate::analysis::dependence::{Dependence, Pattern};
 use crate::analysis::indexing::{Access, Affine, Atom, Bounds, Fact};
 use crate::{Effect, Indexing, ParameterOffset, Shape};
 
 /// Beyond this many accesses, where each lies is not looked into.
 const MAX_ACCESSES: usize = 96;
-const WARP: u32 = 32;
 
 /// A launch that [`Part::objection_to`] has nothing against.
 #[derive(Clone)]

@@ -10,10 +10,9 @@ use super::emit::{Emitter, Indices, Team};
 use super::part::special;
 use super::recipe::{Number, Play, Slot, StageRecipe};
 use super::stage::Room;
-use super::{Binding, Region, Stage};
+use super::{Binding, Region, Stage, WARP};
 use crate::{Opcode, Operand, Type};
 
-const WARP: u32 = 32;
 /// Barrier 0 is the whole block's.
 const MAX_TEAMS_WITH_BARRIERS: u32 = 15;
 /// For the teams of one stage together, unless one needs more.
@@ -62,7 +61,7 @@ impl Serial {
 
     /// How many of `stages`, from the first, one kernel can play.
     pub fn capacity<'a>(&self, stages: impl IntoIterator<Item = &'a Stage>) -> usize {
-        let (mut room, mut shared) = (Room::default(), rustc_hash::FxHashMap::default());
+        let (mut room, mut shared) = (Room::default(), FxHashMap::default());
         let fits = |stage: &&Stage| {
             let Some(teams) = self.teams(stage) else { return false };
             for part in stage.members().map(|member| &member.part) {

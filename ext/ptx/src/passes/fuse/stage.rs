@@ -3,17 +3,17 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::placement::{Placed, Touch};
-use super::{Binding, Member, Region, Scope};
+use super::{Binding, Member, Region, Scope, WARP};
 use crate::analysis::dependence::Dependence;
 use crate::{SHAPE, Shape, Workload};
 
 /// These keep the time to plan and to assemble a fused kernel short.
 const MAX_MEMBERS: usize = 128;
-pub(super) const MAX_INSTRUCTIONS: usize = 5000;
+const MAX_INSTRUCTIONS: usize = 5000;
 const MAX_PATTERNS: usize = 512;
 /// Half of what a card allows, as sizes and limits are added.
-pub(super) const MAX_PARAMETER_BYTES: u64 = 16_000;
-pub(super) const MAX_STATIC_SHARED_BYTES: u64 = 48 << 10;
+const MAX_PARAMETER_BYTES: u64 = 16_000;
+const MAX_STATIC_SHARED_BYTES: u64 = 48 << 10;
 /// Each try at another block size goes over the members again.
 const MAX_RESHAPES: u32 = 4;
 const TEST_INSTRUCTIONS: f64 = 12.0;
@@ -190,7 +190,7 @@ impl Stage {
         work.bytes -= saved;
         // All the stage's threads must find out whether a member of another shape has work for them.
         if self.members.last().is_some_and(|last| (last.grid, last.mapping) != (placed.grid, placed.mapping)) {
-            work.instructions += TEST_INSTRUCTIONS * self.shape.threads().div_ceil(32) as f64;
+            work.instructions += TEST_INSTRUCTIONS * self.shape.threads().div_ceil(WARP.into()) as f64;
         }
         self.workload += work;
     }
