@@ -62,7 +62,7 @@ pub(crate) struct Structure {
     /// The innermost loop of each block.
     pub loop_of: SecondaryMap<BlockId, Option<usize>>,
     /// The immediate post-dominator, where the paths from a block meet again. Paths that trap do not count.
-    pub meeting: SecondaryMap<BlockId, Option<BlockId>>,
+    pub post_dominators: SecondaryMap<BlockId, Option<BlockId>>,
 }
 
 pub(crate) struct Loop {
@@ -116,11 +116,11 @@ impl Structure {
         let exit = successors.len();
         let mut reversed: Vec<_> = function.blocks.keys().map(|block| indices(graph.predecessors(block))).collect();
         reversed.push(order.iter().filter(|block| function.may_return_from(**block)).map(|it| it.index()).collect());
-        let (post, mut meeting) = (Tree::new(exit, &reversed), SecondaryMap::new());
+        let (post, mut post_dominators) = (Tree::new(exit, &reversed), SecondaryMap::new());
         for &block in &order {
-            meeting[block] = post.parents[block.index()].filter(|parent| *parent != exit).map(BlockId::new);
+            post_dominators[block] = post.parents[block.index()].filter(|parent| *parent != exit).map(BlockId::new);
         }
-        Some(Self { order, ranks, dominators, loops, loop_of, meeting })
+        Some(Self { order, ranks, dominators, loops, loop_of, post_dominators })
     }
 }
 

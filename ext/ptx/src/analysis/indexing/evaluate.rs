@@ -59,7 +59,7 @@ impl<'a> Evaluator<'a> {
             self.state.registers.insert(*target, Value { form, basis: sources.basis, depth: sources.depth, ..value });
             return;
         }
-        let is_load = matches!(instruction.opcode.class(), Class::Load | Class::Atomic) && is_far(instruction);
+        let is_load = matches!(instruction.opcode.class(), Class::Load | Class::Atomic) && may_be_global(instruction);
         let uniform = sources.uniform.max(inherent_uniform(instruction));
         for register in instruction.written_registers() {
             let form = self.unknown(self.width(register), uniform);
@@ -343,8 +343,7 @@ impl<'a> Evaluator<'a> {
     }
 }
 
-/// Whether it may access global memory.
-pub(super) fn is_far(access: &Instruction) -> bool {
+pub(super) fn may_be_global(access: &Instruction) -> bool {
     access.has("global") || !["param", "shared", "local", "const"].iter().any(|space| access.has(space))
 }
 

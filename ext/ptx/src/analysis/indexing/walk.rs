@@ -189,7 +189,7 @@ impl<'a> Walk<'a> {
 
     fn touch(&mut self, index: usize, instruction: &Instruction) -> Option<Touch> {
         let (state, parts) = (&self.evaluator.state, instruction.address()?);
-        if !super::evaluate::is_far(instruction) {
+        if !super::evaluate::may_be_global(instruction) {
             return None;
         }
         let base = instruction.address_base().and_then(|base| state.registers.get(&base.register()?));
@@ -241,7 +241,7 @@ impl<'a> Walk<'a> {
         };
         let mut pending: Vec<_> = visit.exits.iter().filter_map(|exit| exit.to).collect();
         while let Some(dependent) = pending.pop() {
-            if Some(dependent) != structure.meeting[block] && seen.insert(dependent) {
+            if Some(dependent) != structure.post_dominators[block] && seen.insert(dependent) {
                 pending.extend(self.paths.graph.successors(dependent));
                 if self.control[dependent] < visit.uniform {
                     self.control[dependent] = visit.uniform;

@@ -209,7 +209,7 @@ fn own_weight(instruction: &Instruction) -> f64 {
         (Opcode::Ex2 | Opcode::Lg2 | Opcode::Sin | Opcode::Cos | Opcode::Tanh | Opcode::Rsqrt | Opcode::Rcp, _) => 4.0,
         (_, Class::Matrix) | (Opcode::Mma, _) => 16.0,
         (_, Class::Barrier | Class::Collective | Class::Atomic) => 6.0,
-        (_, Class::Load) if !evaluate::is_far(instruction) => 3.0,
+        (_, Class::Load) if !evaluate::may_be_global(instruction) => 3.0,
         _ => 1.0,
     }
 }

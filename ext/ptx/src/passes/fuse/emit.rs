@@ -8,7 +8,7 @@ use super::forwarding::{Event, Forwarder, register_type};
 use super::part::{AXES, special};
 use super::placement::Mapping;
 use super::recipe::{Index, MemberRecipe, Number, Parameter, Preload, Slot, StageRecipe, Terms, Test};
-use super::{Contraction, KERNEL, Part, Recipe, Scope, contraction};
+use super::{Contraction, KERNEL, Part, Recipe, Scope, contraction, dead_code};
 use crate::syntax::{Directive, Linkage, Literal};
 use crate::{
     BlockId, Function, Importer, Instruction, LocalId, Module, Opcode, Operand, Space, StaticId, Symbol, Type, Variable,
@@ -51,12 +51,12 @@ pub(super) struct Team {
 impl Team {
     pub fn synchronize(&self, code: &mut Builder) {
         let mut barrier = super::builder::instruction(Opcode::Bar, "sync", [Operand::Integer(0)]);
-        self.claim(&mut barrier);
+        self.narrow_barrier(&mut barrier);
         code.push(barrier);
     }
 
     /// Makes a block's barrier the team's.
-    fn claim(&self, barrier: &mut Instruction) {
+    fn narrow_barrier(&self, barrier: &mut Instruction) {
         if let Some((id, threads)) = &self.barrier {
             let place = usize::from(barrier.has("red"));
             barrier.operands.splice(place..=place, [id.clone(), Operand::Integer((*threads).into())]);
@@ -141,7 +141,7 @@ impl<'a> Emitter<'a> {
         self.code.emit(Opcode::Ret, "", []);
         let mut kernel = self.code.function;
         self.forwarder.run(&mut kernel);
-        super::tidy::tidy(&mut kernel);
+        dead_code::eliminate(&mut kernel);
         self.module.add_function(kernel);
         self.module
     }
@@ -266,7 +266,7 @@ impl<'a> Emitter<'a> {
                     instruction.remove_modifier("nc");
                 }
                 if instruction.is_block_barrier() {
-                    team.claim(&mut instruction);
+                    team.narrow_barrier(&mut instruction);
                 }
                 if instruction.has_address() {
                     while let Some(found) = uses.next_if(|found| found.ordinal == ordinal) {

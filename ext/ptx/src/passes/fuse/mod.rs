@@ -9,6 +9,7 @@
 
 mod builder;
 mod contraction;
+mod dead_code;
 mod emit;
 mod forwarding;
 mod part;
@@ -16,7 +17,6 @@ mod placement;
 mod recipe;
 mod serial;
 mod stage;
-mod tidy;
 
 pub use contraction::{Contraction, Probe};
 pub use part::{Part, Unfusable};

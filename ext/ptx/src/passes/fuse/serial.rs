@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 use super::builder::Builder;
 use super::emit::{Emitter, Indices, Team};
 use super::part::special;
+use super::placement::Touch;
 use super::recipe::{Number, Play, Slot, StageRecipe};
 use super::stage::Room;
 use super::{Binding, Region, Stage, WARP};
@@ -38,6 +39,21 @@ pub struct Serial {
     pub threads: u32,
     /// How many blocks a multiprocessor must have room for.
     pub blocks_per_multiprocessor: u32,
+}
+
+/// What a stage does to a whole region.
+#[derive(PartialEq)]
+struct RegionAccess {
+    region: Region,
+    writes: bool,
+    /// The stage has one block, so only the first real block makes it.
+    is_single: bool,
+}
+
+impl RegionAccess {
+    fn conflicts_with(&self, other: &Self) -> bool {
+        (self.writes || other.writes) && self.region.may_overlap(other.region)
+    }
 }
 
 impl Serial {
@@ -82,26 +98,26 @@ impl Serial {
 
     /// The barrier that must come before each stage. If they are a loop, all threads have just read `flag`.
     pub fn barriers(&self, stages: &[&Stage], flag: Option<Binding>) -> Vec<Scope> {
-        // Since the last barrier that covers it: each region, whether it was written, and whether by the first block only.
-        let mut pending: Vec<(Region, bool, bool)> = flag.iter().map(|flag| (flag.region, false, false)).collect();
+        // The accesses that no barrier has yet covered.
+        let mut pending =
+            Vec::from_iter(flag.map(|flag| RegionAccess { region: flag.region, writes: false, is_single: false }));
         let (mut by_first_block, mut has_teams) = (Vec::new(), false);
         let needed = stages.iter().map(|stage| {
             let is_single = stage.shape.blocks() == 1 && !stage.is_variable();
-            let touches = || stage.seen.iter().map(|(touch, _)| (touch.region, touch.effect.writes, is_single));
-            let meets = |(region, writes, _): &(Region, bool, bool)| {
-                touches().any(|(own, own_writes, _)| (own_writes || *writes) && own.may_overlap(*region))
-            };
+            let access = |touch: &Touch| RegionAccess { region: touch.region, writes: touch.effect.writes, is_single };
+            let touches = || stage.seen.iter().map(|(touch, _)| access(touch));
+            let meets = |earlier: &RegionAccess| touches().any(|own| own.conflicts_with(earlier));
             let of_pending = pending
                 .iter()
                 .filter(|it| meets(it))
-                .map(|it| if it.2 && is_single { Scope::Block } else { self.scope });
+                .map(|it| if it.is_single && is_single { Scope::Block } else { self.scope });
             let of_first = (!is_single && by_first_block.iter().any(meets)).then_some(self.scope);
             let of_teams = if has_teams && stage.is_cooperative() { Scope::Block } else { Scope::Thread };
             let barrier = of_pending.chain(of_first).fold(of_teams, Scope::max);
             if barrier == self.scope {
                 (pending, by_first_block) = Default::default();
             } else if barrier == Scope::Block {
-                by_first_block.extend(pending.extract_if(.., |it| it.2));
+                by_first_block.extend(pending.extract_if(.., |it| it.is_single));
             }
             has_teams = (has_teams && barrier == Scope::Thread) || stage.is_cooperative();
             for touch in touches() {

@@ -5,7 +5,7 @@ use cranelift_entity::SecondaryMap;
 use crate::analysis::dataflow::inputs;
 use crate::{Class, ControlFlowGraph, Function, Instruction, Opcode, Operand, RegisterId, Symbol};
 
-pub(super) fn tidy(function: &mut Function) {
+pub(super) fn eliminate(function: &mut Function) {
     let graph = ControlFlowGraph::new(function);
     for block in function.layout.extract_if(.., |block| !graph.is_reachable(*block)) {
         function.blocks[block].instructions.clear();
