@@ -102,6 +102,10 @@ impl Format {
         }
     }
 
+    pub fn smallest_normal(self) -> u64 {
+        1 << self.infinity().trailing_zeros()
+    }
+
     pub fn widen(self, bits: u64) -> f64 {
         match self {
             Format::Half => f16::from_bits(bits as u16).to_f32().into(),
@@ -198,7 +202,7 @@ impl Format {
     /// A product or fused sum, or zero if it is below the normal range when rounded at full precision.
     pub fn evaluate_flushing(self, operation: Arithmetic, rounding: Rounding, operands: [u64; 3]) -> u64 {
         let result = self.evaluate(operation, rounding, operands);
-        let smallest_normal = 1 << self.infinity().trailing_zeros();
+        let smallest_normal = self.smallest_normal();
         if result & self.nan() != smallest_normal {
             return self.flush(result);
         }

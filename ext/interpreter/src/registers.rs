@@ -15,7 +15,7 @@ pub type Mask = u32;
 pub const ALL: Mask = Mask::MAX;
 
 /// What uninitialized memory holds: a NaN in every float format, and a wild index or address.
-pub const POISON: u64 = 0x7ff5_7fa5_7ff5_7fa5;
+const POISON: u64 = 0x7ff5_7fa5_7ff5_7fa5;
 
 /// Each lane's bit. Vectorized loops look these up, since they cannot shift a mask cheaply.
 pub const BITS: [Mask; LANES] = {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use ptx::{Instruction, Name, Opcode, Operand, Symbol, TargetListId, Type};
 
 use super::speculation::Speculation;
-use super::storage::{Place, Storage};
+use super::storage::{Place, Storage, component_index};
 use super::{Environment, Marked};
 use crate::FaultKind;
 use crate::address::{LOCAL_WINDOW, SHARED_WINDOW, STACK_START, window, within_window};
@@ -228,10 +228,7 @@ impl<'a> Decoder<'a> {
         let (symbol, index) = match operand {
             Operand::Sink => return Ok(Register::SINK),
             Operand::Name(symbol) => (symbol, Some(0)),
-            Operand::Component(symbol, component) => {
-                let mut names = ["x", "y", "z", "w", "r", "g", "b", "a"].iter();
-                (symbol, names.position(|name| component == *name).map(|index| index as u32 % 4))
-            }
+            Operand::Component(symbol, component) => (symbol, component_index(component)),
             Operand::Vector(items) if items.len() == 1 => return self.target_of(&items[0]),
             _ => return Err(DecodeError::Malformed("a register")),
         };
@@ -352,7 +349,7 @@ impl<'a> Decoder<'a> {
     }
 
     /// The address itself, as a value.
-    pub fn materialize(&mut self, Pointer { base, offset }: Pointer) -> Decoded<Source> {
+    fn materialize(&mut self, Pointer { base, offset }: Pointer) -> Decoded<Source> {
         match base {
             _ if offset == 0 => Ok(base),
             Source::Constant(row) => Ok(self.constant(row[0].wrapping_add(offset))),
@@ -414,6 +411,10 @@ impl<'a> Decoder<'a> {
                 },
             );
         })
+    }
+
+    pub fn assign(&mut self, target: Register, source: Source) -> Decoded {
+        self.vectorized(target, [source], |[a]: [u64; 1]| a)
     }
 
     /// Applies `f` by a call for each lane, which keeps the many rare instructions small.

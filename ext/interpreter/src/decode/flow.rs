@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use ptx::{Class, Instruction, Opcode, Operand, Symbol, Type};
 
-use super::storage::{Place, Storage};
+use super::storage::{Place, Storage, component_index};
 use crate::registers::Register;
 
 /// One row of a register.
@@ -168,8 +168,7 @@ fn add_fields(fields: &mut Vec<Option<Field>>, operand: &Operand, storage: &Stor
     match operand {
         Operand::Name(symbol) | Operand::Offset(symbol, _) => fields.extend(rows(symbol, storage).map(Some)),
         Operand::Component(symbol, component) => {
-            let index = ["x", "y", "z", "w", "r", "g", "b", "a"].iter().position(|name| component == *name);
-            fields.push(rows(symbol, storage).nth(index.unwrap_or(0) % 4));
+            fields.push(rows(symbol, storage).nth(component_index(component).unwrap_or(0) as usize));
         }
         Operand::Not(inner) | Operand::Negate(inner) => add_fields(fields, inner, storage),
         Operand::Pair(first, second) => [first, second].iter().for_each(|part| add_fields(fields, part, storage)),

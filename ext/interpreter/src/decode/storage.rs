@@ -149,3 +149,9 @@ impl Place {
         }
     }
 }
+
+/// Which row of a vector register a selector such as `.y` names.
+pub fn component_index(selector: &str) -> Option<u32> {
+    let index = ["x", "y", "z", "w", "r", "g", "b", "a"].iter().position(|name| *name == selector)?;
+    Some(index as u32 % 4)
+}

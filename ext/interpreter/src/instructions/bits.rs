@@ -43,7 +43,7 @@ pub fn table(d: &mut Decoder) -> Decoded {
         return Ok(());
     };
     let other = d.predicate()?;
-    d.vectorized(target, [Source::Register(result)], |[a]: [u64; 1]| a)?;
+    d.assign(target, Source::Register(result))?;
     d.compute(move |registers, mask| {
         let nonzero = select(mask, |lane| registers.row(result)[lane] as u32 != 0);
         registers.set(flag, mask, combine(nonzero, registers.test(other)));

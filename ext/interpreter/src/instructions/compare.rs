@@ -166,7 +166,7 @@ pub fn classify(d: &mut Decoder) -> Decoded {
     let ty = d.ty()?;
     let (format, _) = Format::of(ty).ok_or(DecodeError::Unsupported)?;
     let infinity = format.infinity();
-    let smallest_normal = 1 << infinity.trailing_zeros();
+    let smallest_normal = format.smallest_normal();
     let class = d.one_of(&["finite", "infinite", "number", "notanumber", "normal", "subnormal"]);
     let magnitudes = match class.ok_or(DecodeError::Unsupported)? {
         "finite" => 0..infinity,

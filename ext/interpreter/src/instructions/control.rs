@@ -73,7 +73,7 @@ fn slot(d: &mut Decoder, operand: &Operand) -> Decoded<Slot> {
         return Ok(slot);
     }
     let (source, temporary) = (d.source_of(operand, Type::B64)?, d.temporary());
-    d.vectorized(temporary, [source], |[a]: [u64; 1]| a)?;
+    d.assign(temporary, source)?;
     Ok(Slot::Register(temporary))
 }
 

@@ -6,7 +6,7 @@ use super::require;
 use crate::address::{GLOBAL_START, LOCAL_WINDOW, PARAMETER_WINDOW, SHARED_WINDOW, window, within_window};
 use crate::decode::{DecodeError, Decoded, Decoder};
 use crate::memory::Class;
-use crate::registers::{Register, Source, select};
+use crate::registers::{Source, select};
 
 pub fn copy(d: &mut Decoder) -> Decoded {
     let (length, ty) = (super::load_store::vector_length(d), d.ty()?);
@@ -21,24 +21,20 @@ pub fn copy(d: &mut Decoder) -> Decoded {
             let (targets, sources) = (d.targets_of(to, count)?, d.sources_of(from, count, ty)?);
             // By way of temporaries, since the two vectors may overlap.
             let temporaries: Vec<_> = targets.iter().map(|_| d.temporary()).collect();
-            temporaries.iter().zip(sources).try_for_each(|(&temporary, source)| assign(d, temporary, source))?;
+            temporaries.iter().zip(sources).try_for_each(|(&temporary, source)| d.assign(temporary, source))?;
             targets
                 .into_iter()
                 .zip(temporaries)
-                .try_for_each(|(target, temporary)| assign(d, target, Source::Register(temporary)))
+                .try_for_each(|(target, temporary)| d.assign(target, Source::Register(temporary)))
         }
         (Operand::Vector(parts), _) => unpack(d, ty, to, parts.len(), from),
         (_, Operand::Vector(parts)) => pack(d, ty, to, parts.len(), from),
         _ if d.is_special(from) => d.copy_special(from, d.target_of(to)?),
         _ => {
             let (target, source) = (d.target_of(to)?, d.source_of(from, ty)?);
-            assign(d, target, source)
+            d.assign(target, source)
         }
     }
-}
-
-fn assign(d: &mut Decoder, target: Register, source: Source) -> Decoded {
-    d.vectorized(target, [source], |[a]: [u64; 1]| a)
 }
 
 /// The width in bits and the type of each of `count` parts of `ty`.
@@ -67,7 +63,7 @@ fn pack(d: &mut Decoder, ty: Type, to: &Operand, count: usize, from: &Operand) -
         [a, b, c, e] => {
             d.lanewise(target, [a, b, c, e].map(Source::clone), move |[a, b, c, e]| join(join(join(e, c), b), a))
         }
-        _ => assign(d, target, sources[0].clone()),
+        _ => d.assign(target, sources[0].clone()),
     }
 }
 

@@ -76,7 +76,6 @@ pub struct Span<'a> {
     pub bytes: &'a mut [u8],
     pub offsets: &'a Row,
     pub lanes: Mask,
-
     pub is_shared: bool,
 }
 

@@ -100,9 +100,7 @@ impl Context<'_> {
             let group = if is_together {
                 select(candidates, |lane| exchange.members[lane] == members)
             } else {
-                select(exchange.waiting, |lane| {
-                    exchange.members[lane] == members && exchange.operations[lane] == operation
-                })
+                exchange.waiting_in(operation, members)
             };
             candidates &= !group;
             if is_together || members & live & !group == 0 {
@@ -117,6 +115,12 @@ impl Context<'_> {
 }
 
 impl Exchange {
+    /// The lanes that have come to `operation` with this member mask.
+    #[inline(always)]
+    fn waiting_in(&self, operation: Collective, members: Mask) -> Mask {
+        select(self.waiting, |lane| self.members[lane] == members && self.operations[lane] == operation)
+    }
+
     /// Gives `group` its results. `members` take part, and `present` lanes can be read from.
     fn evaluate(&mut self, operation: Collective, group: Mask, members: Mask, present: Mask) {
         let (inputs, votes) = (&self.inputs, self.votes & members);
@@ -179,7 +183,7 @@ impl Exchange {
     pub fn describe_wait(&self, live: Mask) -> String {
         let leader = first(self.waiting);
         let (operation, members) = (self.operations[leader], self.members[leader]);
-        let came = select(self.waiting, |lane| self.members[lane] == members && self.operations[lane] == operation);
+        let came = self.waiting_in(operation, members);
         let name = match operation {
             Collective::Synchronize => "__syncwarp",
             Collective::Shuffle(_) => "shuffle",

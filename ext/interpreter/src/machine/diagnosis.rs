@@ -2,7 +2,7 @@
 
 use super::access::little_endian;
 use super::{Context, Grid, Request, Space};
-use crate::address::{SHARED_STRIDE, STACK_START, split_shared, within_window};
+use crate::address::{SHARED_STRIDE, STACK_START, of_shared_region, split_shared, within_window};
 use crate::fault::{Failure, Outcome, byte_count, fail};
 use crate::memory::{Class, Extent};
 use crate::race::Kind;
@@ -88,7 +88,16 @@ impl Context<'_> {
         format!(" of {}", name_block(self.grid.block_index(self.cluster.origin, rank)))
     }
 
-    pub(super) fn place_in_shared(&self, address: u64) -> String {
+    /// `offset` counts from the start of the cluster's storage.
+    pub(super) fn place_in_cluster(&self, offset: usize) -> String {
+        let (regions, bytes) = (&self.grid.kernel.shared, self.grid.block_shared_bytes);
+        let (rank, offset) = (offset / bytes, offset % bytes);
+        let index = regions.iter().rposition(|region| region.offset <= offset).unwrap_or(0);
+        let address = of_shared_region(index) + (offset - regions[index].offset) as u64;
+        self.place_in_shared(address) + &self.of_block(rank)
+    }
+
+    fn place_in_shared(&self, address: u64) -> String {
         let regions = &self.grid.kernel.shared;
         let nearest = (address + SHARED_STRIDE / 2) / SHARED_STRIDE;
         let Some(region) = regions.get((nearest as usize).wrapping_sub(1)) else {

@@ -72,11 +72,7 @@ impl Context<'_> {
     fn report_shared_race(&mut self, access: &WarpAccess, race: SharedRace) -> Outcome {
         let (SharedRace::Fault(conflict) | SharedRace::Finding(conflict)) = &race;
         let describe = |context: &Self| {
-            let (regions, bytes) = (&context.grid.kernel.shared, context.grid.block_shared_bytes);
-            let (rank, offset) = (conflict.place as usize / bytes, conflict.place as usize % bytes);
-            let index = regions.iter().rposition(|region| region.offset <= offset).unwrap_or(0);
-            let address = crate::address::of_shared_region(index) + (offset - regions[index].offset) as u64;
-            let place = context.place_in_shared(address) + &context.of_block(rank);
+            let place = context.place_in_cluster(conflict.place as usize);
             let other = context.of_block(conflict.other.thread().block() as usize % context.grid.cluster_blocks());
             context.describe_race(access, conflict, &place, &other, "no barrier")
         };

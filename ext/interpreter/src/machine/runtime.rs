@@ -72,17 +72,19 @@ impl Context<'_> {
                 fail(FaultKind::Address, lane, what)
             }
             RuntimeFunction::Malloc => {
-                let address = self.memory.allocate_as(Class::Heap, a as usize, "block from malloc");
-                if let Some(bytes) = address.and_then(|address| self.memory.bytes_mut(address, a as usize)) {
+                let Some(address) = self.memory.allocate_as(Class::Heap, a as usize, "block from malloc") else {
+                    return Ok(0);
+                };
+                if let Some(bytes) = self.memory.bytes_mut(address, a as usize) {
                     poison(bytes);
                 }
-                address
-                    .filter(|_| self.grid.launch.is_sanitized)
-                    .inspect(|&address| self.memory.mark_unwritten(address));
-                Ok(address.unwrap_or(0))
+                if self.grid.launch.is_sanitized {
+                    self.memory.mark_unwritten(address);
+                }
+                Ok(address)
             }
             RuntimeFunction::Free => {
-                let block = self.memory.slot_of(a).and_then(|slot| self.memory.slot(slot));
+                let block = self.memory.holder(a);
                 if a != 0 && block.is_none_or(|block| block.address != a || block.class != Class::Heap) {
                     return fail(
                         FaultKind::Address,

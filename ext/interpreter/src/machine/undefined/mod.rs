@@ -13,7 +13,7 @@ use std::collections::HashMap;
 use super::Context;
 use super::paths::Frame;
 use crate::FindingKind;
-use crate::address::{SHARED_WINDOW, of_shared_region, window};
+use crate::address::{SHARED_WINDOW, window};
 use crate::code::Slot;
 use crate::fault::byte_count;
 use crate::marks::{Mark, Marks};
@@ -186,12 +186,7 @@ impl Context<'_> {
 
     fn describe_origin(&self, Origin { address, step, size, lane, mark }: Origin) -> String {
         let place = if window(address) == SHARED_WINDOW {
-            let (regions, bytes) = (&self.grid.kernel.shared, self.grid.block_shared_bytes);
-            let (rank, offset) =
-                ((address - SHARED_WINDOW) as usize / bytes, (address - SHARED_WINDOW) as usize % bytes);
-            let index = regions.iter().rposition(|region| region.offset <= offset).unwrap_or(0);
-            self.place_in_shared(of_shared_region(index) + (offset - regions[index].offset) as u64)
-                + &self.of_block(rank)
+            self.place_in_cluster((address - SHARED_WINDOW) as usize)
         } else {
             self.place_in_global(address)
         };
