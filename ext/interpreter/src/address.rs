@@ -21,8 +21,8 @@ pub const STACK_START: u64 = 1 << 24;
 pub const SHARED_STRIDE: u64 = 1 << 20;
 
 pub const MAX_CLUSTER_BLOCKS: usize = 16;
-/// In a kernel that uses `mapa`, the shared window is cut into parts of this many strides. The first part is the running
-/// block's, and then comes one for each block of the cluster, by rank.
+/// In a kernel that uses `mapa`, the shared window is cut into parts of this many strides. The first part is the
+/// running block's, and then comes one for each block of the cluster, by rank.
 pub const STRIDES_PER_BLOCK: u64 = 224;
 const BLOCK_SPAN: u64 = STRIDES_PER_BLOCK * SHARED_STRIDE;
 

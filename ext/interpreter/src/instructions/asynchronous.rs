@@ -1,4 +1,5 @@
-//! `cp.async` and `mbarrier`. A copy is made as soon as it is issued, but the race detector takes it to last until a wait.
+//! `cp.async` and `mbarrier`. A copy is made as soon as it is issued, but the race detector takes it to last until a
+//! wait.
 
 use ptx::{Operand, Type};
 

@@ -1,7 +1,7 @@
 //! Vector clocks over all the threads of a grid.
 //!
-//! A clock is an immutable radix tree over thread numbers, with paths compressed. One entry can stand for a lane, a warp
-//! or a whole block. Clocks share their subtrees, so a copy is free and a join costs only where two differ.
+//! A clock is an immutable radix tree over thread numbers, with paths compressed. One entry can stand for a lane, a
+//! warp or a whole block. Clocks share their subtrees, so a copy is free and a join costs only where two differ.
 
 use std::sync::Arc;
 

@@ -1,6 +1,6 @@
 //! An order that gives a kernel every benefit of the doubt: votes and shuffles are barriers, locks need no fences, one
-//! fence serves all of a thread's later flags, and scopes do not matter. A race in shared memory even by this order is a
-//! fault, whether or not the launch is sanitized.
+//! fence serves all of a thread's later flags, and scopes do not matter. A race in shared memory even by this order is
+//! a fault, whether or not the launch is sanitized.
 
 use rustc_hash::FxHashMap;
 

@@ -1,10 +1,10 @@
-//! Finds races within a launch, in shared and global memory. Each cluster, which is most often one block, has a detector,
-//! and its warps are numbered within the cluster.
+//! Finds races within a launch, in shared and global memory. Each cluster, which is most often one block, has a
+//! detector, and its warps are numbered within the cluster.
 //!
-//! Each cell of memory remembers a few recent accesses. A new access races with one of them if the two conflict (`cell`)
-//! and no chain of synchronization leads from the old to the new. There are two such orders: a race by that of the
-//! memory `model` is a finding, and one in shared memory even by the `lenient` order is a fault.
-//! Forgetting an access can hide a race, but can never invent one.
+//! Each cell of memory remembers a few recent accesses. A new access races with one of them if the two conflict
+//! (`cell`) and no chain of synchronization leads from the old to the new. There are two such orders: a race by that of
+//! the memory `model` is a finding, and one in shared memory even by the `lenient` order is a fault. Forgetting an
+//! access can hide a race, but can never invent one.
 
 mod access;
 mod cell;

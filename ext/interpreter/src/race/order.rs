@@ -1,7 +1,7 @@
 //! A happens-before order, as the threads of one cluster know it.
 //!
-//! A thread "has seen" another up to some time, and is ordered after that thread's earlier accesses. Barriers of a whole
-//! block or warp only raise a floor. Everything else takes vector clocks.
+//! A thread "has seen" another up to some time, and is ordered after that thread's earlier accesses. Barriers of a
+//! whole block or warp only raise a floor. Everything else takes vector clocks.
 
 use std::ops::Range;
 

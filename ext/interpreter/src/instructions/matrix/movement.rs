@@ -59,7 +59,8 @@ fn transfer(
     })
 }
 
-/// Emits an access that a warp makes as one. So it comes after all that any lane did before, and before all that follows.
+/// Emits an access that a warp makes as one. So it comes after all that any lane did before, and before all that
+/// follows.
 fn warp_access(d: &mut Decoder, run: impl Fn(&mut Context) -> Outcome + Send + Sync + 'static) -> Decoded {
     warp_wide(d, Collective::Synchronize, run)?;
     converge(d, Collective::Synchronize)

@@ -250,8 +250,8 @@ impl Forwarder<'_> {
 }
 
 impl Use {
-    /// Sets or clears the bits of its own cells, and perhaps clears those of the cells that it overlaps. Returns whether
-    /// it has cells and all their bits were set.
+    /// Sets or clears the bits of its own cells, and perhaps clears those of the cells that it overlaps. Returns
+    /// whether it has cells and all their bits were set.
     fn update(&self, bits: &mut FixedBitSet, own: Option<bool>, clears_overlaps: bool) -> bool {
         let were_set = !self.cells.is_empty() && self.cells.iter().all(|cell| bits[*cell as usize]);
         self.overlaps.iter().filter(|_| clears_overlaps).for_each(|cell| bits.remove(*cell as usize));

@@ -1,7 +1,7 @@
 //! Stages that run one after another within a kernel.
 //!
-//! A real block is divided into *teams*, each of which plays one of a stage's blocks at a time, with a named barrier and
-//! shared memory of its own.
+//! A real block is divided into *teams*, each of which plays one of a stage's blocks at a time, with a named barrier
+//! and shared memory of its own.
 
 use rustc_hash::FxHashMap;
 
