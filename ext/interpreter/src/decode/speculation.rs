@@ -164,7 +164,7 @@ impl Tracker<'_> {
                 (None, _) if targets.len() > 1 => {}
                 (Some(register), Some(_)) if self.writes[register] > 1 => {}
                 (Some(register), Some(address)) if self.count < Reads::BITS as usize => {
-                    let address = address + (index * size) as u64;
+                    let address = address.wrapping_add((index * size) as u64);
                     let is_seed = speculation.is_seed;
                     speculation.reads.push(SpeculativeRead { number: self.count, address, size, is_seed });
                     self.derived[register] = 1 << self.count;

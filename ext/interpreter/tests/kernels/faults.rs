@@ -37,6 +37,14 @@ fn every_space_is_bounded() {
 }
 
 #[test]
+fn a_vector_load_at_the_very_end_of_the_address_space_is_a_fault() {
+    // The first allocation of any memory is at this address, and a module's variables come first.
+    let variable = Memory::default().allocate(8, "variable").unwrap();
+    let body = format!("ld.global.v2.u32 {{a, b}}, [pair-{}]; add.u32 r, a, b;", variable + 4);
+    kernel_with(".global .u32 pair[2];", &body).faults(Address, "at address 0xfffffffffffffffc");
+}
+
+#[test]
 fn accesses_must_be_aligned_to_their_whole_size() {
     kernel("ld.u32 r, [own+2];")
         .faults(Misaligned, "offset 2 of a 4096-byte uint32 buffer (argument 2), which is not aligned to 4");
