@@ -67,6 +67,12 @@ impl Cost {
         Self { latency: COLLECTIVE_START + bytes as f64 / LINK_BANDWIDTH, ..Self::default() }
     }
 
+    /// In whole nanoseconds, and small enough that sums of it stay within range.
+    pub fn bounded_latency(self) -> u64 {
+        const MAX_LATENCY: f64 = 1e12;
+        self.latency.min(MAX_LATENCY) as u64
+    }
+
     pub fn of_kernel(card: &Card, shape: Shape, work: &Workload, resources: KernelResources) -> Self {
         let resident = f64::from(resources.resident_blocks(card, shape.block_threads(), 0).max(1));
         let waves = (shape.blocks() as f64 / resident).ceil();
@@ -141,7 +147,8 @@ pub(crate) fn of_barrier(scope: Scope, blocks: u32) -> f64 {
     }
 }
 
-/// Where the first few loads find their data depends on where the work runs. Later ones are in loops, and may hit or miss.
+/// Where the first few loads find their data depends on where the work runs. Later ones are in loops, and may hit or
+/// miss.
 fn waiting(work: &Workload, first_loads: f64) -> f64 {
     let first = work.waits.min(4.0);
     first * first_loads + (work.waits - first) * FAR_LOAD.midpoint(NEAR_LOAD)

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use ptx::{Class, Instruction, Opcode, Operand, Symbol, Type};
 
-use super::storage::{Place, Storage};
+use super::storage::{Place, Storage, component_index};
 use crate::registers::Register;
 
 /// One row of a register.
@@ -109,9 +109,9 @@ impl Flow {
 impl Rule {
     fn of(instruction: &Instruction) -> Rule {
         use Opcode::*;
-        let has = |word: &str| instruction.modifiers.iter().any(|modifier| modifier == word);
+        let has = |word: &str| instruction.has(word);
         let ty = instruction.types().next().unwrap_or(Type::B32);
-        let is_integer = instruction.types().all(|ty| ty.is_integer() || ty.is_bits()) && !has("sat") && !has("pack");
+        let is_integer = instruction.types().all(Type::is_integer_or_bits) && !has("sat") && !has("pack");
         let (is_paired, size) = (ty.name().ends_with("x2"), ty.size().min(8));
         match &instruction.opcode {
             Mov | Cvta | And | Or | Not | Brev | Shl | Shr | Shf | Bfe | Bfi | Prmt | Selp | Slct | Szext => {
@@ -168,8 +168,7 @@ fn add_fields(fields: &mut Vec<Option<Field>>, operand: &Operand, storage: &Stor
     match operand {
         Operand::Name(symbol) | Operand::Offset(symbol, _) => fields.extend(rows(symbol, storage).map(Some)),
         Operand::Component(symbol, component) => {
-            let index = ["x", "y", "z", "w", "r", "g", "b", "a"].iter().position(|name| component == *name);
-            fields.push(rows(symbol, storage).nth(index.unwrap_or(0) % 4));
+            fields.push(rows(symbol, storage).nth(component_index(component).unwrap_or(0) as usize));
         }
         Operand::Not(inner) | Operand::Negate(inner) => add_fields(fields, inner, storage),
         Operand::Pair(first, second) => [first, second].iter().for_each(|part| add_fields(fields, part, storage)),

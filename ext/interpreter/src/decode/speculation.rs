@@ -128,11 +128,7 @@ impl Tracker<'_> {
     }
 
     fn address(&self, operand: &Operand) -> Option<u64> {
-        let (symbol, offset) = match operand {
-            Operand::Name(symbol) => (symbol, 0),
-            Operand::Offset(symbol, offset) => (symbol, *offset),
-            _ => return None,
-        };
+        let (symbol, offset) = operand.base_and_offset()?;
         let base = match (symbol.register(), self.storage.place(symbol)?) {
             (Some(register), _) => self.addresses[register]?,
             (_, Place::Static { address, .. }) if window(address) == SHARED_WINDOW || address >= GLOBAL_START => {
@@ -168,7 +164,7 @@ impl Tracker<'_> {
                 (None, _) if targets.len() > 1 => {}
                 (Some(register), Some(_)) if self.writes[register] > 1 => {}
                 (Some(register), Some(address)) if self.count < Reads::BITS as usize => {
-                    let address = address + (index * size) as u64;
+                    let address = address.wrapping_add((index * size) as u64);
                     let is_seed = speculation.is_seed;
                     speculation.reads.push(SpeculativeRead { number: self.count, address, size, is_seed });
                     self.derived[register] = 1 << self.count;

@@ -11,7 +11,7 @@ use super::affine::{Affine, Atom, Fact};
 use super::evaluate::Evaluator;
 use super::value::{Atoms, State, Uniform, Value};
 use super::{Basis, Invocation, Shape};
-use crate::{BlockId, ControlFlowGraph, Function, Instruction, Opcode, Operand, RegisterId, Structure, Type};
+use crate::{BlockId, ControlFlowGraph, Function, Instruction, Opcode, RegisterId, Structure, Type};
 
 /// How often the average instruction may be visited before the walk gives up.
 const MAX_VISITS: usize = 200;
@@ -104,6 +104,11 @@ impl<'a> Walk<'a> {
         Some(walk)
     }
 
+    /// The blocks that some thread reaches.
+    pub fn reached(&self) -> impl Iterator<Item = (BlockId, &Visit)> {
+        self.visits.iter().filter_map(|(block, visit)| Some((block, visit.as_ref()?)))
+    }
+
     pub fn repeats(&self, index: usize) -> bool {
         self.carried[index].is_some()
     }
@@ -183,14 +188,13 @@ impl<'a> Walk<'a> {
     }
 
     fn touch(&mut self, index: usize, instruction: &Instruction) -> Option<Touch> {
-        let (state, mut operands) = (&self.evaluator.state, instruction.operands.iter().rev());
-        let parts = operands.find_map(|it| if let Operand::Address(parts) = it { Some(parts) } else { None })?;
-        if !super::evaluate::is_far(instruction) {
+        let (state, parts) = (&self.evaluator.state, instruction.address()?);
+        if !super::evaluate::may_be_global(instruction) {
             return None;
         }
         let base = instruction.address_base().and_then(|base| state.registers.get(&base.register()?));
         self.basis |= base.map_or(0, |base| base.basis);
-        let address = if let [whole] = &parts[..] { self.evaluator.read(whole) } else { None };
+        let address = if let [whole] = parts { self.evaluator.read(whole) } else { None };
         Some(Touch { index, address, facts: state.facts.clone(), depth: base.map_or(0, |base| base.depth) })
     }
 
@@ -237,7 +241,7 @@ impl<'a> Walk<'a> {
         };
         let mut pending: Vec<_> = visit.exits.iter().filter_map(|exit| exit.to).collect();
         while let Some(dependent) = pending.pop() {
-            if Some(dependent) != structure.meeting[block] && seen.insert(dependent) {
+            if Some(dependent) != structure.post_dominators[block] && seen.insert(dependent) {
                 pending.extend(self.paths.graph.successors(dependent));
                 if self.control[dependent] < visit.uniform {
                     self.control[dependent] = visit.uniform;

@@ -7,7 +7,7 @@
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Part;
+use super::part::{Part, extract};
 use crate::analysis::dataflow;
 use crate::{BlockId, Class, Function, Instruction, Module, Name, Opcode, Operand, RegisterId, Symbol, Type};
 
@@ -34,9 +34,7 @@ impl Part {
     }
 
     pub fn probe(&self) -> Probe {
-        let (source, mut module) = (self.function(), Module::default());
-        let kernel = crate::Importer::new(&self.module).import(&mut module, self.kernel);
-        (module.version, module.target, module.address_size) = (self.module.version, self.module.target.clone(), 64);
+        let (mut module, kernel) = extract(&self.module, self.kernel);
         let variants = [Contraction::WithinBlocks, Contraction::Everywhere, Contraction::Never].map(|choice| {
             let mut variant = module.functions[kernel].clone();
             (variant.name, variant.statics) = (format!("cuda_graph_probe_{choice:?}").into(), Vec::new());
@@ -46,7 +44,7 @@ impl Part {
             module.add_function(variant);
             (choice, name)
         });
-        Probe { module, original: source.name.clone(), variants: variants.into() }
+        Probe { module, original: self.function().name.clone(), variants: variants.into() }
     }
 }
 
@@ -108,8 +106,7 @@ struct Product {
 
 /// The products that `choice` contracts.
 fn products(function: &Function, choice: Contraction) -> FxHashMap<RegisterId, Product> {
-    let (mut writes, mut all) = (SecondaryMap::<RegisterId, u32>::new(), FxHashMap::<_, Product>::default());
-    function.instructions().flat_map(Instruction::written_registers).for_each(|register| writes[register] += 1);
+    let (writes, mut all) = (function.write_counts(), FxHashMap::<_, Product>::default());
     let (mut kept, mut copies) = (FxHashSet::default(), FxHashSet::default());
     for (place, instruction) in places(function).filter(|(_, it)| it.guard.is_none() && choice != Contraction::Never) {
         let [Operand::Name(Symbol::Register(target)), sources @ ..] = &instruction.operands[..] else { continue };

@@ -62,9 +62,7 @@ pub enum Unfusable {
 
 impl Part {
     pub fn new(source: &Module, symbol: &str) -> Option<Self> {
-        let mut module = Module::default();
-        (module.version, module.target, module.address_size) = (source.version, source.target.clone(), 64);
-        let kernel = Importer::new(source).import(&mut module, source.kernel(symbol)?);
+        let (mut module, kernel) = extract(source, source.kernel(symbol)?);
         module.strip_debug_info();
         let is_constant = |variable: &Variable| variable.is_module_state() && variable.space == Space::Constant;
         let has_constants = module.statics.values().any(is_constant);
@@ -77,13 +75,13 @@ impl Part {
         exits.for_each(|exit| exit.opcode = Opcode::Ret);
         // Members share the functions that they call, so those cannot keep loads that only some members may have.
         for (_, callee) in module.functions.iter_mut().filter(|(id, _)| *id != kernel) {
-            callee.instructions_mut().for_each(|instruction| instruction.modifiers.retain(|it| it != "nc"));
+            callee.instructions_mut().for_each(|instruction| instruction.remove_modifier("nc"));
         }
 
         let function = &module.functions[kernel];
         let reads_lane = |it: &Symbol| matches!(it, Symbol::Special(name) if name.starts_with("%lane"));
         let has_operand = |wanted: Operand| function.instructions().any(|it| it.operands.contains(&wanted));
-        let is_float = |ty: Type| !(ty.is_integer() || ty.is_bits() || ty == Type::Pred);
+        let is_float = |ty: Type| !(ty.is_integer_or_bits() || ty == Type::Pred);
         let has_floats = module.functions.values().flat_map(Function::instructions).any(|it| it.types().any(is_float));
         let has_warps =
             function.instructions().any(Instruction::is_warp_operation) || function.symbols().any(reads_lane);
@@ -158,7 +156,7 @@ impl Transfer {
         let is_plain = |value: &Operand| match value {
             Operand::Name(Symbol::Register(id)) => {
                 let register = &function.registers[*id];
-                let is_widened = (register.ty.is_integer() || register.ty.is_bits()) && !ty.is_float();
+                let is_widened = register.ty.is_integer_or_bits() && !ty.is_float();
                 register.vector == 1
                     && (2..=8).contains(&register.ty.size())
                     && (register.ty.size() == ty.size() || is_widened)
@@ -175,6 +173,14 @@ pub(super) const AXES: [&str; 3] = ["x", "y", "z"];
 
 pub(super) fn special(name: &str, axis: &str) -> Operand {
     Operand::Component(Symbol::Special(name.into()), axis.into())
+}
+
+/// A new module with a copy of `kernel`, and of all that it mentions.
+pub(super) fn extract(source: &Module, kernel: FunctionId) -> (Module, FunctionId) {
+    let mut module = Module::default();
+    (module.version, module.target, module.address_size) = (source.version, source.target.clone(), 64);
+    let copy = Importer::new(source).import(&mut module, kernel);
+    (module, copy)
 }
 
 /// A fused kernel is in a module of its own, and must reach the program's one copy of each variable.
@@ -195,7 +201,7 @@ fn lift_variables(module: &mut Module, kernel: FunctionId) -> Vec<Name> {
 }
 
 fn objection(module: &Module, kernel: FunctionId) -> Option<Unfusable> {
-    if module.target.iter().any(|option| option == "debug") {
+    if module.is_debug() {
         return Some(Unfusable::Debug);
     }
     if module.functions[kernel].parameter_variables().any(|(_, it)| it.align() > MAX_PARAMETER_ALIGN) {

@@ -1,19 +1,19 @@
 //! Stages that run one after another within a kernel.
 //!
-//! A real block is divided into *teams*, each of which plays one of a stage's blocks at a time, with a named barrier and
-//! shared memory of its own.
+//! A real block is divided into *teams*, each of which plays one of a stage's blocks at a time, with a named barrier
+//! and shared memory of its own.
 
 use rustc_hash::FxHashMap;
 
 use super::builder::Builder;
 use super::emit::{Emitter, Indices, Team};
 use super::part::special;
+use super::placement::Touch;
 use super::recipe::{Number, Play, Slot, StageRecipe};
 use super::stage::Room;
-use super::{Binding, Region, Stage};
+use super::{Binding, Region, Stage, WARP};
 use crate::{Opcode, Operand, Type};
 
-const WARP: u32 = 32;
 /// Barrier 0 is the whole block's.
 const MAX_TEAMS_WITH_BARRIERS: u32 = 15;
 /// For the teams of one stage together, unless one needs more.
@@ -41,6 +41,21 @@ pub struct Serial {
     pub blocks_per_multiprocessor: u32,
 }
 
+/// What a stage does to a whole region.
+#[derive(PartialEq)]
+struct RegionAccess {
+    region: Region,
+    writes: bool,
+    /// The stage has one block, so only the first real block makes it.
+    is_single: bool,
+}
+
+impl RegionAccess {
+    fn conflicts_with(&self, other: &Self) -> bool {
+        (self.writes || other.writes) && self.region.may_overlap(other.region)
+    }
+}
+
 impl Serial {
     /// How many of a stage's blocks one real block plays at once; `None` if it cannot play them.
     pub fn teams(&self, stage: &Stage) -> Option<u32> {
@@ -62,7 +77,7 @@ impl Serial {
 
     /// How many of `stages`, from the first, one kernel can play.
     pub fn capacity<'a>(&self, stages: impl IntoIterator<Item = &'a Stage>) -> usize {
-        let (mut room, mut shared) = (Room::default(), rustc_hash::FxHashMap::default());
+        let (mut room, mut shared) = (Room::default(), FxHashMap::default());
         let fits = |stage: &&Stage| {
             let Some(teams) = self.teams(stage) else { return false };
             for part in stage.members().map(|member| &member.part) {
@@ -83,26 +98,26 @@ impl Serial {
 
     /// The barrier that must come before each stage. If they are a loop, all threads have just read `flag`.
     pub fn barriers(&self, stages: &[&Stage], flag: Option<Binding>) -> Vec<Scope> {
-        // Since the last barrier that covers it: each region, whether it was written, and whether by the first block only.
-        let mut pending: Vec<(Region, bool, bool)> = flag.iter().map(|flag| (flag.region, false, false)).collect();
+        // The accesses that no barrier has yet covered.
+        let mut pending =
+            Vec::from_iter(flag.map(|flag| RegionAccess { region: flag.region, writes: false, is_single: false }));
         let (mut by_first_block, mut has_teams) = (Vec::new(), false);
         let needed = stages.iter().map(|stage| {
             let is_single = stage.shape.blocks() == 1 && !stage.is_variable();
-            let touches = || stage.seen.iter().map(|(touch, _)| (touch.region, touch.effect.writes, is_single));
-            let meets = |(region, writes, _): &(Region, bool, bool)| {
-                touches().any(|(own, own_writes, _)| (own_writes || *writes) && own.may_overlap(*region))
-            };
+            let access = |touch: &Touch| RegionAccess { region: touch.region, writes: touch.effect.writes, is_single };
+            let touches = || stage.seen.iter().map(|(touch, _)| access(touch));
+            let meets = |earlier: &RegionAccess| touches().any(|own| own.conflicts_with(earlier));
             let of_pending = pending
                 .iter()
                 .filter(|it| meets(it))
-                .map(|it| if it.2 && is_single { Scope::Block } else { self.scope });
+                .map(|it| if it.is_single && is_single { Scope::Block } else { self.scope });
             let of_first = (!is_single && by_first_block.iter().any(meets)).then_some(self.scope);
             let of_teams = if has_teams && stage.is_cooperative() { Scope::Block } else { Scope::Thread };
             let barrier = of_pending.chain(of_first).fold(of_teams, Scope::max);
             if barrier == self.scope {
                 (pending, by_first_block) = Default::default();
             } else if barrier == Scope::Block {
-                by_first_block.extend(pending.extract_if(.., |it| it.2));
+                by_first_block.extend(pending.extract_if(.., |it| it.is_single));
             }
             has_teams = (has_teams && barrier == Scope::Thread) || stage.is_cooperative();
             for touch in touches() {
