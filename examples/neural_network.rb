@@ -38,11 +38,7 @@ end
 
 problem = NeuralNetwork::Problem.generate(Random.new(1), samples: SAMPLES, hidden: 12)
 begin
-  if ranks
-    by_rank = NeuralNetwork::Ranks.map(ranks) do |own|
-      train(NeuralNetwork::DataParallelTrainer.new(problem, own))
-    end
-  end
+  by_rank = ranks && NeuralNetwork::Ranks.map(ranks) { train(NeuralNetwork::DataParallelTrainer.new(problem, _1)) }
   trainer = NeuralNetwork::Trainer.new(problem)
 rescue CudaGraph::Error => e
   abort "neural_network: #{e.message}"

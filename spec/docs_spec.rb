@@ -2,7 +2,7 @@
 
 RSpec.describe "The manual" do
   # A sample that needs one of these runs by itself, so that it alone is skipped where that is missing.
-  extras = { curand: "curand_kernel.h", nvcc: "compiler: :nvcc" }
+  extras = { curand: "curand_kernel.h", nvcc: "compiler: :nvcc", nccl: "CudaGraph::Communicator" }
 
   Dir.glob(["README.md", "docs/*.md"], base: Helpers::ROOT).each do |page|
     blocks = File.read(File.join(Helpers::ROOT, page), encoding: "UTF-8").scan(/^```ruby\n(.*?)^```/m).flatten

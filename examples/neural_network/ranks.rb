@@ -12,29 +12,23 @@ module NeuralNetwork
 
       private
 
-      def in_threads(size)
+      def in_threads(size, &work)
         ENV["CUDA_GRAPH_SIMULATE"] ||= (["sm_90"] * size).join(",")
         communicators = CudaGraph::Communicator.for_devices([*0...size])
-        communicators.map { |own| Thread.new { own.device.use { yield own } } }.map(&:value)
+        communicators.map { |own| Thread.new { on_card(own, &work) } }.map(&:value)
       end
 
-      def in_processes(size)
+      def in_processes(size, &work)
         ENV["NCCL_SOCKET_IFNAME"] ||= "lo"
         id = CudaGraph::Communicator.unique_id
-        children = Array.new(size) do |rank|
-          in_child do
-            join(id, rank, size).then do |own|
-              own.device.use do
-                yield own
-              end
-            end
-          end
-        end
+        children = Array.new(size) { |rank| in_child { on_card(join(id, rank, size), &work) } }
         children.each_with_index.map do |(process, answer), rank|
           numbers = answer.read.unpack("D*")
           Process.wait2(process).last.success? ? numbers : raise(CudaGraph::Error, "rank #{rank} failed")
         end
       end
+
+      def on_card(communicator) = communicator.device.use { yield communicator }
 
       # Returns the process, and a pipe that carries the block's value.
       def in_child

@@ -1,22 +1,8 @@
 # frozen_string_literal: true
 
 RSpec.describe "Work between cards", :subprocess do
-  # A machine with one GPU stands in for two by two contexts.
   def on_two_cards(source)
-    source = "here, there = [0, 1].map { Stream.new(device: _1, non_blocking: true) }\n#{source}"
-    return on_cards(2, source) if CudaGraph.backend == :simulator
-    return value_from(source) if CudaGraph::Device.count > 1
-
-    Dir.mktmpdir { |folder| value_from(source, env: two_contexts(folder)) }
-  end
-
-  # The real driver gets another soname, as a copy, so that the loader can tell the two apart.
-  def two_contexts(folder)
-    real = File.read("/proc/self/maps")[%r{/\S+/libcuda\.so[.\d]*}]
-    File.binwrite("#{folder}/libreal.so.1", File.binread(real).sub("libcuda.so.1\0", "libreal.so.1\0"))
-    system("cc", "-shared", "-fPIC", "-w", %(-DREAL_DRIVER="libreal.so.1"), "#{__dir__}/two_contexts.c",
-           "-Wl,--no-as-needed", "#{folder}/libreal.so.1", "-o", "#{folder}/libcuda.so.1", exception: true)
-    { "LD_LIBRARY_PATH" => [folder, *ENV.fetch("LD_LIBRARY_PATH", nil)].join(":") }
+    super("here, there = [0, 1].map { Stream.new(device: _1, non_blocking: true) }\n#{source}")
   end
 
   it "copies on the stream of either card, and in a graph of either, whole or a rectangle" do
@@ -72,8 +58,8 @@ RSpec.describe "Work between cards", :subprocess do
   end
 
   it "refuses such a copy in a conditional's body and in a saved graph" do
-    expect(on_two_cards(<<~RUBY)).to match([*[/cannot hold a copy between cards/] * 2, 
-/between cards, which cannot be saved/])
+    in_body = /cannot hold a copy between cards/
+    expect(on_two_cards(<<~RUBY)).to match([in_body, in_body, /is a copy between cards, which cannot be saved/])
       x, y = ints(1), Buffer.new(1, dtype: :int32, device: 1)
       body = Graph.capture { |s| s.if_then(x) { _1.memcpy(from: x, to: ints(0)) } }.nodes.first.body
       [-> { body.add_memcpy(from: x, to: y) }, -> { body.nodes.first.update(to: y) },

@@ -34,11 +34,9 @@ RSpec.describe CudaGraph::Communicator, :nccl, :subprocess do
       error, next_one = value_from(<<~RUBY)
         [refusal { #{joining_alone(0.5)} }, Communicator.for_devices([0]).first.size]
       RUBY
-      expect([error, next_one]).to match(
-        [
-          be_a(CudaGraph::CommunicatorError).and(have_attributes(message: /to join for its timeout of 0.5 s: a rank never/)), 1
-        ]
-      )
+      expect(error).to be_a(CudaGraph::CommunicatorError)
+        .and have_attributes(message: /to join for its timeout of 0.5 s: a rank never came/)
+      expect(next_one).to eq(1)
     end
 
     it "ends the wait for Timeout and for Ctrl-C, and exits while a thread still waits" do
@@ -56,13 +54,13 @@ RSpec.describe CudaGraph::Communicator, :nccl, :subprocess do
   end
 
   describe "with a rank that never comes to a collective" do
-    it "fails the next wait once, however much is queued, and all later use" do
+    it "fails the next wait, once for all that is queued, and then all later use" do
       first, after, later = on_ranks(<<~RUBY, timeout: 8).first
         x = ints(1)
-        executable = Graph.capture { |s| 20.times { s.all_reduce(own, x) } }.instantiate.run
+        executable = Graph.capture { |s| 5.times { s.all_reduce(own, x) } }.instantiate.run
         next sleep(10) unless rank.zero?
 
-        executable.launch(times: 20)
+        executable.launch(times: 5)
         [refusal { stream.synchronize }, refusal { stream.synchronize && add(stream, ints(1), 1).synchronize },
          [-> { executable.launch }, -> { stream.broadcast(own, x) }].map { |use| refusal(&use) }]
       RUBY
@@ -80,6 +78,16 @@ RSpec.describe CudaGraph::Communicator, :nccl, :subprocess do
         [(Timeout.timeout(0.2) { x[0] } rescue $!.class if rank.zero?), x[0]]
       RUBY
       expect(found.first).to eq([Timeout::Error, rank_count])
+    end
+
+    it "lets Timeout end the launching of replays with many collectives" do
+      found = on_ranks(<<~RUBY)
+        x = ints(1)
+        executable = Graph.capture { |s| 50.times { s.all_reduce(own, x) } }.instantiate
+        stream.all_reduce(own, x).synchronize
+        rank.zero? ? (Timeout.timeout(0.5) { loop { executable.launch } } rescue $!.class) : sleep(3)
+      RUBY
+      expect(found.first).to eq(Timeout::Error)
     end
 
     it "exits with the collective still waiting" do

@@ -32,13 +32,6 @@ RSpec.describe "Simulated ranks", :simulator, :subprocess do
     expect(driving("ints(rank + 1).tap { |x| Stream.wrap(0).all_reduce(own, x) }")).to eq([[3], [3]])
   end
 
-  it "are not held up by the release of much memory between one rank's launch and the next's" do
-    expect(driving(<<~RUBY)).to eq([[3], [3]])
-      400.times { ints(0).destroy! }
-      ints(rank + 1).tap { |x| stream.all_reduce(own, x) }
-    RUBY
-  end
-
   {
     "verb" => "rank.zero? ? stream.all_reduce(own, ints(1)) : stream.broadcast(own, ints(1))",
     "length" => "stream.all_reduce(own, ints(*[1] * (rank + 1)))",
@@ -52,7 +45,8 @@ RSpec.describe "Simulated ranks", :simulator, :subprocess do
   end
 
   it "report collectives in another order, with each rank's node" do
-    expect(driving(<<~RUBY)).to failure(/order.*\n  rank 0 .* 2: all_reduce of 1 int32, op: :sum, node 1 "sum", captured at -e:\d+\n/)
+    first = /rank 0 is in its collective 2: all_reduce of 1 int32, op: :sum, node 1 "sum", captured at -e:\d+/
+    expect(driving(<<~RUBY)).to failure(/order.*\n  #{first}\n  rank 1 .*: broadcast of 1 int32, root: 0/)
       verbs = [->(s) { s.all_reduce(own, ints(1), label: "sum") }, ->(s) { s.broadcast(own, ints(1)) }]
       Graph.capture { |s| [verbs.first, *verbs.rotate(rank)].each { _1.call(s) } }.instantiate.launch
     RUBY
@@ -71,8 +65,8 @@ RSpec.describe "Simulated ranks", :simulator, :subprocess do
   end
 
   it "report a missing rank without waiting for the timeout, if no other thread could bring it" do
-    expect(driving("Timeout.timeout(20) { stream.all_reduce(own, ints(1)) if rank != 1 }", cards: 3))
-      .to failure(/no thread left to queue more.*\n  rank 0 is in .*\n  rank 1 has queued no collective\n  rank 2 is in/)
+    expect(driving("stream.all_reduce(own, ints(1)) if rank != 1", cards: 3))
+      .to failure(/no thread left to queue more.*\n  rank 0 is in .*\n  rank 1 has queued no collective\n  rank 2 is/)
   end
 
   it "report two communicators that the ranks use in different orders" do

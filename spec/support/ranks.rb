@@ -30,12 +30,32 @@ module Ranks
     value_from(source, env:, **options)
   end
 
+  # The same on the back end of the specs. A lone GPU stands in for two cards by two contexts, or by one for NCCL, which
+  # uses only a card's primary context.
+  def on_two_cards(source, nccl: false)
+    return on_cards(2, source) if CudaGraph.backend == :simulator
+    return value_from(source) if CudaGraph::Device.count > 1
+
+    version = CudaGraph.const_get(:Native).find_nccl.last if nccl
+    skip "needs two GPUs, or NCCL 2.30 to share one" if nccl && Gem::Version.new(version) < Gem::Version.new("2.30")
+    Dir.mktmpdir { |folder| value_from(source, env: two_devices(folder, shares_context: nccl)) }
+  end
+
   # NCCL lets ranks share a card only if it takes them to be on different machines.
   def as_rank(rank) = { "NCCL_HOSTID" => "rank#{rank}" }
 
   def joining(id, rank, timeout) = "Communicator.new(id: #{id.inspect}.b, rank: #{rank}, size: 2, timeout: #{timeout})"
 
   private
+
+  # The real driver gets another soname, as a copy, so that the loader can tell the two apart.
+  def two_devices(folder, shares_context:)
+    real = File.read("/proc/self/maps")[%r{/\S+/libcuda\.so[.\d]*}]
+    File.binwrite("#{folder}/libreal.so.1", File.binread(real).sub("libcuda.so.1\0", "libreal.so.1\0"))
+    system("cc", "-shared", "-fPIC", "-w", "-DSHARES_CONTEXT=#{shares_context ? 1 : 0}", "-o", "#{folder}/libcuda.so.1",
+           "#{Processes::SUPPORT}/two_devices.c", "-Wl,--no-as-needed", "#{folder}/libreal.so.1", exception: true)
+    { "LD_LIBRARY_PATH" => [folder, *ENV.fetch("LD_LIBRARY_PATH", nil)].join(":"), "NCCL_MULTI_RANK_GPU_ENABLE" => "1" }
+  end
 
   def in_threads(script, timeout)
     on_cards(rank_count, <<~RUBY)

@@ -136,6 +136,12 @@ fn take_failure(waited_for: impl Fn(Handle) -> bool) -> Result<()> {
     Err(error)
 }
 
+/// Whether a collective that this thread queued has failed, and it has not been told.
+pub(crate) fn has_communicator_failure() -> bool {
+    let is_own = |it: &Failure| it.sender.thread == CALLER.get() && matches!(it.error, Error::Communicator(_));
+    is_any_waiting() && FAILURES.lock().iter().any(is_own)
+}
+
 /// This thread has been told `cause`, and need not hear it again for each rank and stream that it drives.
 pub(crate) fn forget_communicator_failure(cause: &str) {
     let is_told = |Failure { sender, error, .. }: &Failure| {

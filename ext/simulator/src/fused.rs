@@ -3,7 +3,7 @@
 //! Its threads, blocks and lines are not the user's. So at a fault or a finding its writes are undone, and the steps
 //! that it stands in for run in its place. They then fail just as they would have without fusing.
 
-use engine::plan::{Action, StepId};
+use engine::plan::StepId;
 use engine::{Buffer, Error, Result};
 use interpreter::{Access, SavedMarks};
 
@@ -52,12 +52,7 @@ impl Script {
         let originals = self.originals(fused).unwrap_or_default();
         let (mut all, mut next) = (Vec::from_iter(originals.iter().map(|&index| StepId { index, ..fused })), 0);
         while let Some(&id) = all.get(next) {
-            let nested = match &self.step(id).action {
-                Action::Child(subplan) => std::slice::from_ref(subplan),
-                Action::Branch { bodies, .. } => bodies,
-                _ => &[],
-            };
-            for &subplan in nested {
+            for &subplan in self.step(id).action.nested() {
                 all.extend(self.subplans[subplan as usize].order.iter().map(|&index| StepId { subplan, index }));
             }
             next += 1;

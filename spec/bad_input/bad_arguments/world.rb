@@ -65,8 +65,9 @@ module BadArguments
 
     # NCCL takes most of a second to make one, so each world gets another object for the same rank.
     def self.communicator(device)
-      (@collectives ||= {})[device] ||= CudaGraph::Graph.new.add_exchange(*CudaGraph::Communicator.for_devices([device]))
-      @collectives[device].communicator
+      @nodes ||= {}
+      @nodes[device] ||= CudaGraph::Graph.new.add_exchange(*CudaGraph::Communicator.for_devices([device]))
+      @nodes[device].communicator
     end
 
     def initialize(index = 0)

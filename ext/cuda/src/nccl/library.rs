@@ -11,8 +11,8 @@ use nvrtc::search::{self, Found, Wanted};
 
 use crate::status::UNKNOWN;
 
-/// Before 2.27, a call that has not finished keeps its state in the thread that made it.
-const OLDEST: c_int = 22_700;
+/// The oldest that has been tried. Early ones keep the state of an unfinished call in the thread that made it.
+const OLDEST: c_int = 22_800;
 pub const IN_PROGRESS: c_int = 7;
 
 pub type Pointer = *mut c_void;

@@ -121,7 +121,7 @@ impl Group {
         let (library, mut status) = (self.library, 0);
         // SAFETY: live handles, and a pointer to a local.
         unsafe { checked!(library, library.async_error, communicator, &mut status)? };
-        library.check(status, "NCCL").map(|()| status != IN_PROGRESS)
+        library.check(status, "a transfer").map(|()| status != IN_PROGRESS)
     }
 
     fn finish(&self, communicator: Pointer) -> Result<()> {

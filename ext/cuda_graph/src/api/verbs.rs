@@ -74,6 +74,7 @@ impl Sink {
     }
 }
 
+#[inline]
 pub fn node_meta(ruby: &Ruby, label: Value) -> Result<NodeMeta> {
     Ok(NodeMeta { label: convert::label(label)?, location: location::caller(ruby), section: None })
 }

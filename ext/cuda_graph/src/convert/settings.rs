@@ -152,6 +152,7 @@ pub fn predicate(value: Value) -> Result<Predicate> {
     }
 }
 
+#[inline]
 pub fn label(value: Value) -> Result<Option<Label>> {
     let Some(value) = optional(value) else { return Ok(None) };
     let text = text(value.funcall("to_s", ())?, "a label")?.into();

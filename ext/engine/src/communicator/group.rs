@@ -1,7 +1,7 @@
 //! The ranks that this process has of one id. They fail together, and close when the last is dropped.
 
 use std::ops::Deref;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -14,7 +14,8 @@ use crate::{Device, Error, Result};
 
 /// Each is here until its watchdog has ended. This is locked before a group's state.
 static GROUPS: Mutex<Vec<Arc<Group>>> = Mutex::new(Vec::new());
-static IS_ANY_ALIVE: AtomicBool = AtomicBool::new(false);
+/// How many watchdogs may yet call the back end.
+static ALIVE: AtomicUsize = AtomicUsize::new(0);
 /// Read while a collective is queued, and written while none may be. It is locked before a stream.
 static QUEUEING: RwLock<()> = RwLock::new(());
 
@@ -80,7 +81,7 @@ impl Group {
         let lease = group.add(size, rank)?;
         watchdog::start(group.clone())?;
         groups.push(group);
-        IS_ANY_ALIVE.store(true, Ordering::Relaxed);
+        ALIVE.fetch_add(1, Ordering::Relaxed);
         Ok(lease)
     }
 
@@ -107,11 +108,10 @@ impl Group {
     }
 
     pub fn forget(self: Arc<Self>) {
-        let mut groups = GROUPS.lock();
-        groups.retain(|other| !Arc::ptr_eq(other, &self));
+        GROUPS.lock().retain(|other| !Arc::ptr_eq(other, &self));
         // The last reference may go here, and the back end's resources with it.
         drop(self);
-        IS_ANY_ALIVE.store(!groups.is_empty(), Ordering::Relaxed);
+        ALIVE.fetch_sub(1, Ordering::Relaxed);
     }
 
     pub fn local_ranks(&self) -> usize {
@@ -196,7 +196,7 @@ impl Drop for Lease {
 }
 
 pub fn is_any_alive() -> bool {
-    IS_ANY_ALIVE.load(Ordering::Relaxed)
+    ALIVE.load(Ordering::Relaxed) > 0
 }
 
 /// How long the rank that has waited longest for the others has done so.

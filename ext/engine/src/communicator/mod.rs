@@ -14,7 +14,7 @@ use group::{Group, Lease, Rank};
 pub(crate) use group::{between_collectives, longest_wait, while_queueing};
 
 use crate::backend::{Transport, Wait};
-use crate::failures::Sender;
+use crate::failures::{self, Sender};
 use crate::release::Deferred;
 use crate::{Caller, Device, Error, Result, runtime};
 
@@ -138,20 +138,29 @@ fn shared_card([first, second]: [u32; 2], device: Device) -> Error {
     Error::Argument(format!("ranks {first} and {second} are both on {device}, but NCCL needs a card for each rank"))
 }
 
-/// [`Caller::wait_until`] for queued work. If the back end can tell that all of it waits for a rank, and no other
-/// thread is left to queue that rank's part, the collectives fail at once and not at their timeout.
+/// [`Caller::wait_until`] for queued work. It ends early if a collective that this caller queued has failed, since
+/// aborting takes a while. And if the back end can tell that all work waits for a rank, and no other thread is left to
+/// queue that rank's part, the collectives fail at once and not at their timeout.
 pub(crate) fn wait_for_device<C: Caller>(
     caller: &C,
     mut wait: impl FnMut(Duration) -> Result<bool> + Send,
 ) -> Result<(), C::Error> {
     let Some(backend) = runtime::started().filter(|_| is_any_alive()) else { return caller.wait_until(wait) };
     let (mut is_done, mut next_check) = (false, Instant::now());
-    while !is_done {
+    loop {
+        caller.identify()?;
         caller.wait_until(|limit| {
             is_done = wait(limit)?;
-            Ok(is_done || (Instant::now() >= next_check && backend.is_stalled()))
+            Ok(is_done
+                || failures::has_communicator_failure()
+                || (Instant::now() >= next_check && backend.is_stalled()))
         })?;
-        if !is_done && caller.is_only_thread()? {
+        if is_done {
+            return Ok(());
+        }
+        if failures::has_communicator_failure() {
+            failures::deliver_to(caller, |_| false)?;
+        } else if caller.is_only_thread()? {
             // A thread that has just ended may have queued something first.
             caller.without_gvl(|| {
                 if backend.is_stalled() && !wait(Duration::ZERO)? {
@@ -162,7 +171,6 @@ pub(crate) fn wait_for_device<C: Caller>(
         }
         next_check = Instant::now() + STALL_CHECKS;
     }
-    Ok(())
 }
 
 /// For the end of the process: lets the communicators send what they still hold. Returns whether all have closed.

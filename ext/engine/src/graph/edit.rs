@@ -7,8 +7,8 @@ use std::sync::atomic::Ordering;
 use parking_lot::MutexGuard;
 
 use super::{
-    Conditional, Dag, Family, Graph, MAX_DEPTH, NodeId, NodeIds, NodeMeta, NodePatch, NodeRef, Operation, Size, State,
-    Tally,
+    Conditional, Dag, Family, Graph, NodeId, NodeIds, NodeMeta, NodePatch, NodeRef, Operation, Size, State, Tally,
+    check_depth,
 };
 use crate::op::{ConditionalKind, Predicate, Work};
 use crate::runtime::unique_id;
@@ -138,6 +138,7 @@ impl Graph {
     }
 
     /// The checks that need no lock on this graph, or that lock others.
+    #[inline]
     pub(super) fn admit(&self, new: NewNode) -> Result<Operation> {
         let operation = match new {
             NewNode::Operation(operation) => operation,
@@ -154,9 +155,7 @@ impl Graph {
             Operation::Child(child) => child.contents.depth + 1,
             other => usize::from(!other.nested().is_empty()),
         };
-        if self.0.depth + below > MAX_DEPTH {
-            bail!(InvalidOperation, "bodies and child graphs nest at most {MAX_DEPTH} deep");
-        }
+        check_depth(self.0.depth + below)?;
         self.check_fit_for_body(&operation)?;
         self.check_condition(&operation)?;
         Ok(operation)

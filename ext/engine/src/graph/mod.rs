@@ -39,9 +39,16 @@ use crate::runtime::unique_id;
 use crate::{Device, Result};
 
 /// How deep bodies and children nest. This is what bounds all recursion over graphs.
-pub const MAX_DEPTH: usize = 32;
+const MAX_DEPTH: usize = 32;
 /// About what a node takes in a graph, and again in a plan.
 pub(crate) const NODE_BYTES: usize = 256;
+
+pub(crate) fn check_depth(depth: usize) -> Result<()> {
+    if depth > MAX_DEPTH {
+        bail!(InvalidOperation, "bodies and child graphs nest at most {MAX_DEPTH} deep");
+    }
+    Ok(())
+}
 
 #[derive(Clone)]
 pub struct Graph(Arc<Cell>);

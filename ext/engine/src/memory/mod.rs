@@ -19,6 +19,8 @@ use crate::release::Owned;
 use crate::runtime::unique_id;
 use crate::{DType, Device, Result};
 
+/// What the driver gives every allocation.
+pub(crate) const ALIGNMENT: usize = 256;
 /// No allocation can be larger, which keeps all arithmetic on sizes far from overflow.
 const MAX_BYTES: usize = 1 << 56;
 

@@ -2,13 +2,11 @@
 
 use std::sync::Arc;
 
-use super::{Buffer, Placement, Storage, checked_bytes};
+use super::{ALIGNMENT, Buffer, Placement, Storage, checked_bytes};
 use crate::backend::Resource;
 use crate::release::Owned;
 use crate::{DType, Device, Result};
 
-/// What the driver gives every allocation.
-const ALIGNMENT: usize = 256;
 /// A block is freed with the last of its buffers, so this bounds what a small one keeps.
 const BLOCK_BYTES: usize = 32 << 20;
 

@@ -106,7 +106,7 @@ impl Action {
         }
     }
 
-    pub(crate) fn nested(&self) -> &[u32] {
+    pub fn nested(&self) -> &[u32] {
         match self {
             Self::Child(subplan) => std::slice::from_ref(subplan),
             Self::Branch { bodies, .. } => bodies,

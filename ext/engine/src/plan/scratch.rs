@@ -8,11 +8,11 @@ use super::lifetimes::Lifetime;
 use super::{Plan, StepId, Subplan};
 use crate::backend::Resource;
 use crate::graph::reachability::{Order, Reachability, Search};
+use crate::memory::ALIGNMENT;
 use crate::memory::Binding;
 use crate::release::Owned;
 use crate::{Buffer, Result};
 
-const ALIGNMENT: usize = 256;
 /// How many edges are followed back from an allocation in search of memory to reuse. The limit keeps
 /// lowering linear, and missing a chance only costs memory.
 const REUSE_HORIZON: usize = 4096;

@@ -40,6 +40,7 @@ impl StreamCapture {
     }
 
     /// Call [`Self::flush`] first.
+    #[inline]
     pub fn record(&self, new: NewNode, meta: NodeMeta) -> Result<NodeId> {
         match (self.device, new.device()) {
             (Some(own), None) if new.is_between_devices() => _ = self.cursor.while_open(|graph| graph.default_to(own)),

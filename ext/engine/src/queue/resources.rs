@@ -12,7 +12,10 @@ use crate::{Buffer, Communicator, Event, host};
 /// The slots in the driver's queue, of about 1,020, that one replay takes; a plain one takes 1.
 const SLOTS_WITH_HOST_BLOCK: u64 = 40;
 const SLOTS_WITH_CONDITIONAL: u64 = 2;
-const SLOTS_WITH_COLLECTIVE: u64 = 8;
+/// What each collective adds. NCCL reaches other processes through host functions, which take more. Both are twice
+/// what the driver takes, since a stream that has any room admits a whole replay.
+const SLOTS_OF_LOCAL_COLLECTIVE: u64 = 4;
+const SLOTS_OF_COLLECTIVE: u64 = 20;
 
 pub(crate) struct PlanResources {
     pub allocations: FxHashSet<u64>,
@@ -27,9 +30,8 @@ pub(crate) struct PlanResources {
     _built: Option<Arc<dyn Any + Send + Sync>>,
 }
 
-/// NCCL reaches the ranks of other processes through host functions.
-pub(super) fn slots_with(communicator: &Communicator) -> u64 {
-    if communicator.is_local() { SLOTS_WITH_COLLECTIVE } else { SLOTS_WITH_HOST_BLOCK }
+pub(super) fn slots_of_collective(communicator: &Communicator) -> u64 {
+    if communicator.is_local() { SLOTS_OF_LOCAL_COLLECTIVE } else { SLOTS_OF_COLLECTIVE }
 }
 
 impl PlanResources {
@@ -49,8 +51,9 @@ impl PlanResources {
                 _ => {}
             }
         }
-        let slots = communicators.iter().map(slots_with).fold(slots, u64::max);
-        let slots = if calls.is_empty() { slots } else { SLOTS_WITH_HOST_BLOCK };
+        let has_host_functions = !calls.is_empty() || communicators.iter().any(|it| !it.is_local());
+        let slots = if has_host_functions { SLOTS_WITH_HOST_BLOCK } else { slots };
+        let slots = slots + communicators.iter().map(slots_of_collective).sum::<u64>();
         let _kept = (actions, plan.arena.clone());
         Self { allocations, recorded, calls, communicators, copies_between_cards, slots, _kept, _built: None }
     }

@@ -11,7 +11,7 @@ use std::time::Duration;
 use smallvec::SmallVec;
 
 use super::PlanResources;
-use super::resources::slots_with;
+use super::resources::slots_of_collective;
 use crate::backend::{EventOptions, Handle};
 use crate::memory::Allocation;
 use crate::op::{EventOp, LaunchRef, Work};
@@ -73,7 +73,7 @@ impl Timeline {
 
     pub fn hold_work(&mut self, work: Work) {
         self.submitted +=
-            if let Work::Collective(collective) = &work { slots_with(&collective.communicator) } else { 1 };
+            if let Work::Collective(collective) = &work { slots_of_collective(&collective.communicator) } else { 1 };
         self.held.push_back((self.submitted, KeepAlive::Work(work)));
     }
 

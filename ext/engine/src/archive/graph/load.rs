@@ -11,7 +11,7 @@ use super::{Names, entry};
 use crate::archive::check_cancelled;
 use crate::archive::reader::Reader;
 use crate::backend::STAGING_BYTES;
-use crate::graph::{Location, MAX_DEPTH, NewNode, NodeId, NodeMeta, NodeRef, Operation, Section};
+use crate::graph::{Location, NewNode, NodeId, NodeMeta, NodeRef, Operation, Section, check_depth};
 use crate::op::{ConditionalKind, Kind, Launch, Work};
 use crate::program::{Compiled, WantedKernel};
 use crate::queue::retry_after_gc;
@@ -149,9 +149,7 @@ impl<'a> Loader<'a> {
 
     /// Reads up to the end of `graph`, which lies inside `depth` others.
     fn graph(&mut self, graph: &Graph, depth: usize) -> Result<()> {
-        if depth > MAX_DEPTH {
-            bail!(InvalidOperation, "bodies and child graphs nest at most {MAX_DEPTH} deep");
-        }
+        check_depth(depth)?;
         let (mut allocated, node) = (HashSet::new(), |id| NodeRef::Node(graph.identity(), id));
         loop {
             let Some(record) = self.next()? else { bail!(Argument, "the records end before the graph does") };

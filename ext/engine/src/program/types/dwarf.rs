@@ -22,7 +22,7 @@ type Entry<'a> = gimli::DebuggingInformationEntry<'a, 'a, Bytes<'a>>;
 type Reading<T> = Result<T, Box<dyn std::error::Error>>;
 
 pub(super) fn is_in(module: &Module) -> bool {
-    module.target.iter().any(|option| option == "debug") && module.sections.iter().any(|it| it.name == ".debug_info")
+    module.is_debug() && module.sections.iter().any(|it| it.name == ".debug_info")
 }
 
 /// Takes each kernel's symbol in `module`, and the parameters of the kernel that really runs. A type whose size differs
