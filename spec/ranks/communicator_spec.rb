@@ -80,14 +80,19 @@ RSpec.describe CudaGraph::Communicator, :nccl, :subprocess do
       expect(found.first).to eq([Timeout::Error, rank_count])
     end
 
-    it "lets Timeout end the launching of replays with many collectives" do
-      found = on_ranks(<<~RUBY)
-        x = ints(1)
-        executable = Graph.capture { |s| 50.times { s.all_reduce(own, x) } }.instantiate
-        stream.all_reduce(own, x).synchronize
-        rank.zero? ? (Timeout.timeout(0.5) { loop { executable.launch } } rescue $!.class) : sleep(3)
-      RUBY
-      expect(found.first).to eq(Timeout::Error)
+    # If the driver's queue filled up first, the launch would return only when the other ranks had gone.
+    [1, 50].each do |count|
+      it "lets Timeout end the wait for room among replays with #{count} collectives" do
+        found = on_ranks(<<~RUBY)
+          x = ints(1)
+          executable = Graph.capture { |s| #{count}.times { s.all_reduce(own, x) } }.instantiate
+          stream.all_reduce(own, x).synchronize
+          next sleep(3) unless rank.zero?
+
+          [(Timeout.timeout(0.5) { loop { executable.launch } } rescue $!.class), refusal { stream.completed? }]
+        RUBY
+        expect(found.first).to eq([Timeout::Error, nil])
+      end
     end
 
     it "exits with the collective still waiting" do

@@ -44,6 +44,17 @@ RSpec.describe "One thread that drives every rank", :nccl, :subprocess do
     RUBY
   end
 
+  it "waits for room, where Timeout can end that, before the driver would block" do
+    expect(driving(<<~RUBY)).to eq([16, 2])
+      executables = each_rank.call { |own, _, x| Graph.capture { _1.all_reduce(own, x, op: :max) }.instantiate }
+      Thread.new { sleep } # The simulator would otherwise know that no rank can come.
+      Timeout.timeout(0.5) { loop { executables[0].launch(stream: parts[0][1]) } } rescue nil
+      count = executables[0].launch_count
+      executables[1].launch(stream: parts[1][1], times: count)
+      [count, parts[0][2][0]]
+    RUBY
+  end
+
   it "is told if it waits for one rank too soon, and can go on with new communicators" do
     expect(driving(<<~RUBY, timeout: 5)).to match([/must queue the work of all before it waits for any/, [30, 30]])
       error = refusal { each_rank.call { |own, stream, x| stream.all_reduce(own, x).synchronize } }

@@ -119,7 +119,7 @@ fn cursor_retract(_: &Ruby, cursor: Object<CursorData>, id: NodeId) -> Result<()
 }
 
 fn cursor_checkpoint(ruby: &RubyThread, cursor: Object<CursorData>, event: InUse<Event>) -> Result<CheckpointData> {
-    cursor.capture.check_device(Some(event.device()), "the event")?;
+    cursor.capture.check_device(event.device(), "the event")?;
     cursor.flush(ruby)?;
     Ok(CheckpointData { checkpoint: cursor.capture.cursor.checkpoint()?, graph: cursor.graph })
 }

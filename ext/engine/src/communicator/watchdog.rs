@@ -66,7 +66,8 @@ fn explain(group: &Group, rank: u32, wait: Wait, duration: &str) -> String {
         Wait::Connection => format!("to connect for an exchange {duration}: its peer has died, or never came to it"),
         Wait::Collective(verb) => format!(
             "in {verb} {duration}: another rank has died, never came to it, or is in another collective. One thread \
-             that drives several ranks must queue the work of all before it waits for any"
+             that drives several ranks must queue the work of all before it waits for any, and a launch also waits \
+             once about 10 replays are queued"
         ),
     };
     format!("rank {rank} of {} waited {problem}{}", group.size, group.transport.describe_ranks())

@@ -83,10 +83,11 @@ impl Cursor {
         self.capture.0.lock().as_ref().map(|open| using(&open.graph))
     }
 
-    pub(crate) fn record(&self, new: NewNode, meta: NodeMeta) -> Result<NodeId> {
+    /// `stream` is the device of the stream, if it takes only that one's work.
+    pub(crate) fn record(&self, new: NewNode, meta: NodeMeta, stream: Option<Device>) -> Result<NodeId> {
         let mut open = self.capture.0.lock();
         let (graph, position) = self.enter(&mut open)?;
-        let id = graph.record(new, meta, position.merged_frontier(graph))?;
+        let id = graph.record(new, meta, position.merged_frontier(graph), stream)?;
         position.frontier.clear();
         position.frontier.push(id);
         Ok(id)

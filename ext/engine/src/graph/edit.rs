@@ -23,17 +23,6 @@ pub enum NewNode {
 }
 
 impl NewNode {
-    pub(crate) fn device(&self) -> Option<Device> {
-        match self {
-            Self::Operation(operation) => operation.device(),
-            Self::Conditional { predicate, .. } => predicate.buffer().map(crate::Buffer::device),
-        }
-    }
-
-    pub(crate) fn is_between_devices(&self) -> bool {
-        matches!(self, Self::Operation(operation) if operation.default_device().is_some())
-    }
-
     /// For a stream that is not capturing.
     pub fn into_work(self) -> Result<Work> {
         match self {
@@ -57,7 +46,7 @@ impl Graph {
         let operation = self.admit(new)?;
         self.edit(|dag| {
             let dependencies = self.resolve_all(dag, after)?;
-            self.push(dag, operation, meta, &dependencies)
+            self.push(dag, operation, meta, &dependencies, None)
         })
     }
 
@@ -93,7 +82,8 @@ impl Graph {
         self.edit(|dag| {
             let old = &dag.node(id)?.operation;
             let (lost, gained) = (Size::of(old), Size::of(&new));
-            let check = |all: &Tally| (all.size - lost + gained).check().and_then(|()| self.adopt(&new)).map(drop);
+            let check =
+                |all: &Tally| (all.size - lost + gained).check().and_then(|()| self.adopt(&new, None)).map(drop);
             self.try_recount(check, &|tally| {
                 tally.subtract(old, lost);
                 tally.add(&new, gained);
@@ -209,6 +199,7 @@ impl Graph {
         operation: Operation,
         mut meta: NodeMeta,
         dependencies: &[NodeId],
+        stream: Option<Device>,
     ) -> Result<NodeId> {
         if dag.next_id() == NodeId::MAX {
             bail!(InvalidOperation, "this graph has used all {} node ids, which are never reused", NodeId::MAX);
@@ -216,7 +207,7 @@ impl Graph {
         let size = Size::of(&operation) + Size::of_edges(dependencies.len());
         let check = |all: &Tally| {
             (all.size + size).check()?;
-            self.adopt(&operation).map(|family| family.sections.name(&mut meta))
+            self.adopt(&operation, stream).map(|family| family.sections.name(&mut meta))
         };
         self.try_recount(check, &|tally| tally.add(&operation, size))?;
         Ok(dag.push(operation, meta, dependencies))
@@ -235,15 +226,17 @@ impl Graph {
         }
     }
 
-    /// Ties the family to the operation's device, and returns it still locked.
-    fn adopt(&self, operation: &Operation) -> Result<MutexGuard<'_, Family>> {
+    /// Ties the family to the operation's device, and returns it still locked. `stream` is as for `Cursor::record`.
+    fn adopt(&self, operation: &Operation, stream: Option<Device>) -> Result<MutexGuard<'_, Family>> {
         let device = operation.device();
         let default = if device.is_none() { operation.default_device() } else { None };
         let mut family = self.0.family.lock();
         if let Some(device) = device {
+            stream.map_or(Ok(()), |stream| stream.expect("the stream", device, "the work"))?;
             family.device.get_or_insert(device).expect("the rest of the graph", device, "this node")?;
+        } else if let Some(default) = default {
+            family.default_device.get_or_insert(stream.unwrap_or(default));
         }
-        family.default_device = family.default_device.or(default);
         family.revision += 1;
         Ok(family)
     }

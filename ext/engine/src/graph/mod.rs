@@ -118,11 +118,6 @@ impl Graph {
         family.device.or(family.default_device)
     }
 
-    /// Puts it on `device` until work ties it to one.
-    pub(crate) fn default_to(&self, device: Device) {
-        self.0.family.lock().default_device.get_or_insert(device);
-    }
-
     /// Rises with every edit to the family.
     pub(crate) fn revision(&self) -> u64 {
         self.0.family.lock().revision

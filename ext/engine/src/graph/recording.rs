@@ -1,7 +1,7 @@
 //! A graph's side of a capture: closing it to edits, taking the recorded nodes, and undoing them.
 
 use super::{Family, Graph, NewNode, NodeId, NodeIds, NodeMeta, NodeRef, State};
-use crate::Result;
+use crate::{Device, Result};
 
 /// What it takes to undo a capture.
 pub(super) struct Savepoint {
@@ -23,11 +23,17 @@ impl Graph {
         Ok((Savepoint { first, family: self.0.family.lock().clone() }, frontier))
     }
 
-    pub(super) fn record(&self, new: NewNode, meta: NodeMeta, dependencies: &[NodeId]) -> Result<NodeId> {
+    pub(super) fn record(
+        &self,
+        new: NewNode,
+        meta: NodeMeta,
+        dependencies: &[NodeId],
+        stream: Option<Device>,
+    ) -> Result<NodeId> {
         let operation = self.admit(new)?;
         let mut state = self.0.state.lock();
         Self::check_no_open_body(&state)?;
-        self.push(&mut state.dag, operation, meta, dependencies)
+        self.push(&mut state.dag, operation, meta, dependencies, stream)
     }
 
     pub(super) fn check_recordable(&self) -> Result<()> {

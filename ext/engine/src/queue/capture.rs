@@ -35,18 +35,14 @@ impl StreamCapture {
             .collect())
     }
 
-    pub fn check_device(&self, theirs: Option<Device>, what: &str) -> Result<()> {
-        self.device.zip(theirs).map_or(Ok(()), |(ours, theirs)| ours.expect("the stream", theirs, what))
+    pub fn check_device(&self, theirs: Device, what: &str) -> Result<()> {
+        self.device.map_or(Ok(()), |ours| ours.expect("the stream", theirs, what))
     }
 
     /// Call [`Self::flush`] first.
     #[inline]
     pub fn record(&self, new: NewNode, meta: NodeMeta) -> Result<NodeId> {
-        match (self.device, new.device()) {
-            (Some(own), None) if new.is_between_devices() => _ = self.cursor.while_open(|graph| graph.default_to(own)),
-            (_, theirs) => self.check_device(theirs, "the work")?,
-        }
-        self.cursor.record(new, meta)
+        self.cursor.record(new, meta, self.device)
     }
 
     /// Starts the driver's capture, if other libraries can reach the stream and it has not started yet.

@@ -12,8 +12,10 @@ use crate::{Buffer, Communicator, Event, host};
 /// The slots in the driver's queue, of about 1,020, that one replay takes; a plain one takes 1.
 const SLOTS_WITH_HOST_BLOCK: u64 = 40;
 const SLOTS_WITH_CONDITIONAL: u64 = 2;
-/// What each collective adds. NCCL reaches other processes through host functions, which take more. Both are twice
-/// what the driver takes, since a stream that has any room admits a whole replay.
+/// The driver blocks at the 19th replay with a few collectives.
+const SLOTS_WITH_COLLECTIVES: u64 = 56;
+/// What each collective adds. NCCL takes about 10 to reach another process. These are twice what it takes, since a
+/// stream that has any room admits a whole replay.
 const SLOTS_OF_LOCAL_COLLECTIVE: u64 = 4;
 const SLOTS_OF_COLLECTIVE: u64 = 20;
 
@@ -51,9 +53,11 @@ impl PlanResources {
                 _ => {}
             }
         }
-        let has_host_functions = !calls.is_empty() || communicators.iter().any(|it| !it.is_local());
-        let slots = if has_host_functions { SLOTS_WITH_HOST_BLOCK } else { slots };
-        let slots = slots + communicators.iter().map(slots_of_collective).sum::<u64>();
+        let slots = match communicators.iter().map(slots_of_collective).sum::<u64>() {
+            0 if calls.is_empty() => slots,
+            0 => SLOTS_WITH_HOST_BLOCK,
+            own @ 1.. => SLOTS_WITH_COLLECTIVES + own,
+        };
         let _kept = (actions, plan.arena.clone());
         Self { allocations, recorded, calls, communicators, copies_between_cards, slots, _kept, _built: None }
     }
