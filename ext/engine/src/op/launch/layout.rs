@@ -12,10 +12,12 @@ use crate::memory::exposed;
 use crate::program::BitField;
 use crate::{Buffer, DType, Error, Kernel, Number, Result};
 
+const INLINE_BYTES: usize = 64;
+
 #[derive(Clone, Default)]
 pub(super) struct Layout {
     /// Zeros stand for scratch memory and Conditions, which only a plan and a back end can fill in.
-    pub bytes: SmallVec<[u8; 64]>,
+    pub bytes: SmallVec<[u8; INLINE_BYTES]>,
     /// The memory that an Integer or a packed String among the arguments points at.
     pub addressed: Vec<Buffer>,
     /// Where each leaf of the aggregates lies in `bytes`.
@@ -66,7 +68,11 @@ impl Layout {
         if args.len() != signature.parameters.len() {
             return Err(wrong_count(kernel, args.len()));
         }
-        self.bytes = SmallVec::from_elem(0, signature.parameter_bytes);
+        // Clearing a known length is a few instructions, and any other a call.
+        self.bytes = match signature.parameter_bytes {
+            length @ ..=INLINE_BYTES => SmallVec::from_buf_and_len([0; INLINE_BYTES], length),
+            length => SmallVec::from_elem(0, length),
+        };
         args.iter().enumerate().try_for_each(|(index, arg)| add(self, arg, &Slot::of_parameter(kernel, index)))
     }
 
