@@ -5,7 +5,7 @@
 # The graph is captured in neural_network/trainer.rb.
 #
 # With `--ranks N` it first trains data-parallel, with an all-reduce in each rank's graph, and checks that every rank
-# reaches the weights of the single card. With fewer GPUs than ranks, they share.
+# reaches the weights of the single card. Ranks share real GPUs if there are too few; the simulator has a card for each.
 
 $LOAD_PATH.unshift(File.expand_path("../lib", __dir__)) # Not needed once the gem is installed.
 require_relative "neural_network/data_parallel_trainer"

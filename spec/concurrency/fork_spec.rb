@@ -46,7 +46,7 @@ RSpec.describe "Forking", :subprocess do
   it "leaves the parent whole when a child destroys, collects and exits, with work pending and a capture open" do
     expect(value_from(<<~RUBY)).to eq([[true] * 5, 11, 10])
       #{helpers}
-      x, stream, calls = ints(0), Stream.new, 0
+      x, stream, calls, program = ints(0), Stream.new, 0, Prelude.program
       executable = GraphCapture.capture { |captured| captured.host { calls += 1 } && add(captured, x, 1) }
       gate = hold(stream)
       executable.launch(stream:, times: 10)
@@ -54,7 +54,7 @@ RSpec.describe "Forking", :subprocess do
       graph = Graph.capture do |captured|
         add(captured, x, 1)
         destroyed = in_child do
-          [x, executable.source_graph, executable, stream, Prelude.program].map do |object|
+          [x, executable.source_graph, executable, stream, program].map do |object|
             object.destroy! || GC.start || object.destroyed?
           end
         end

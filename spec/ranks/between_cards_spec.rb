@@ -57,6 +57,15 @@ RSpec.describe "Work between cards", :subprocess do
     RUBY
   end
 
+  it "recaptures a graph that has only such a copy on the card that it was captured on" do
+    expect(on_two_cards(<<~RUBY)).to eq(2)
+      y = Buffer.new(1, dtype: :int32, device: 1)
+      executable = Graph.capture(stream: here) { _1.memcpy(from: ints(1), to: y) }.instantiate
+      executable.recapture { _1.memcpy(from: ints(2), to: y) }
+      executable.launch(stream: here) && y[0]
+    RUBY
+  end
+
   it "refuses such a copy in a conditional's body and in a saved graph" do
     in_body = /cannot hold a copy between cards/
     expect(on_two_cards(<<~RUBY)).to match([in_body, in_body, /is a copy between cards, which cannot be saved/])

@@ -109,10 +109,20 @@ RSpec.describe "Collectives", :nccl, :subprocess do
       slow, quick = Array.new(2) { Stream.new(non_blocking: true) }
       slow.host { sleep 0.2 } if rank.zero?
       slow.all_reduce(own, buffers[3])
-      quick.all_reduce(own, buffers[4])
+      quick.all_reduce(own, buffers[4]).all_reduce(own, buffers[3], op: :max)
       buffers.map { |buffer| buffer.to_a.uniq }
     RUBY
     expect(found).to all(eq(([[ranks.sum * rank_count]] * 3) + ([[ranks.sum]] * 2)))
+  end
+
+  it "keep that order when one rank's first waits for a node that was added later" do
+    found = on_ranks(<<~RUBY)
+      graph, x, y = Graph.new, ints(1), ints(100)
+      first, = [x, y].map { |buffer| graph.add_all_reduce(own, buffer) }
+      graph.add_edge(graph.add_memset(ints(0)), first) if rank.zero?
+      graph.instantiate.run && [x[0], y[0]]
+    RUBY
+    expect(found).to all(eq([rank_count, 100 * rank_count]))
   end
 
   it "follow a change that only one rank makes to its executable" do

@@ -44,6 +44,22 @@ RSpec.describe "One thread that drives every rank", :nccl, :subprocess do
     RUBY
   end
 
+  it "frees what it drops while a collective is always under way", :alone do
+    expect(driving(<<~RUBY)).to be < 5
+      executables = each_rank.call { |own, _, x| Graph.capture { _1.all_reduce(own, x, op: :max) }.instantiate }
+      dropped = Array.new(12) { Buffer.new(100 << 20, dtype: :uint8) }
+      before = Device.default.free_memory
+      dropped.each do |buffer|
+        executables[0].launch(stream: parts[0][1])
+        buffer.destroy!
+        executables[1].launch(stream: parts[1][1])
+      end
+      executables[0].launch(stream: parts[0][1])
+      unfreed = dropped.size - ((Device.default.free_memory - before) / (100 << 20))
+      executables[1].run(stream: parts[1][1]) && unfreed
+    RUBY
+  end
+
   it "waits for room, where Timeout can end that, before the driver would block" do
     expect(driving(<<~RUBY)).to eq([16, 2])
       executables = each_rank.call { |own, _, x| Graph.capture { _1.all_reduce(own, x, op: :max) }.instantiate }

@@ -5,13 +5,16 @@ RSpec.describe "Simulated ranks", :simulator, :subprocess do
   def driving(source, cards: 2)
     on_cards(cards, <<~RUBY)
       communicators = Communicator.for_devices(Device.list)
-      results = communicators.map do |own|
-        own.device.use do
-          rank, size, stream = own.rank, own.size, Stream.default
-          #{source}
+      results = nil
+      error = refusal do
+        results = communicators.map do |own|
+          own.device.use do
+            rank, size, stream = own.rank, own.size, Stream.default
+            #{source}
+          end
         end
+        Device.list.each(&:synchronize)
       end
-      error = refusal { Device.list.each(&:synchronize) }
       Device.list.each(&:synchronize)
       error&.then { [_1.class, _1.message] } || results.map(&:to_a)
     RUBY
@@ -82,6 +85,41 @@ RSpec.describe "Simulated ranks", :simulator, :subprocess do
   it "tell every thread that drives one" do
     expect(on_ranks("refusal { stream.all_reduce(own, ints(*[1] * (rank + 1))).synchronize }.class"))
       .to eq([CudaGraph::CommunicatorError] * 3)
+  end
+
+  it "tell each thread that queued once, whoever else waits for its stream" do
+    expect(on_cards(2, <<~RUBY)).to eq([1, 1, nil])
+      owns, turns = Communicator.for_devices([0, 1]), Array.new(3) { Queue.new }
+      threads = owns.map do |own|
+        Thread.new do
+          own.device.use { Stream.default.all_reduce(own, ints(*[1] * (own.rank + 1))) }
+          turns[own.rank].pop
+          [1, 0, 1].count { |index| refusal { Device.new(index).synchronize } }.tap { turns[own.rank + 1].close }
+        end
+      end
+      turns.first.close
+      [*threads.map(&:value), refusal { Device.list.each(&:synchronize) }]
+    RUBY
+  end
+
+  it "report the failures of two communicators on one stream" do
+    expect(on_cards(2, <<~RUBY)).to match([/length/, /length/, nil])
+      Array.new(2) { Communicator.for_devices([0, 1]) }.flatten.each do |own|
+        own.device.use { Stream.default.all_reduce(own, ints(*[1] * (own.rank + 1))) }
+      end
+      Array.new(3) { refusal { Device.list.each(&:synchronize) }&.message }
+    RUBY
+  end
+
+  it "go on freeing memory after a launch that a failed communicator refused" do
+    expect(on_cards(2, <<~RUBY)).to eq(0)
+      (sound,), (failed,) = sets = Array.new(2) { Communicator.for_devices([0, 1]) }
+      x = ints(1)
+      executable = Graph.capture { |s| s.all_reduce(sound, x) && s.all_reduce(failed, x) }.instantiate
+      refusal { Stream.default.all_reduce(failed, x).synchronize }
+      refusal { executable.launch } || abort("it was launched")
+      Device.default.free_memory.tap { Buffer.new(1 << 20, dtype: :int32).destroy! } - Device.default.free_memory
+    RUBY
   end
 
   it "wait past the timeout for a rank whose kernels are still running" do

@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use parking_lot::Mutex;
 
 use crate::backend::Handle;
+use crate::communicator::Loss;
 use crate::warnings::Warnings;
 use crate::{Caller, Error, Result, runtime};
 
@@ -35,6 +36,10 @@ pub fn set_isolated(is_isolated: bool) {
     ISOLATED_AS.set(NonZeroU64::new(CALLER.get()).filter(|_| is_isolated));
 }
 
+pub(crate) fn current_thread() -> u64 {
+    CALLER.get()
+}
+
 fn is_any_waiting() -> bool {
     ANY.load(Ordering::Acquire)
 }
@@ -49,8 +54,8 @@ struct Failure {
 /// Where work was queued, and by whom.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Sender {
-    stream: Handle,
-    thread: u64,
+    pub(crate) stream: Handle,
+    pub(crate) thread: u64,
     isolated_as: Option<NonZeroU64>,
 }
 
@@ -59,7 +64,7 @@ impl Sender {
         Self { stream, thread: CALLER.get(), isolated_as: ISOLATED_AS.get() }
     }
 
-    fn is_isolated_from(self, other: Self) -> bool {
+    pub(crate) fn is_isolated_from(self, other: Self) -> bool {
         self.isolated_as.zip(other.isolated_as).is_some_and(|(ours, theirs)| ours != theirs)
     }
 }
@@ -114,8 +119,8 @@ pub fn has_fault(sender: Sender) -> bool {
     is_any_waiting() && FAILURES.lock().iter().any(stops)
 }
 
-/// As on a GPU, a fault concerns everyone, and so does a hazard. A host block's exception and a collective's
-/// failure concern the thread that queued it, and whoever waits for its stream.
+/// As on a GPU, a fault concerns everyone, and so does a hazard. A host block's exception concerns
+/// the thread that queued the block, and whoever waits for its stream.
 fn take_failure(waited_for: impl Fn(Handle) -> bool) -> Result<()> {
     if !is_any_waiting() {
         return Ok(());
@@ -129,37 +134,18 @@ fn take_failure(waited_for: impl Fn(Handle) -> bool) -> Result<()> {
     let Some(index) = failures.iter().position(concerns) else { return Ok(()) };
     let error = failures.remove(index).error;
     ANY.store(!failures.is_empty(), Ordering::Release);
-    drop(failures);
-    if let Error::Communicator(cause) = &error {
-        forget_communicator_failure(cause);
-    }
     Err(error)
-}
-
-/// Whether a collective that this thread queued has failed, and it has not been told.
-pub(crate) fn has_communicator_failure() -> bool {
-    let is_own = |it: &Failure| it.sender.thread == CALLER.get() && matches!(it.error, Error::Communicator(_));
-    is_any_waiting() && FAILURES.lock().iter().any(is_own)
-}
-
-/// This thread has been told `cause`, and need not hear it again for each rank and stream that it drives.
-pub(crate) fn forget_communicator_failure(cause: &str) {
-    let is_told = |Failure { sender, error, .. }: &Failure| {
-        sender.thread == CALLER.get() && matches!(error, Error::Communicator(other) if other == cause)
-    };
-    let mut failures = FAILURES.lock();
-    failures.retain(|failure| !is_told(failure));
-    ANY.store(!failures.is_empty(), Ordering::Release);
 }
 
 /// Prints the warnings, and returns the oldest failure that concerns `caller`, who has just waited for the streams that
 /// `waited_for` accepts.
 pub fn deliver_to<C: Caller>(caller: &C, waited_for: impl Fn(Handle) -> bool) -> Result<(), C::Error> {
     WARNINGS.print(caller)?;
-    if is_any_waiting() {
+    if is_any_waiting() || Loss::is_any_pending() {
         caller.identify()?;
     }
-    Ok(take_failure(waited_for)?)
+    take_failure(&waited_for)?;
+    Ok(Loss::take(waited_for)?)
 }
 
 /// Visits the token of each exception that is waiting here.

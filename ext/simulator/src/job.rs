@@ -8,7 +8,7 @@ use engine::backend::Handle;
 use engine::host;
 use engine::op::{ConditionalKind, EventOp, Work};
 use engine::plan::{Action, StepId};
-use engine::{Error, Result};
+use engine::{Communicator, Error, Result};
 use interpreter::Footprint;
 
 use crate::collectives::{Arrival, Group};
@@ -233,10 +233,7 @@ impl Job {
                     queueing.clock.join(clock);
                 }
                 if let Action::Work(work @ Work::Collective(collective)) = action {
-                    self.has_failed |= collective.communicator.has_failed();
-                    if !self.has_failed {
-                        self.run(work, script, id, machine)?;
-                    }
+                    self.finish_collective(work, &collective.communicator, id, machine)?;
                 }
             }
             (None, Action::Child(subplan)) => nested = Some(*subplan),
@@ -264,7 +261,7 @@ impl Job {
                 self.activity = self.queueing.as_ref().map(request).map(Activity::Await)
             }
             _ if self.has_failed || !step.is_active() => {}
-            (None, Action::Work(work)) => self.run(work, script, id, machine)?,
+            (None, Action::Work(work)) => self.run(work, id, machine)?,
             (None, Action::Branch { kind, predicate, bodies }) => {
                 let (arm, footprint) = self.processor.choose(*kind, predicate, machine)?;
                 self.settle(id, Ok(Outcome::Done(footprint)), machine)?;
@@ -285,7 +282,17 @@ impl Job {
         Ok(())
     }
 
-    fn run(&mut self, work: &Work, script: &Script, id: StepId, machine: &Machine) -> Result<()> {
+    /// Its ranks have moved the data, and what is left is to check and note what this one has touched.
+    fn finish_collective(&mut self, work: &Work, own: &Communicator, id: StepId, machine: &Machine) -> Result<()> {
+        self.has_failed |= self.queueing.as_ref().is_some_and(|it| !Group::has_ended(own, it.tickets[&id]));
+        self.queueing.iter_mut().for_each(|it| Group::take_turn(own, &mut it.clock));
+        let outcome = if self.has_failed { Ok(()) } else { self.run(work, id, machine) };
+        self.queueing.iter_mut().for_each(|it| Group::take_turn(own, &mut it.clock));
+        outcome
+    }
+
+    fn run(&mut self, work: &Work, id: StepId, machine: &Machine) -> Result<()> {
+        let script = &self.script;
         let snapshot = script.originals(id).map(|_| Snapshot::take(script, id, machine)).transpose()?;
         self.snapshot = snapshot.map(|snapshot| (snapshot, self.processor.executed()));
         let outcome = self.processor.start(work, script, machine);

@@ -87,8 +87,10 @@ module BadArguments
     role(:data, fine: :other_device) { [7, 8] }
     role(:address) { buffer.address }
     role("Stream.wrap object") { 0 }
-    role(:buffer, :to) { buffer }
-    role(:from) { other_buffer }
+    role(:buffer, :to, :send) { buffer }
+    role(:from, :receive) { other_buffer }
+    role("memcpy to", "add_memcpy to", fine: :other_device) { buffer }
+    role("memcpy from", "add_memcpy from", fine: :other_device) { other_buffer }
     role(:a, :b) { matrix }
     role(:c) { product }
     role(:condition) { flag }
@@ -102,14 +104,13 @@ module BadArguments
     role(:arms, fine: :nil) { [proc {}] }
     role(:branches) { [proc {}] }
     role(:event, :start, :stop) { event }
+    role("wait event", "add_event_wait event", fine: :other_device) { event }
     role(:stream, fine: :nil) { stream }
 
     role(:communicator) { communicator }
     role(:op) { :max }
     role(:root, :rank, "exchange to", "exchange from", "add_exchange to", "add_exchange from") { 0 }
     role("all_reduce to", "add_all_reduce to", fine: :nil) { other_buffer }
-    role(:send) { buffer }
-    role(:receive) { other_buffer }
     role(:id) { unique_id }
     role(:size) { 1 }
     role(:timeout, fine: %i[huge enormous fraction]) { 30 }

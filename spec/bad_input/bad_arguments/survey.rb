@@ -161,8 +161,10 @@ module BadArguments
       @complaints << "#{call} with #{what} raised #{error.class}: #{error.message.b[0, 150].dump}"
     end
 
+    # A copy to another card may be under way, and that buffer is used again.
     def tidy(receiver)
       receiver.destroy! if receiver.is_a?(CudaGraph::Stream) && rescuing { receiver.destroyed? }.nil?
+      CudaGraph::Device.list.each(&:synchronize)
       CudaGraph.simulator.budget = 1_000_000_000
       @world = World.new
     end

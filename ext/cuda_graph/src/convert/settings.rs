@@ -127,7 +127,9 @@ pub fn from_setting(ruby: &Ruby, setting: Setting) -> Result<Value> {
 }
 
 fn one_of(names: &[&'static str], value: Value, what: &str) -> Result<&'static str> {
-    let given = name(value, what)?.as_str();
+    let Some(given) = Symbol::from_value(value).map(|_| text(value, what)).transpose()? else {
+        bail!(Type, "{what} must be a Symbol, not {}", class_name(value))
+    };
     let known = names.iter().copied().find(|known| *known == given);
     known.map_or_else(|| bail!(Argument, "{what} must be one of :{}, not :{given:.200}", names.join(", :")), Ok)
 }

@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, RwLock};
 
-use super::{UniqueId, shared_card, watchdog};
+use super::{Loss, UniqueId, shared_card, watchdog};
 use crate::backend::{Progress, Transport};
-use crate::failures::{self, Sender};
+use crate::failures::Sender;
 use crate::{Device, Error, Result};
 
 /// Each is here until its watchdog has ended. This is locked before a group's state.
@@ -24,7 +24,7 @@ pub(super) struct Group {
     pub size: u32,
     pub transport: Box<dyn Transport>,
     /// It is set under the lock of `state`.
-    failure: OnceLock<String>,
+    failure: OnceLock<Loss>,
     pub state: Mutex<State>,
     /// Wakes the watchdog.
     pub changed: Condvar,
@@ -62,6 +62,18 @@ impl Rank {
         // Another library may have launched some, through a graph's handle.
         self.queued = self.queued.max(progress.ended);
         self.senders.retain(|(_, queued)| *queued > progress.ended);
+    }
+
+    pub fn expect(&mut self, count: u64, sender: Sender) {
+        self.queued += count;
+        self.senders.retain(|(other, _)| *other != sender);
+        self.senders.push((sender, self.queued));
+    }
+
+    /// For collectives that were expected, and then not queued.
+    pub fn withdraw(&mut self, count: u64) {
+        self.queued -= count;
+        self.senders.iter_mut().for_each(|(_, queued)| *queued = self.queued.min(*queued));
     }
 
     pub fn waiting_for(&self) -> Duration {
@@ -124,35 +136,21 @@ impl Group {
 
     /// A thread that is told here is not told again at its next wait.
     pub fn check(&self) -> Result<()> {
-        let Some(cause) = self.failure.get() else { return Ok(()) };
-        // Whoever is failing it has then reported to all.
-        drop(self.state.lock());
-        failures::forget_communicator_failure(cause);
-        Err(Error::Communicator(cause.clone()))
+        self.failure.get().map_or(Ok(()), |loss| Err(loss.tell()))
     }
 
-    pub fn expect(&self, rank: u32, count: u64, sender: Sender) -> Result<()> {
-        let mut state = self.state.lock();
-        let Some(rank) = state.ranks.iter_mut().find(|it| it.number == rank).filter(|_| !self.has_failed()) else {
-            drop(state);
-            return self.check();
-        };
-        rank.queued += count;
-        rank.senders.retain(|(other, _)| *other != sender);
-        rank.senders.push((sender, rank.queued));
-        Ok(())
+    pub fn with_rank(&self, number: u32, using: impl FnOnce(&mut Rank)) {
+        self.state.lock().ranks.iter_mut().find(|rank| rank.number == number).map(using);
     }
 
     /// The failure is reported before the watchdog aborts, so no wait can see a collective end without seeing it.
-    pub fn fail(&self, cause: String) {
+    pub fn fail(&self, cause: &str) {
         let mut state = self.state.lock();
-        let message = format!("{cause}\nThis communicator cannot be used again; every rank must make a new one");
-        if self.failure.set(message.clone()).is_ok() {
+        self.failure.get_or_init(|| {
             self.refresh(&mut state);
-            let senders = state.ranks.iter().flat_map(|rank| &rank.senders);
-            senders.for_each(|(sender, _)| failures::report(*sender, Error::Communicator(message.clone())));
-            self.changed.notify_all();
-        }
+            Loss::report(cause, state.ranks.iter().flat_map(|rank| &rank.senders).map(|(sender, _)| *sender).collect())
+        });
+        self.changed.notify_all();
     }
 
     /// Asks how far each rank has got. Returns the first error that the back end has met since it joined.
@@ -163,14 +161,15 @@ impl Group {
         state.ranks.iter_mut().map(observe).fold(None, Option::or)
     }
 
-    /// Whether a rank's device may be waiting for another thread of this process.
-    fn awaits_this_process(&self) -> bool {
+    /// For each rank, its card and how many of its collectives have not ended. It is empty unless one of them could be
+    /// waiting for a thread of this process.
+    fn backlogs(&self) -> Vec<(Device, u64)> {
         let mut state = self.state.lock();
         if state.ranks.len() == 1 || self.has_failed() {
-            return false;
+            return Vec::new();
         }
         self.refresh(&mut state);
-        state.ranks.iter().any(|rank| !rank.senders.is_empty())
+        state.ranks.iter().map(|rank| (rank.device, rank.queued.saturating_sub(rank.seen.0.ended))).collect()
     }
 }
 
@@ -210,13 +209,25 @@ pub(crate) fn while_queueing<T>(queue: impl FnOnce() -> T) -> T {
     queue()
 }
 
+/// Whether this process has several ranks of one group.
+pub(crate) fn has_several_ranks() -> bool {
+    is_any_alive() && Group::all().iter().any(|group| group.local_ranks() > 1)
+}
+
+/// The cards whose ranks have yet to queue collectives that other ranks of this process have queued.
+pub(crate) fn lagging_cards() -> Vec<Device> {
+    let lagging = |group: &Arc<Group>| {
+        let backlogs = group.backlogs();
+        let longest = backlogs.iter().map(|(_, count)| *count).max();
+        backlogs.into_iter().filter(move |(_, count)| Some(*count) < longest).map(|(device, _)| device)
+    };
+    Group::all().iter().flat_map(lagging).collect()
+}
+
 /// Runs `release`, which waits for a device, unless that device could then be waiting for this very thread.
 pub(crate) fn between_collectives(release: impl FnOnce()) {
-    if !Group::all().iter().any(|group| group.local_ranks() > 1) {
-        return release();
-    }
-    let _held_off = QUEUEING.write();
-    if !Group::all().iter().any(|group| group.awaits_this_process()) {
+    let _held_off = has_several_ranks().then(|| QUEUEING.write());
+    if Group::all().iter().flat_map(|group| group.backlogs()).all(|(_, count)| count == 0) {
         release();
     }
 }

@@ -4,6 +4,7 @@
 //! process has of one id form a `Group`, whose watchdog fails them all if one waits past its timeout.
 
 mod group;
+mod loss;
 mod watchdog;
 
 use std::sync::Arc;
@@ -11,10 +12,11 @@ use std::time::{Duration, Instant};
 
 pub use group::is_any_alive;
 use group::{Group, Lease, Rank};
-pub(crate) use group::{between_collectives, longest_wait, while_queueing};
+pub(crate) use group::{between_collectives, has_several_ranks, lagging_cards, longest_wait, while_queueing};
+pub(crate) use loss::Loss;
 
-use crate::backend::{Transport, Wait};
-use crate::failures::{self, Sender};
+use crate::backend::{Handle, Transport, Wait};
+use crate::failures::Sender;
 use crate::release::Deferred;
 use crate::{Caller, Device, Error, Result, runtime};
 
@@ -55,7 +57,7 @@ impl Communicator {
         let all: Vec<_> = caller.on_worker(move || ranks.into_iter().map(begin).collect())?;
         for own in &all {
             caller.wait_until(|limit| own.has_joined(limit)).inspect_err(|_| {
-                own.fail(format!("rank {} stopped waiting for the others to join", own.rank()));
+                own.fail(&format!("rank {} stopped waiting for the others to join", own.rank()));
             })?;
         }
         Ok(all)
@@ -100,17 +102,13 @@ impl Communicator {
         self.group().local_ranks() == self.size() as usize
     }
 
-    pub fn has_failed(&self) -> bool {
-        self.group().has_failed()
-    }
-
     /// Ends the collectives of all the ranks here, for good. Whoever queued one is told `cause` at their next wait.
-    pub fn fail(&self, cause: String) {
+    pub fn fail(&self, cause: &str) {
         self.group().fail(cause);
     }
 
     /// Refuses a rank that has failed.
-    pub(crate) fn check(&self) -> Result<()> {
+    fn check(&self) -> Result<()> {
         self.group().check()
     }
 
@@ -118,11 +116,26 @@ impl Communicator {
     pub fn explaining<T>(&self, call: impl FnOnce() -> Result<T>) -> Result<T> {
         self.check().and_then(|()| call()).or_else(|error| self.check().and(Err(error)))
     }
+}
 
-    /// Call before queueing `count` collectives.
-    pub(crate) fn expect(&self, count: u64, sender: Sender) -> Result<()> {
-        self.group().expect(self.rank(), count, sender)
+/// Has `queue` put up to `times` runs of some work on `stream`, and returns how many it did. The work has one
+/// collective for each of `communicators`.
+#[inline]
+pub(crate) fn counting(
+    communicators: &[Communicator],
+    stream: Handle,
+    times: u64,
+    queue: impl FnOnce() -> Result<u64>,
+) -> Result<u64> {
+    // They are expected first, so that a failure at any time after the check finds whom to tell.
+    communicators
+        .iter()
+        .for_each(|it| it.group().with_rank(it.rank(), |rank| rank.expect(times, Sender::here(stream))));
+    let outcome = communicators.iter().try_for_each(Communicator::check).and_then(|()| queue());
+    if let unqueued @ 1.. = times - outcome.as_ref().unwrap_or(&0) {
+        communicators.iter().for_each(|it| it.group().with_rank(it.rank(), |rank| rank.withdraw(unqueued)));
     }
+    outcome
 }
 
 fn check_cards(ranks: &[(u32, Device)]) -> Result<()> {
@@ -151,15 +164,13 @@ pub(crate) fn wait_for_device<C: Caller>(
         caller.identify()?;
         caller.wait_until(|limit| {
             is_done = wait(limit)?;
-            Ok(is_done
-                || failures::has_communicator_failure()
-                || (Instant::now() >= next_check && backend.is_stalled()))
+            Ok(is_done || Loss::is_any_for_this_thread() || (Instant::now() >= next_check && backend.is_stalled()))
         })?;
         if is_done {
             return Ok(());
         }
-        if failures::has_communicator_failure() {
-            failures::deliver_to(caller, |_| false)?;
+        if Loss::is_any_for_this_thread() {
+            Loss::take(|_| false)?;
         } else if caller.is_only_thread()? {
             // A thread that has just ended may have queued something first.
             caller.without_gvl(|| {

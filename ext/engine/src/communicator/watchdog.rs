@@ -30,7 +30,7 @@ fn watch(group: &Group) {
         drop(state);
         match cause {
             None if has_joined => return group.transport.close(),
-            cause => group.fail(cause.unwrap_or_else(|| "a rank stopped waiting for the others to join".to_owned())),
+            cause => group.fail(cause.as_deref().unwrap_or("a rank stopped waiting for the others to join")),
         }
     }
     group.transport.abort();
@@ -53,7 +53,7 @@ pub(super) fn fail_stalled() {
         let waiting = state.ranks.iter().find_map(|rank| Some((rank.number, rank.seen.0.wait?)));
         drop(state);
         let duration = "with no thread left to queue more";
-        waiting.into_iter().for_each(|(rank, wait)| group.fail(explain(&group, rank, wait, duration)));
+        waiting.into_iter().for_each(|(rank, wait)| group.fail(&explain(&group, rank, wait, duration)));
     }
 }
 
@@ -67,7 +67,7 @@ fn explain(group: &Group, rank: u32, wait: Wait, duration: &str) -> String {
         Wait::Collective(verb) => format!(
             "in {verb} {duration}: another rank has died, never came to it, or is in another collective. One thread \
              that drives several ranks must queue the work of all before it waits for any, and a launch also waits \
-             once about 10 replays are queued"
+             once 16 replays, or fewer of a large graph, are queued"
         ),
     };
     format!("rank {rank} of {} waited {problem}{}", group.size, group.transport.describe_ranks())

@@ -27,7 +27,7 @@ use crate::host::{Block, BlockSet};
 use crate::op::Predicate;
 use crate::passes::{Report, Schedule};
 use crate::plan::{Action, Plan};
-use crate::queue::{PlanResources, SharedScratch, drain_releases, retry_after_gc};
+use crate::queue::{PlanResources, SharedScratch, before_collectives, drain_releases, retry_after_gc};
 use crate::release::Deferred;
 use crate::{Caller, Device, Fence, Graph, Name, Number, Result, ScratchPool, Stream, communicator};
 
@@ -211,14 +211,14 @@ impl Executable {
     ) -> Result<(), C::Error> {
         loop {
             stream.wait_for_room(caller)?;
+            if communicator::is_any_alive() {
+                before_collectives(caller, self.device)?;
+            }
             times -= if self.has_blocks.load(Ordering::Relaxed) {
                 // The driver may hold up each launch until an earlier host block has run.
                 caller.start_dispatcher()?;
                 caller.without_gvl(|| self.launch_batch(stream, times.min(1), params))?
             } else {
-                if communicator::is_any_alive() {
-                    caller.identify()?;
-                }
                 caller.without_gvl_if_blocking(|| self.launch_batch(stream, times.min(BATCH), params))?
             };
             if times == 0 {

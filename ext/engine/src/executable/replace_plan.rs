@@ -42,7 +42,6 @@ impl Executable {
 
     fn replace_plan(&self, mut plan: Plan, may_reinstantiate: bool) -> Result<Outcome> {
         let mut state = self.state.lock();
-        plan.device.get_or_insert(self.device);
         let outcome = match state.plan.mismatch(&plan) {
             Some(Mismatch { reason, step, message }) if !may_reinstantiate || reason == Reason::Unsupported => {
                 return Ok(Outcome::Refused { reason, node: step.map(|step| Trace::new(&plan, step)), message });
@@ -50,6 +49,7 @@ impl Executable {
             Some(_) => Outcome::Reinstantiated,
             None => Outcome::Updated,
         };
+        plan.device = Some(self.device);
         check_flags(state.flags, &plan)?;
         if self.is_optimized {
             plan.separate_workspaces();

@@ -118,6 +118,10 @@ impl Graph {
         family.device.or(family.default_device)
     }
 
+    pub(crate) fn tied_device(&self) -> Option<Device> {
+        self.0.family.lock().device
+    }
+
     /// Rises with every edit to the family.
     pub(crate) fn revision(&self) -> u64 {
         self.0.family.lock().revision

@@ -101,7 +101,7 @@ impl Operation {
         match self {
             Self::Work(work) => work.op().device(),
             Self::Empty => None,
-            Self::Child(child) => child.graph.0.family.lock().device,
+            Self::Child(child) => child.graph.tied_device(),
             Self::Conditional(conditional) => conditional.predicate.buffer().map(Buffer::device),
             Self::Alloc(buffer) | Self::Free(buffer) => Some(buffer.device()),
         }

@@ -14,7 +14,8 @@ pub struct Mismatch {
 impl Plan {
     /// Without a mismatch, every `StepId` means the same place in both plans.
     pub fn mismatch(&self, new: &Self) -> Option<Mismatch> {
-        if let Some((ours, theirs)) = self.device.zip(new.device).filter(|(ours, theirs)| ours != theirs) {
+        if let Some((ours, theirs)) = self.device.zip(new.device).filter(|(ours, theirs)| new.is_tied && ours != theirs)
+        {
             let message = format!("the new graph is on {theirs}, but the executable is on {ours}");
             return Some(Mismatch { reason: Reason::Unsupported, step: None, message });
         }

@@ -9,7 +9,8 @@ use crate::{Buffer, DType, Device, Graph, Name, Number, Result};
 impl Plan {
     /// Touches no device. Scratch has no memory until `Plan::allocate_scratch`.
     pub fn lower(graph: &Graph) -> Result<Self> {
-        let plan = Self { device: graph.device(), revision: graph.revision(), ..Self::default() };
+        let is_tied = graph.tied_device().is_some();
+        let plan = Self { device: graph.device(), is_tied, revision: graph.revision(), ..Self::default() };
         let mut lowering = Lowering { plan, lifetimes: Vec::new(), has_collectives: false };
         lowering.subplan(graph, None, 0)?;
         let Lowering { mut plan, lifetimes, has_collectives } = lowering;

@@ -24,7 +24,7 @@ use crate::graph::reachability::Topology;
 use crate::graph::{NodeId, NodeMeta};
 use crate::memory::GrowingMemory;
 use crate::op::{Buffers, ConditionalKind, Foreign, Kind, Launch, Predicate, Rewrite, Work};
-use crate::{Buffer, Communicator, DType, Device, Name, Number, Placement, Result};
+use crate::{Buffer, DType, Device, Name, Number, Placement, Result};
 
 #[derive(Clone, Default)]
 pub struct Plan {
@@ -33,6 +33,8 @@ pub struct Plan {
     /// The value that each condition takes at the start of a launch.
     pub condition_defaults: Vec<u32>,
     pub(crate) device: Option<Device>,
+    /// Whether its work must run there, as all does but copies and waits between devices.
+    is_tied: bool,
     /// The revision of the graph that was lowered.
     pub(crate) revision: u64,
     pub(crate) arena: Option<Buffer>,
@@ -136,10 +138,6 @@ impl Action {
 
     pub fn launch(&self) -> Option<&Launch> {
         if let Self::Work(Work::Launch(launch)) = self { Some(launch) } else { None }
-    }
-
-    pub(crate) fn communicator(&self) -> Option<&Communicator> {
-        if let Self::Work(Work::Collective(collective)) = self { Some(&collective.communicator) } else { None }
     }
 
     pub(crate) fn foreign(&self) -> Option<&Foreign> {

@@ -12,7 +12,7 @@ mod transfer;
 
 pub use capture::StreamCapture;
 pub use fence::Fence;
-pub(crate) use reclaim::{beside_queued_work, retry_after_gc};
+pub(crate) use reclaim::{before_collectives, beside_queued_work, retry_after_gc};
 pub use reclaim::{close_communicators, drain_releases, release_finished_work};
 pub(crate) use resources::PlanResources;
 pub use scratch_pool::ScratchPool;

@@ -4,21 +4,40 @@ use std::time::{Duration, Instant};
 
 use super::stream::retire_finished_work;
 use super::{Fence, foreign_capture};
-use crate::{Caller, Result, communicator, host, release, runtime};
+use crate::{Caller, Device, Result, communicator, host, release, runtime};
 
 /// How long one host block or collective may take before a release stops waiting for it: for memory that is needed now,
 /// and otherwise.
 const PATIENCE_IN_NEED: Duration = Duration::from_secs(2);
 const PATIENCE: Duration = Duration::from_millis(100);
 
+#[derive(Clone, Copy, PartialEq)]
+enum Occasion {
+    Routine,
+    /// See [`before_collectives`].
+    Pause,
+    OutOfMemory,
+}
+
 /// A safe point. It costs nothing unless something has been dropped.
 pub fn drain_releases<C: Caller>(caller: &C) -> Result<(), C::Error> {
-    if release::is_pending() { reclaim(caller, false) } else { Ok(()) }
+    if release::is_pending() { release_finished_work(caller) } else { Ok(()) }
 }
 
 /// Also lets go of what finished work held.
 pub fn release_finished_work<C: Caller>(caller: &C) -> Result<(), C::Error> {
-    reclaim(caller, false)
+    reclaim(caller, Occasion::Routine)
+}
+
+/// Call before queueing what may have collectives. Several ranks in one process can always have one under way, which
+/// lets nothing be freed. So once much has piled up, a rank that no other is waiting for pauses here.
+pub(crate) fn before_collectives<C: Caller>(caller: &C, device: Device) -> Result<(), C::Error> {
+    runtime::check_process()?;
+    let is_leading = || Ok(communicator::has_several_ranks() && !communicator::lagging_cards().contains(&device));
+    if release::is_pending() && release::is_overdue() && caller.without_gvl(is_leading)? {
+        reclaim(caller, Occasion::Pause)?;
+    }
+    caller.identify()
 }
 
 /// If memory runs out, collects garbage, releases it, and tries once more.
@@ -30,7 +49,7 @@ pub(crate) fn retry_after_gc<C: Caller, T>(
     match attempt() {
         Err(error) if C::is_out_of_memory(&error) => {
             caller.collect_garbage()?;
-            reclaim(caller, true)?;
+            reclaim(caller, Occasion::OutOfMemory)?;
             attempt()
         }
         other => other,
@@ -46,15 +65,17 @@ pub(crate) fn beside_queued_work<C: Caller, T: Send + 'static>(
     attempt.or_else(|call| caller.on_worker(call))
 }
 
-/// Freeing memory waits for the whole device, so that is put off while the device is busy, unless `is_urgent` or too
-/// much has piled up. Even then it gives up on a host block or a collective that goes on and on, since that may be
+/// Freeing memory waits for the whole device, so that is put off while the device is busy, unless memory has run out or
+/// too much has piled up. Even then it gives up on a host block or a collective that goes on and on, since that may be
 /// waiting for this very thread.
-fn reclaim<C: Caller>(caller: &C, is_urgent: bool) -> Result<(), C::Error> {
+fn reclaim<C: Caller>(caller: &C, occasion: Occasion) -> Result<(), C::Error> {
     if runtime::is_forked() || caller.is_in_host_block() {
         return Ok(());
     }
-    let mut has_waited = false;
-    if is_urgent || release::is_overdue() {
+    let (mut has_waited, is_urgent) = (false, occasion == Occasion::OutOfMemory);
+    // This thread may be the one that the lagging rank is left to.
+    let are_ranks_level = || caller.without_gvl_if_blocking(|| Ok(communicator::lagging_cards().is_empty()));
+    if occasion != Occasion::Routine || (release::is_overdue() && are_ranks_level()?) {
         let patience = if is_urgent { PATIENCE_IN_NEED } else { PATIENCE };
         let fence = caller.without_gvl_if_blocking(|| Ok(Fence::for_everything()))?;
         let start = Instant::now();

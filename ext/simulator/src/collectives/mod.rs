@@ -43,6 +43,8 @@ struct Rank {
     ended: u64,
     /// By ticket.
     arrivals: BTreeMap<u64, Arrival>,
+    /// After the collectives that its jobs have gone on from.
+    clock: Clock,
 }
 
 /// A job that is waiting in a collective.
@@ -89,9 +91,22 @@ impl Group {
         drop(state);
         group.release(ended);
         if let Err(disagreement) = outcome {
-            communicator.fail(format!("{disagreement}{}", group.describe_ranks()));
+            communicator.fail(&format!("{disagreement}{}", group.describe_ranks()));
         }
         signal
+    }
+
+    /// False if it was aborted.
+    pub fn has_ended(communicator: &Communicator, ticket: u64) -> bool {
+        Self::of(communicator).state.lock().ranks.get(&communicator.rank()).is_some_and(|rank| rank.ended > ticket)
+    }
+
+    /// Puts `clock` after the rank's collectives so far, and its later ones after `clock`.
+    pub fn take_turn(communicator: &Communicator, clock: &mut Clock) {
+        if let Some(rank) = Self::of(communicator).state.lock().ranks.get_mut(&communicator.rank()) {
+            clock.join(&rank.clock);
+            rank.clock = clock.clone();
+        }
     }
 
     fn release(&self, ended: Vec<Arrival>) {

@@ -7,7 +7,7 @@ use crate::backend::Instance;
 use crate::failures::Sender;
 use crate::op::{EventOp, LaunchRef, Work};
 use crate::queue::timeline::Timeline;
-use crate::queue::{Fence, PlanResources, retry_after_gc};
+use crate::queue::{Fence, PlanResources, before_collectives, retry_after_gc};
 use crate::{Buffer, Caller, DType, Placement, Result, communicator, host};
 
 impl Stream {
@@ -31,7 +31,7 @@ impl Stream {
             caller.start_dispatcher()?;
             caller.without_gvl(|| self.submit(&mut work))
         } else if matches!(work, Work::Collective(_)) {
-            caller.identify()?;
+            before_collectives(caller, self.device())?;
             caller.without_gvl(|| communicator::while_queueing(|| self.submit(&mut work)))
         } else if work.op().needs_workspace() {
             retry_after_gc(caller, || caller.without_gvl(|| self.submit(&mut work)))
@@ -51,10 +51,9 @@ impl Stream {
         work.prepare(op.needs_workspace().then(|| self.workspace()).transpose()?);
         let call = if let Work::Host(call) = &work { Some(*call) } else { None };
         let queue = |timeline: &mut Timeline| {
-            if let Work::Collective(collective) = &work {
-                collective.communicator.expect(1, Sender::here(self.handle()))?;
-            }
-            self.device().backend().enqueue(self.device(), self.handle(), work)?;
+            let enqueue = || self.device().backend().enqueue(self.device(), self.handle(), work).map(|()| 1);
+            let own = if let Work::Collective(it) = &work { std::slice::from_ref(&it.communicator) } else { &[] };
+            communicator::counting(own, self.handle(), 1, enqueue)?;
             if let Work::Event(EventOp::Record(event)) = &work {
                 event.note_recorded(self.handle());
             }
@@ -100,8 +99,8 @@ impl Stream {
         let queue = |timeline: &mut Timeline| {
             let room = || timeline.limit().saturating_sub(timeline.submitted).div_ceil(resources.slots);
             let times = if times > 1 && resources.calls.is_empty() { room().clamp(1, times) } else { 1 };
-            resources.communicators.iter().try_for_each(|it| it.expect(times, Sender::here(self.handle())))?;
-            queued = instance.launch(self.handle(), times)?;
+            let launch = || instance.launch(self.handle(), times);
+            queued = communicator::counting(&resources.communicators, self.handle(), times, launch)?;
             resources.recorded.iter().for_each(|event| event.note_recorded(self.handle()));
             timeline.hold_plan(resources, queued);
             Ok(())
