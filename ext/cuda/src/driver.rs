@@ -1,5 +1,5 @@
-//! Calling the driver. cudarc supplies the declarations, but not the calls: it returns a status as a Rust enum, in which
-//! a newer driver's code would be an invalid value, and it panics on a missing function.
+//! Calling the driver. cudarc supplies the declarations, but not the calls: it returns a status as a Rust enum, in
+//! which a newer driver's code would be an invalid value, and it panics on a missing function.
 
 use std::ffi::c_void;
 use std::sync::OnceLock;

@@ -1,5 +1,5 @@
-//! Calling a library that was found at run time. cudarc has declarations of these, but opens a library by its own search,
-//! panics on a missing function, and returns a status as a Rust enum.
+//! Calling a library that was found at run time. cudarc has declarations of these, but opens a library by its own
+//! search, panics on a missing function, and returns a status as a Rust enum.
 
 use engine::{Error, Result};
 

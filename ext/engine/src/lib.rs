@@ -5,8 +5,8 @@
 //! Each folder imports only those before it: `host`, `communicator`, `memory`, `program`, `op`, `graph`, `plan`,
 //! `analysis`, `passes`, `queue`, `executable`, `archive`. All may call the back end, whose trait names their types.
 //!
-//! A function that may block takes the [`Caller`], and blocks only through it. The locks of graphs and captures are
-//! never held across a back-end call, so editing and recording cannot block.
+//! A function that may block takes the [`Caller`], and blocks only through it. The locks of graphs are never
+//! held across a back-end call, so editing and recording cannot block.
 
 #![forbid(unsafe_code)]
 

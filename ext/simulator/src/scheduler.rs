@@ -150,8 +150,8 @@ impl Scheduler {
         self.state.lock().events.remove(&event);
     }
 
-    /// The signal is raised when Ruby has run the block. The block can tell any thread that `clock` has been reached, so
-    /// it counts as a wait. Any thread can hold the block back, so what follows it comes after all waits so far.
+    /// The signal is raised when Ruby has run the block. The block can tell any thread that `clock` has been reached,
+    /// so it counts as a wait. Any thread can hold the block back, so what follows it comes after all waits so far.
     pub fn request_host_block(&'static self, call: u64, clock: &Clock) -> Signal {
         self.history.lock().await_clock(clock);
         let signal = Signal::default();

@@ -1,4 +1,5 @@
-//! Scratch memory is unwritten whenever a lifetime begins: in each launch, and in each turn of a loop that allocates it.
+//! Scratch memory is unwritten whenever a lifetime begins: in each launch, and in each turn of a loop that allocates
+//! it.
 
 use std::collections::{HashMap, HashSet};
 

@@ -94,7 +94,8 @@ impl Session {
         let Call { sizes: [m, n, k], operands: [a, b, c], batch, compute_type, .. } = call;
         let [alpha, beta] = call.factors();
         // SAFETY: live handles, and the engine checked that the matrices hold these sizes. The factors have the type
-        // that `compute_type` asks for, and are read during the call. The session's lock keeps the handle to one thread.
+        // that `compute_type` asks for, and are read during the call. The session's lock keeps the handle to one
+        // thread.
         unsafe {
             if batch == 1 {
                 checked!(

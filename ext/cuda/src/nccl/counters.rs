@@ -1,5 +1,6 @@
-//! How far a rank's device has got with its collectives. NCCL does not say, and an event inside a graph would be recorded
-//! anew by each replay that is queued. So a kernel counts in page-locked memory, before and after each collective.
+//! How far a rank's device has got with its collectives. NCCL does not say, and an event inside a graph would be
+//! recorded anew by each replay that is queued. So a kernel counts in page-locked memory, before and after each
+//! collective.
 
 use engine::backend::Handle;
 use engine::op::Verb;
@@ -49,7 +50,8 @@ impl Counters {
 impl Drop for Counters {
     fn drop(&mut self) {
         let _current = self.context.enter().map(Current::relaxed);
-        // SAFETY: the memory is this value's own, and all work that counts in it has kept its communicator until it ended.
+        // SAFETY: the memory is this value's own, and all work that counts in it has kept its communicator until it
+        // ended.
         unsafe { driver_status!(cuMemFreeHost(self.address as _)) };
     }
 }

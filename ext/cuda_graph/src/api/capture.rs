@@ -50,6 +50,9 @@ pub struct CursorData {
     graph: Opaque<Value>,
 }
 
+// SAFETY: a capture, and every clone of its `Rc`, is used only under the GVL. No cursor can leave a native call.
+unsafe impl Send for CursorData {}
+
 impl DataTypeFunctions for CursorData {
     fn mark(&self, marker: &Marker) {
         marker.mark(self.graph);
@@ -64,6 +67,9 @@ struct CheckpointData {
     checkpoint: Checkpoint,
     graph: Opaque<Value>,
 }
+
+// SAFETY: as for `CursorData`.
+unsafe impl Send for CheckpointData {}
 
 impl DataTypeFunctions for CheckpointData {
     fn mark(&self, marker: &Marker) {

@@ -70,7 +70,8 @@ pub fn from_trace(ruby: &Ruby, graph: Value, trace: &Trace) -> Result<Value> {
 }
 
 pub fn label_text(label: Value) -> Result<Arc<str>> {
-    convert::label(label)?.map_or_else(|| bail!(Type, "a node or a label is needed, not nil"), |label| Ok(label.text))
+    convert::label(label)?
+        .map_or_else(|| bail!(Type, "a node or a label is needed, not nil"), |label| Ok(label.text.clone()))
 }
 
 pub fn reference(node: Value) -> Result<NodeRef> {

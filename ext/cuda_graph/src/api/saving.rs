@@ -25,7 +25,7 @@ fn graph_save(
     buffers: Value,
     archs: Value,
 ) -> Result<()> {
-    let mut names = Names { graph: convert::label(name)?, buffers: Vec::new() };
+    let mut names = Names { graph: convert::label(name)?.as_deref().cloned(), buffers: Vec::new() };
     convert::each_pair(buffers, "buffers:", |key, buffer| {
         let text = convert::exact_text(key, "a key of buffers:")?;
         let buffer = InUse::<Buffer>::expect(buffer, &format!("the buffer {text:?}"))?;

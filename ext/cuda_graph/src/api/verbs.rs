@@ -138,7 +138,7 @@ fn add_alloc(
     device: Device,
 ) -> Result<Value> {
     let scratch = Buffer::scratch(device, buffer::length(length)?, dtype)?;
-    sink.add(ruby, label, NewNode::Operation(Operation::Alloc(scratch)))
+    sink.add(ruby, label, NewNode::Operation(Operation::Alloc(scratch.into())))
 }
 
 fn add_free(ruby: &RubyThread, sink: Sink, label: Value, buffer: InUse<Buffer>) -> Result<Value> {

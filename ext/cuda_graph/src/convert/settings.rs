@@ -1,5 +1,7 @@
 //! The keywords of a verb or of an update, each converted as the engine's description of it says.
 
+use std::sync::Arc;
+
 use engine::graph::{Label, NodePatch};
 use engine::host::Block;
 use engine::op::{Condition, Extent, Keyword, Kind, Predicate, Setting, Settings, Type};
@@ -155,10 +157,10 @@ pub fn predicate(value: Value) -> Result<Predicate> {
 }
 
 #[inline]
-pub fn label(value: Value) -> Result<Option<Label>> {
+pub fn label(value: Value) -> Result<Option<Arc<Label>>> {
     let Some(value) = optional(value) else { return Ok(None) };
     let text = text(value.funcall("to_s", ())?, "a label")?.into();
-    Ok(Some(Label { text, is_symbol: Symbol::from_value(value).is_some() }))
+    Ok(Some(Label { text, is_symbol: Symbol::from_value(value).is_some() }.into()))
 }
 
 pub fn from_label(ruby: &Ruby, label: &Label) -> Result<Value> {

@@ -60,7 +60,8 @@ pub fn mark_those_in_use(marker: &Marker) {
 pub struct OwnerRef(Arc<Owner>);
 
 impl OwnerRef {
-    /// `None` unless the memory is wrapped. The caller holds `buffer` until the new object exists, which roots the owner.
+    /// `None` unless the memory is wrapped. The caller holds `buffer` until the new object exists, which roots the
+    /// owner.
     pub fn of(buffer: &Buffer) -> Option<Self> {
         let owner = buffer.owner()?.downcast_ref::<Arc<Owner>>()?;
         owner.buffer_objects.fetch_add(1, Relaxed);

@@ -37,7 +37,8 @@ pub fn in_handler(ruby: &Ruby) -> Result<bool> {
     Ok(is_trap_context(ruby)? || is_inside_gc_call())
 }
 
-/// That covers trap handlers, and the finalizers of a collection that Ruby began by itself. No Mutex can be locked there.
+/// That covers trap handlers, and the finalizers of a collection that Ruby began by itself. No Mutex can be locked
+/// there.
 fn is_trap_context(ruby: &Ruby) -> Result<bool> {
     let mutex = ruby.get_inner(*PROBE.get().expect("it is set at load")).as_raw();
     // SAFETY: the GVL is held, it is a live Mutex, and `protect` catches what is raised.

@@ -260,7 +260,8 @@ impl Executable {
 }
 
 impl State {
-    /// Queues something after the latest launch of this executable, or of any in its pool, whichever stream that was on.
+    /// Queues something after the latest launch of this executable, or of any in its pool, whichever stream that was
+    /// on.
     fn submit(&mut self, stream: &Stream, queue: impl FnOnce(&Self) -> Result<u64>) -> Result<()> {
         if self.is_stale {
             self.rebuild().or_else(|error| if self.resynchronize() { Ok(()) } else { Err(error) })?;

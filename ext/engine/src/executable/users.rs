@@ -40,7 +40,8 @@ impl Users {
         Self { uses, foreign }
     }
 
-    /// In the plan's order, the steps that may use any part of `views`, and perhaps some others. Foreign work always may.
+    /// In the plan's order, the steps that may use any part of `views`, and perhaps some others. Foreign work always
+    /// may.
     pub fn of<'a>(&self, views: impl Iterator<Item = &'a Buffer>) -> Vec<StepId> {
         let mut steps = self.foreign.clone();
         for view in views {

@@ -1,8 +1,9 @@
 //! Recording into a graph as if queueing on streams. No back end takes part.
+//!
+//! A capture has no lock of its own: nothing here blocks, so the binding uses it only under the GVL.
 
-use std::sync::Arc;
-
-use parking_lot::Mutex;
+use std::cell::RefCell;
+use std::rc::Rc;
 
 use super::reachability::{Order, Search};
 use super::{Graph, Location, NewNode, NodeId, NodeIds, NodeMeta, NodeRef, Savepoint};
@@ -11,19 +12,19 @@ use crate::{Device, Result};
 /// One stream's place in a capture.
 #[derive(Clone)]
 pub struct Cursor {
-    capture: Arc<Capture>,
+    capture: Rc<Capture>,
     index: usize,
 }
 
 /// What an event holds when it is recorded in a capture.
 #[derive(Clone)]
 pub struct Checkpoint {
-    capture: Arc<Capture>,
+    capture: Rc<Capture>,
     frontier: NodeIds,
 }
 
 /// `None` once it has ended. Cursors outlive that until Ruby collects them, and must not keep the graph meanwhile.
-struct Capture(Mutex<Option<Open>>);
+struct Capture(RefCell<Option<Open>>);
 
 struct Open {
     graph: Graph,
@@ -68,7 +69,7 @@ impl Graph {
     pub fn begin_capture(&self, after: &[NodeRef]) -> Result<Cursor> {
         let (savepoint, frontier) = self.start_recording(after)?;
         let open = Open { graph: self.clone(), savepoint, positions: vec![Position::new(frontier, None)] };
-        Ok(Cursor { capture: Arc::new(Capture(Mutex::new(Some(open)))), index: 0 })
+        Ok(Cursor { capture: Rc::new(Capture(RefCell::new(Some(open)))), index: 0 })
     }
 }
 
@@ -78,14 +79,14 @@ impl Cursor {
         self.while_open(Graph::device)?
     }
 
-    /// The capture cannot end meanwhile. `None` if it has.
+    /// `None` if the capture has ended. `using` must not use the capture.
     pub fn while_open<T>(&self, using: impl FnOnce(&Graph) -> T) -> Option<T> {
-        self.capture.0.lock().as_ref().map(|open| using(&open.graph))
+        self.capture.0.borrow().as_ref().map(|open| using(&open.graph))
     }
 
     /// `stream` is the device of the stream, if it takes only that one's work.
     pub(crate) fn record(&self, new: NewNode, meta: NodeMeta, stream: Option<Device>) -> Result<NodeId> {
-        let mut open = self.capture.0.lock();
+        let mut open = self.capture.0.borrow_mut();
         let (graph, position) = self.enter(&mut open)?;
         let id = graph.record(new, meta, position.merged_frontier(graph), stream)?;
         position.frontier.clear();
@@ -95,7 +96,7 @@ impl Cursor {
 
     /// Takes back the node that was just recorded, such as a conditional whose body raised.
     pub fn retract(&self, id: NodeId) {
-        if let Some(Open { graph, positions, .. }) = &mut *self.capture.0.lock()
+        if let Some(Open { graph, positions, .. }) = &mut *self.capture.0.borrow_mut()
             && positions[self.index].frontier[..] == [id]
             && let Some(dependencies) = graph.retract(id)
         {
@@ -112,7 +113,7 @@ impl Cursor {
 
     /// Makes what is recorded next depend on `checkpoint` too.
     pub fn join(&self, checkpoint: &Checkpoint) -> Result<()> {
-        if !Arc::ptr_eq(&self.capture, &checkpoint.capture) {
+        if !Rc::ptr_eq(&self.capture, &checkpoint.capture) {
             bail!(Capture, "this event was recorded in another capture or body, and an edge cannot join two graphs");
         }
         self.with_position(|graph, position| {
@@ -131,8 +132,8 @@ impl Cursor {
     }
 
     pub fn join_branches(&self, branches: &[Self]) {
-        let Some(Open { graph, positions, .. }) = &mut *self.capture.0.lock() else { return };
-        let ours = branches.iter().filter(|branch| Arc::ptr_eq(&branch.capture, &self.capture));
+        let Some(Open { graph, positions, .. }) = &mut *self.capture.0.borrow_mut() else { return };
+        let ours = branches.iter().filter(|branch| Rc::ptr_eq(&branch.capture, &self.capture));
         let frontier = ours.chain([self]).flat_map(|cursor| &positions[cursor.index].frontier).copied().collect();
         let position = &mut positions[self.index];
         (position.frontier, position.is_branching) = (frontier, false);
@@ -141,7 +142,7 @@ impl Cursor {
 
     /// Ends the capture. On an error it is still open, for [`Self::abort`].
     pub fn finish(&self) -> Result<()> {
-        let mut open = self.capture.0.lock();
+        let mut open = self.capture.0.borrow_mut();
         self.enter(&mut open)?.0.check_recordable()?;
         open.iter().try_for_each(Open::check_joined)?;
         open.take().inspect(|ended| ended.graph.stop_recording(None));
@@ -154,7 +155,7 @@ impl Cursor {
     }
 
     fn with_position<T>(&self, using: impl FnOnce(&Graph, &mut Position) -> T) -> Result<T> {
-        let mut open = self.capture.0.lock();
+        let mut open = self.capture.0.borrow_mut();
         open.iter().try_for_each(|open| open.graph.check_recordable())?;
         self.enter(&mut open).map(|(graph, position)| using(graph, position))
     }
@@ -175,7 +176,7 @@ impl Cursor {
 impl Checkpoint {
     /// Brings another stream into the capture.
     pub fn fork(&self, location: Option<Location>) -> Result<Cursor> {
-        let Some(Open { graph, positions, .. }) = &mut *self.capture.0.lock() else {
+        let Some(Open { graph, positions, .. }) = &mut *self.capture.0.borrow_mut() else {
             bail!(
                 Capture,
                 "this event was recorded in a capture that has ended; there it was only an edge, so record it again"
@@ -216,7 +217,7 @@ impl Open {
 
 impl Capture {
     fn abort(&self) {
-        let open = self.0.lock().take();
+        let open = self.0.take();
         if let Some(Open { graph, savepoint, .. }) = open {
             graph.stop_recording(Some(&savepoint));
         }

@@ -130,7 +130,7 @@ impl Dag {
         Some(node)
     }
 
-    pub(super) fn relabel(&mut self, id: NodeId, label: Option<Label>) {
+    pub(super) fn relabel(&mut self, id: NodeId, label: Option<Arc<Label>>) {
         let Some(node) = self.nodes.get_mut(id) else { return };
         if let Some(old) = std::mem::replace(&mut node.meta.label, label.clone())
             && let Some(ids) = self.labels.get_mut(&old.text)
@@ -141,7 +141,7 @@ impl Dag {
             }
         }
         if let Some(label) = label {
-            self.labels.entry(label.text).or_default().push(id);
+            self.labels.entry(label.text.clone()).or_default().push(id);
         }
     }
 

@@ -21,7 +21,8 @@ pub struct Node {
 /// What the user said about a node, and where.
 #[derive(Clone, Default)]
 pub struct NodeMeta {
-    pub label: Option<Label>,
+    /// Behind a pointer, since every node and step has room for one, and most have none.
+    pub label: Option<Arc<Label>>,
     pub location: Option<Location>,
     /// A graph sets it as it takes the node, if a section is open.
     pub section: Option<Section>,

@@ -23,8 +23,9 @@ pub enum Operation {
     Empty,
     Child(Arc<Child>),
     Conditional(Arc<Conditional>),
-    Alloc(Buffer),
-    Free(Buffer),
+    /// These two are boxed, since a buffer would make every node larger.
+    Alloc(Box<Buffer>),
+    Free(Box<Buffer>),
 }
 
 pub struct Conditional {
@@ -51,7 +52,7 @@ pub(super) struct Contents {
 #[derive(Clone)]
 pub struct NodePatch {
     pub settings: Settings,
-    pub label: Option<Option<Label>>,
+    pub label: Option<Option<Arc<Label>>>,
     pub block: Option<Block>,
 }
 
@@ -82,7 +83,7 @@ impl Operation {
                 "only the buffer of an alloc node can be freed by a graph, not {buffer}; use destroy! for that"
             );
         }
-        Ok(Self::Free(buffer))
+        Ok(Self::Free(buffer.into()))
     }
 
     pub fn kind(&self) -> &'static Kind {
@@ -122,7 +123,8 @@ impl Operation {
             Self::Work(work) => work.op().report(),
             Self::Conditional(it) => [("condition", Setting::Predicate(it.predicate.clone()))].into(),
             Self::Alloc(buffer) | Self::Free(buffer) => {
-                [("buffer", Setting::Buffer(buffer.clone())), ("bytesize", Setting::count(buffer.bytesize()))].into()
+                [("buffer", Setting::Buffer(Buffer::clone(buffer))), ("bytesize", Setting::count(buffer.bytesize()))]
+                    .into()
             }
             Self::Empty | Self::Child(_) => Settings::default(),
         }

@@ -1,7 +1,7 @@
 //! Sections: names for stretches of a capture.
 //!
-//! The open ones are kept by a graph's family, so they reach every stream of the capture and every body. Each belongs to
-//! the thread that opened it, so threads that record side by side do not name each other's nodes.
+//! The open ones are kept by a graph's family, so they reach every stream of the capture and every body. Each belongs
+//! to the thread that opened it, so threads that record side by side do not name each other's nodes.
 
 use std::sync::Arc;
 use std::thread::{self, ThreadId};

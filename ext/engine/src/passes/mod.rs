@@ -130,7 +130,8 @@ impl Schedule {
             && derived.wanted().len() <= self.wanted().len()
     }
 
-    /// Tells `instance` of steps that have changed in `plan`, and whether each was active before. See [`Instance::change`].
+    /// Tells `instance` of steps that have changed in `plan`, and whether each was active before. See
+    /// [`Instance::change`].
     pub fn change(&self, instance: &dyn Instance, plan: &Plan, steps: impl Iterator<Item = (StepId, bool)>) -> bool {
         let mut fused = std::collections::BTreeMap::<_, Vec<_>>::new();
         for (id, was_active) in steps {

@@ -70,7 +70,7 @@ impl Lowering {
             for (index, (id, node)) in (0..).zip(dag.nodes()) {
                 let action = self.action(node, StepId { subplan, index }, family)?;
                 if let Operation::Free(buffer) = &node.operation {
-                    frees.push((index, buffer));
+                    frees.push((index, &**buffer));
                 }
                 let mut after = NodeIds::new();
                 node.dependencies.iter().for_each(|id| after.push(index_of(*id)));

@@ -44,13 +44,15 @@ pub struct Plan {
 pub struct Subplan {
     /// In the order of the nodes' ids.
     pub steps: Vec<Step>,
-    /// Indices of the steps, each after all that it depends on. An optimized plan leaves out joins that it does not need.
+    /// Indices of the steps, each after all that it depends on. An optimized plan leaves out joins that it does not
+    /// need.
     pub order: Vec<u32>,
     /// The kernels whose one edge, from another kernel, is programmatic. Each runs as its `pdl_function`.
     pub dependent_launches: HashSet<u32>,
     /// For each step that is a fused kernel, the steps that it stands in for, in order. Those are not in `order`.
     pub fusions: HashMap<u32, Vec<u32>>,
-    /// Its steps are active kernels with no edges, which run best if each starts once the one before in `order` has begun.
+    /// Its steps are active kernels with no edges, which run best if each starts once the one before in `order` has
+    /// begun.
     pub has_launch_order: bool,
     /// The identity of the graph that it came from.
     pub(crate) graph: u64,

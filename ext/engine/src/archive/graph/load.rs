@@ -11,7 +11,7 @@ use super::{Names, entry};
 use crate::archive::check_cancelled;
 use crate::archive::reader::Reader;
 use crate::backend::STAGING_BYTES;
-use crate::graph::{Location, NewNode, NodeId, NodeMeta, NodeRef, Operation, Section, check_depth};
+use crate::graph::{Label, Location, NewNode, NodeId, NodeMeta, NodeRef, Operation, Section, check_depth};
 use crate::op::{ConditionalKind, Kind, Launch, Work};
 use crate::program::{Compiled, WantedKernel};
 use crate::queue::retry_after_gc;
@@ -184,7 +184,7 @@ impl<'a> Loader<'a> {
     /// Returns its bodies. `allocated` has the scratch of the graph's alloc nodes so far.
     fn node(&mut self, graph: &Graph, record: schema::Node, allocated: &mut HashSet<u64>) -> Result<Vec<Graph>> {
         let meta = NodeMeta {
-            label: record.label.map(Into::into),
+            label: record.label.map(|label| Label::from(label).into()),
             section: record
                 .section
                 .map(|text| entry(&self.texts, text, "text").map(|it| it.section.clone()))
@@ -230,7 +230,7 @@ impl<'a> Loader<'a> {
             schema::Operation::Gemm(keywords) => self.work("gemm", keywords)?.into(),
             schema::Operation::Empty => NewNode::Operation(Operation::Empty),
             schema::Operation::Child(child) => NewNode::Operation(entry(&self.children, child, "child")?.clone()),
-            schema::Operation::Alloc(view) => NewNode::Operation(Operation::Alloc(self.values.buffer(view)?)),
+            schema::Operation::Alloc(view) => NewNode::Operation(Operation::Alloc(self.values.buffer(view)?.into())),
             schema::Operation::Free(view) => NewNode::Operation(Operation::free(self.values.buffer(view)?)?),
         })
     }

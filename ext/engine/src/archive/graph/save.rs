@@ -138,7 +138,7 @@ impl Draft {
         let section = node.meta.section.as_ref().map(|section| self.text(section.as_str())).transpose()?;
         let source =
             node.meta.location.map(|it| self.text(it.file.as_str()).map(|file| (file, it.line))).transpose()?;
-        let label = node.meta.label.as_ref().map(Into::into);
+        let label = node.meta.label.as_deref().map(Into::into);
         self.graph.push(&Record::Node(schema::Node { does, label, section, source }), user)?;
         match &node.operation {
             Operation::Conditional(conditional) => conditional.bodies.iter().try_for_each(|body| self.graph(body)),
