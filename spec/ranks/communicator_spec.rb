@@ -55,17 +55,18 @@ RSpec.describe CudaGraph::Communicator, :nccl, :subprocess do
 
   describe "with a rank that never comes to a collective" do
     it "fails the next wait, once for all that is queued, and then all later use" do
-      first, after, later = on_ranks(<<~RUBY, timeout: 8).first
+      timeout = CudaGraph.backend == :simulator ? 1 : 8 # NCCL's ranks must also join within it.
+      first, after, later = on_ranks(<<~RUBY, timeout:).first
         x = ints(1)
         executable = Graph.capture { |s| 5.times { s.all_reduce(own, x) } }.instantiate.run
-        next sleep(10) unless rank.zero?
+        next sleep(#{timeout + 2}) unless rank.zero?
 
         executable.launch(times: 5)
         [refusal { stream.synchronize }, refusal { stream.synchronize && add(stream, ints(1), 1).synchronize },
          [-> { executable.launch }, -> { stream.broadcast(own, x) }].map { |use| refusal(&use) }]
       RUBY
       expect(first).to be_a(CudaGraph::CommunicatorError)
-        .and have_attributes(message: /\Arank 0 of \d waited in all_reduce (for its timeout of 8 s|with no thread)/)
+        .and have_attributes(message: /\Arank 0 of \d waited in all_reduce (for its timeout of #{timeout} s|with no thread)/)
       expect([after, later.map(&:message)]).to eq([nil, [first.message] * 2])
     end
 
