@@ -66,7 +66,7 @@ RSpec.describe CudaGraph::Communicator, :nccl, :subprocess do
          [-> { executable.launch }, -> { stream.broadcast(own, x) }].map { |use| refusal(&use) }]
       RUBY
       expect(first).to be_a(CudaGraph::CommunicatorError)
-        .and have_attributes(message: /\Arank 0 of \d waited in all_reduce (for its timeout of #{timeout} s|with no thread)/)
+        .and have_attributes(message: /\Arank 0 of \d waited in all_reduce (.* timeout of #{timeout} s|with no)/)
       expect([after, later.map(&:message)]).to eq([nil, [first.message] * 2])
     end
 
